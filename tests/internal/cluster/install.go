@@ -1,0 +1,160 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+)
+
+// FissionNamespace is the chart's default for Fission's own namespace.
+const FissionNamespace = "fission"
+
+// Values are a chart's values, as a values file would give them.
+type Values = map[string]any
+
+// Chart returns the directory of our chart.
+func Chart() string { return filepath.Join(Root(), "deploy", "chart") }
+
+// Helm runs helm as the admin, with this standard input, and returns its output.
+func (c *Cluster) Helm(ctx context.Context, stdin string, args ...string) (string, error) {
+	return c.run(ctx, "helm", stdin, args)
+}
+
+// Kubectl runs kubectl as the admin, with this standard input, and returns its output.
+func (c *Cluster) Kubectl(ctx context.Context, stdin string, args ...string) (string, error) {
+	return c.run(ctx, "kubectl", stdin, args)
+}
+
+func (c *Cluster) run(ctx context.Context, tool, stdin string, args []string) (string, error) {
+	path, err := Tool(tool)
+	if err != nil {
+		return "", err
+	}
+	command := exec.CommandContext(ctx, path, args...)
+	command.Stdin = strings.NewReader(stdin)
+	// HELM_KUBEAPISERVER and its kin would point at the user's own cluster.
+	for _, variable := range os.Environ() {
+		if !strings.HasPrefix(variable, "HELM_") && !strings.HasPrefix(variable, "KUBERNETES_") {
+			command.Env = append(command.Env, variable)
+		}
+	}
+	command.Env = append(command.Env, "KUBECONFIG="+c.Kubeconfig, "KUBECACHEDIR="+filepath.Join(c.Dir, "cache"))
+	return output(command)
+}
+
+// Apply applies a manifest of any number of objects, in order.
+func (c *Cluster) Apply(ctx context.Context, manifest string) error {
+	_, err := c.Kubectl(ctx, manifest, "apply", "--server-side", "--force-conflicts", "--filename", "-")
+	return err
+}
+
+// InstallChart installs or upgrades the release "nswatch" with exactly these
+// values, which may be nil, and creates Fission's namespace if it is missing.
+// It returns once the guard is enforced; after an upgrade, the API server may
+// enforce the old policies for another second.
+func (c *Cluster) InstallChart(ctx context.Context, values Values) error {
+	encoded, err := json.Marshal(values)
+	if err != nil {
+		return err
+	}
+	namespace, _ := values["fissionNamespace"].(string)
+	if namespace == "" {
+		namespace = FissionNamespace
+	}
+	_, err = c.Helm(ctx, string(encoded), "upgrade", "--install", "nswatch", Chart(),
+		"--namespace", namespace, "--create-namespace", "--reset-values", "--values", "-")
+	if err != nil {
+		return err
+	}
+	return c.WaitForGuard(ctx)
+}
+
+// WaitForGuard returns once the provisioner's grant is in force and the guard
+// refuses its writes in kube-system. With no provisioner, it returns at once.
+func (c *Cluster) WaitForGuard(ctx context.Context) error {
+	grant, err := c.Client.RbacV1().ClusterRoleBindings().Get(ctx, "nswatch-provisioner", metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	config := rest.CopyConfig(c.Admin)
+	config.Impersonate.UserName = "system:serviceaccount:" + grant.Subjects[0].Namespace + ":" + grant.Subjects[0].Name
+	provisioner, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	probe := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "probe"}}
+	return Eventually(ctx, func() error {
+		_, err := provisioner.CoreV1().ServiceAccounts("kube-system").Create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		if err == nil {
+			return errors.New("the guard admits a ServiceAccount in kube-system")
+		}
+		if strings.Contains(err.Error(), "nswatch-guard") {
+			return nil
+		}
+		return err
+	})
+}
+
+// FissionKinds maps each of Fission's resources to its kind.
+var FissionKinds = map[string]string{
+	"canaryconfigs":           "CanaryConfig",
+	"environments":            "Environment",
+	"functions":               "Function",
+	"httptriggers":            "HTTPTrigger",
+	"kuberneteswatchtriggers": "KubernetesWatchTrigger",
+	"messagequeuetriggers":    "MessageQueueTrigger",
+	"packages":                "Package",
+	"timetriggers":            "TimeTrigger",
+}
+
+// FissionResource names one of FissionKinds for a dynamic client.
+func FissionResource(resource string) schema.GroupVersionResource {
+	return schema.GroupVersionResource{Group: "fission.io", Version: "v1", Resource: resource}
+}
+
+// InstallStandInCRDs defines FissionKinds with no schema, and waits until they are served.
+func (c *Cluster) InstallStandInCRDs(ctx context.Context) error {
+	definitions := c.Dynamic.Resource(schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"})
+	for resource, kind := range FissionKinds {
+		definition := &unstructured.Unstructured{Object: Values{
+			"apiVersion": "apiextensions.k8s.io/v1",
+			"kind":       "CustomResourceDefinition",
+			"metadata":   Values{"name": resource + ".fission.io"},
+			"spec": Values{
+				"group": "fission.io",
+				"scope": "Namespaced",
+				"names": Values{"plural": resource, "kind": kind},
+				"versions": []any{Values{
+					"name": "v1", "served": true, "storage": true,
+					"schema": Values{"openAPIV3Schema": Values{"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
+				}},
+			},
+		}}
+		if _, err := definitions.Create(ctx, definition, metav1.CreateOptions{}); err != nil {
+			return fmt.Errorf("define %s: %w", resource, err)
+		}
+	}
+	return Eventually(ctx, func() error {
+		for resource := range FissionKinds {
+			if _, err := c.Dynamic.Resource(FissionResource(resource)).List(ctx, metav1.ListOptions{Limit: 1}); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
