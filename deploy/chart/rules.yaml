@@ -1,0 +1,124 @@
+# What each role may do: `tenant` in each tenant, and `informers` (list and
+# watch) everywhere when informers.mode is cluster.
+#
+# `tenant` is what Fission's chart, v1.22.0 to v1.24.0, grants in a listed
+# namespace, less three things: making ServiceAccounts, Roles and RoleBindings
+# and the access reviews that go with it; reading CustomResourceDefinitions, which
+# means nothing in a namespace; and writing ReplicationControllers, which no
+# release does. The guard relies on the first and the last: see _guard.tpl.
+
+verbs:
+  - &get [get]
+  - &read [get, list, watch]
+  - &status [get, update, patch]
+  - &record [get, list, watch, create, patch]
+  - &run [get, list, watch, create, patch, delete]
+  - &all [get, list, watch, create, update, patch, delete]
+
+roles:
+  fetcher:
+    inTenant: true
+    tenant:
+      - {apiGroups: [fission.io], resources: [packages], verbs: *get}
+      - {apiGroups: [""], resources: [configmaps, pods, secrets], verbs: *get}
+      - {apiGroups: [""], resources: [events], verbs: [get, list, watch, create, update, patch]}
+
+  builder:
+    inTenant: true
+    tenant:
+      - {apiGroups: [fission.io], resources: [packages], verbs: *get}
+      - {apiGroups: [""], resources: [configmaps, secrets], verbs: *get}
+
+  executor:
+    tenant:
+      - {apiGroups: [fission.io], resources: [environments, functions, packages], verbs: *all}
+      - {apiGroups: [fission.io], resources: [functions/status], verbs: *status}
+      - {apiGroups: [""], resources: [pods, services], verbs: *run}
+      - {apiGroups: [""], resources: [events], verbs: *record}
+      - {apiGroups: [""], resources: [configmaps, secrets], verbs: *read}
+      - {apiGroups: [apps], resources: [deployments, deployments/scale, replicasets], verbs: *all}
+      - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: *all}
+      - {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [get, list]}
+    informers:
+      fission.io: [environments, functions]
+      "": [events, pods, services]
+      apps: [deployments, replicasets]
+
+  buildermgr:
+    tenant:
+      - {apiGroups: [fission.io], resources: [environments, functions, packages], verbs: *all}
+      - {apiGroups: [fission.io], resources: [functions/status], verbs: *status}
+      - {apiGroups: [""], resources: [pods, services], verbs: *run}
+      - {apiGroups: [""], resources: [configmaps, secrets], verbs: *read}
+      - {apiGroups: [apps], resources: [deployments], verbs: [list, create, delete]}
+    informers:
+      fission.io: [environments, packages]
+      "": [pods]
+
+  router:
+    tenant:
+      - {apiGroups: [fission.io], resources: [environments, functions, httptriggers, packages], verbs: *all}
+      - {apiGroups: [fission.io], resources: [httptriggers/status], verbs: *status}
+      - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: *all}
+    informers:
+      fission.io: [functions, httptriggers]
+
+  timer:
+    tenant:
+      - {apiGroups: [fission.io], resources: [environments, functions, packages, timetriggers], verbs: *all}
+      - {apiGroups: [fission.io], resources: [timetriggers/status], verbs: *status}
+    informers:
+      fission.io: [timetriggers]
+
+  kubewatcher:
+    tenant:
+      - {apiGroups: [fission.io], resources: [environments, functions, kuberneteswatchtriggers, packages], verbs: *all}
+      - {apiGroups: [fission.io], resources: [kuberneteswatchtriggers/status], verbs: *status}
+      - {apiGroups: [""], resources: [configmaps, events, pods, replicationcontrollers, secrets, services], verbs: *read}
+      - {apiGroups: [batch], resources: [jobs], verbs: *read}
+    informers:
+      fission.io: [kuberneteswatchtriggers]
+
+  kafka:
+    tenant:
+      - {apiGroups: [fission.io], resources: [environments, functions, messagequeuetriggers, packages], verbs: *all}
+      - {apiGroups: [fission.io], resources: [messagequeuetriggers/status], verbs: *status}
+      - {apiGroups: [""], resources: [configmaps, events, pods, secrets, services], verbs: *run}
+      - {apiGroups: [apps], resources: [deployments, deployments/scale, replicasets], verbs: *all}
+    informers:
+      fission.io: [messagequeuetriggers]
+
+  keda:
+    tenant:
+      - {apiGroups: [fission.io], resources: [environments, functions, messagequeuetriggers, packages], verbs: *all}
+      - {apiGroups: [fission.io], resources: [messagequeuetriggers/status], verbs: *status}
+      - {apiGroups: [""], resources: [pods, services], verbs: *run}
+      - {apiGroups: [""], resources: [events], verbs: *record}
+      - {apiGroups: [""], resources: [configmaps, secrets], verbs: *get}
+      - {apiGroups: [apps], resources: [deployments, deployments/scale, replicasets], verbs: *all}
+      - apiGroups: [keda.sh, keda.k8s.io]
+        resources: [scaledjobs, scaledjobs/finalizers, scaledjobs/status, scaledobjects, triggerauthentications, triggerauthentications/status]
+        verbs: *all
+      - {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [get, list]}
+    informers:
+      fission.io: [messagequeuetriggers]
+
+  canaryconfig:
+    tenant:
+      - {apiGroups: [fission.io], resources: [canaryconfigs, httptriggers], verbs: [get, list, watch, update]}
+      - {apiGroups: [""], resources: [pods], verbs: *read}
+      - {apiGroups: [""], resources: [services], verbs: [list]}
+    informers:
+      fission.io: [canaryconfigs]
+
+  logger:
+    tenant:
+      - {apiGroups: [""], resources: [pods], verbs: *read}
+    informers:
+      "": [pods]
+
+  # The archive pruner must see the packages of former tenants too, so it has no
+  # tenant binding, and reads everywhere in both modes.
+  storagesvc:
+    informers:
+      fission.io: [packages]

@@ -1,0 +1,32 @@
+{{- /* What values.schema.json cannot say. This file renders nothing. */ -}}
+{{- if not (or (include "nswatch.hasPolicies" .) .Values.allowUnguarded) }}
+{{- fail "this cluster has no ValidatingAdmissionPolicy (admissionregistration.k8s.io/v1, Kubernetes 1.30), so nothing would confine the provisioner. Upgrade it, or accept that with --set allowUnguarded=true. For `helm template`, add --api-versions admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy" }}
+{{- end }}
+
+{{- if and (eq .Values.provisioner.mode "executor") (not .Values.roles.executor.enabled) }}
+{{- fail "provisioner.mode is executor, but roles.executor.enabled is false: enable the role, or choose the mode separate or none" }}
+{{- end }}
+
+{{- if and (eq .Values.provisioner.mode "separate") (eq .Values.removal.strategy "track-only") }}
+{{- fail "removal.strategy is track-only, but `nswatch provision` always revokes a former tenant's rights: choose dispatch-remove, or provisioner.mode=executor" }}
+{{- end }}
+
+{{- if and (eq .Values.betweenTenants.routes.mode "host") (not .Values.betweenTenants.routes.hostSuffix) }}
+{{- fail "betweenTenants.routes.hostSuffix is empty, but the mode is host: set it to a domain with a leading dot, such as .fn.example.com" }}
+{{- end }}
+
+{{- $defaults := dict "default" dict "defaultRequest" dict }}
+{{- range .Values.isolation.limitRange.limits }}
+{{- if eq .type "Container" }}
+{{- /* The API server fills a missing default from max, and a missing defaultRequest from default or min. */ -}}
+{{- $_ := merge $defaults.default (.default | default dict) (.max | default dict) }}
+{{- $_ := merge $defaults.defaultRequest (.defaultRequest | default dict) (.min | default dict) $defaults.default }}
+{{- end }}
+{{- end }}
+{{- range $key, $_ := .Values.isolation.resourceQuota.hard }}
+{{- $resource := $key | trimPrefix "limits." | trimPrefix "requests." }}
+{{- $field := ternary "default" "defaultRequest" (hasPrefix "limits." $key) }}
+{{- if and (has $resource (list "cpu" "memory")) (not (hasKey (get $defaults $field) $resource)) }}
+{{- fail (printf "isolation.resourceQuota.hard limits %s, which would refuse Fission's pods: add a Container limit with %s.%s to isolation.limitRange.limits" $key $field $resource) }}
+{{- end }}
+{{- end }}

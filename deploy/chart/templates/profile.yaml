@@ -1,0 +1,65 @@
+{{- define "nswatch.networkPolicy" -}}
+podSelector: {}
+policyTypes: [Ingress{{ if .Values.isolation.networkPolicy.egress }}, Egress{{ end }}]
+ingress:
+  - from: [{podSelector: {}}]
+  {{- /* The router may use any port, since a container function chooses its own. */}}
+  {{- range $component, $ports := dict "router" list "executor" (list 8000) "buildermgr" (list 8000 8001) }}
+  - from:
+      - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: {{ quote $.Values.fissionNamespace }}}}
+        podSelector: {matchLabels: {svc: {{ $component }}}}
+    {{- with $ports }}
+    ports:
+      {{- range . }}
+      - {protocol: TCP, port: {{ . }}}
+      {{- end }}
+    {{- end }}
+  {{- end }}
+  {{- range .Values.isolation.networkPolicy.extraIngress }}
+  - {{ toJson . }}
+  {{- end }}
+{{- with .Values.isolation.networkPolicy.egress }}
+egress: {{ toJson . }}
+{{- end }}
+{{- end }}
+
+{{- $bindings := list }}
+{{- range $name, $role := include "nswatch.roles" . | fromJson }}
+{{- if $role.tenant }}
+{{- $bindings = append $bindings (merge (dict "role" $name) (pick $role "serviceAccount" "inTenant")) }}
+{{- end }}
+{{- end }}
+{{- $profile := dict "version" 1 "fissionNamespace" .Values.fissionNamespace "revokeAfterSeconds" (int .Values.removal.revokeAfterSeconds) "bindings" $bindings }}
+
+{{- $isolation := dict }}
+{{- range $key := list "podSecurity" "resourceQuota" "limitRange" }}
+{{- with get $.Values.isolation $key }}
+{{- $_ := set $isolation $key . }}
+{{- end }}
+{{- end }}
+{{- /* YAML lets a quantity be a number; the profile wants text. */}}
+{{- $isolation = deepCopy $isolation }}
+{{- $quantities := list (dig "resourceQuota" "hard" dict $isolation) }}
+{{- range dig "limitRange" "limits" list $isolation }}
+{{- $quantities = concat $quantities (values (omit . "type")) }}
+{{- end }}
+{{- range $list := $quantities }}
+{{- range $resource, $amount := $list }}
+{{- $_ := set $list $resource (toJson $amount | trimAll "\"") }}
+{{- end }}
+{{- end }}
+{{- if .Values.isolation.networkPolicy.enabled }}
+{{- $_ := set $isolation "networkPolicy" (include "nswatch.networkPolicy" . | fromYaml) }}
+{{- end }}
+{{- with $isolation }}
+{{- $_ := set $profile "isolation" . }}
+{{- end }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: nswatch
+  namespace: {{ quote .Values.fissionNamespace }}
+  {{- include "nswatch.labels" . | nindent 2 }}
+data:
+  profile.json: |
+    {{- toPrettyJson $profile | nindent 4 }}

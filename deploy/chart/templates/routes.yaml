@@ -1,0 +1,67 @@
+{{- $routes := .Values.betweenTenants.routes }}
+{{- if and (include "nswatch.hasPolicies" .) (ne $routes.mode "any") }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nswatch-routes
+  {{- include "nswatch.labels" . | nindent 2 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [fission.io], apiVersions: [v1], resources: [httptriggers], operations: [CREATE, UPDATE]}
+  # A trigger made before the policy may still be changed in other ways, as a canary's weights are.
+  matchConditions:
+    - name: route-changes
+      expression: >-
+        oldObject == null
+        {{- range list "host" "relativeurl" "prefix" "createingress" "ingressconfig" }} ||
+        object.?spec.?{{ . }} != oldObject.?spec.?{{ . }}
+        {{- end }}
+  variables:
+    - name: ingress
+      expression: object.?spec.?createingress.orValue(false)
+  {{- if eq $routes.mode "host" }}
+    - name: own
+      expression: >-
+        request.namespace + {{ toJson $routes.hostSuffix }}
+  validations:
+    - reason: Forbidden
+      messageExpression: >-
+        "spec.host must be " + variables.own
+      expression: object.?spec.?host.orValue("") == variables.own
+    - reason: Forbidden
+      messageExpression: >-
+        "spec.ingressconfig.host must be " + variables.own
+      expression: >-
+        !variables.ingress || object.spec.?ingressconfig.?host.orValue("") in ["", variables.own]
+  {{- else }}
+    - name: own
+      expression: >-
+        {{ toJson $routes.pathPrefix }} + request.namespace
+    - name: routed
+      expression: >-
+        [object.?spec.?relativeurl.orValue(""), object.?spec.?prefix.orValue("")].filter(path, path != "")
+    - name: paths
+      expression: >-
+        variables.routed + [object.?spec.?ingressconfig.?path.orValue("")].filter(path, variables.ingress && path != "")
+  validations:
+    - reason: Forbidden
+      messageExpression: >-
+        "spec.relativeurl, spec.prefix and spec.ingressconfig.path must be " + variables.own + " or lie under " + variables.own + "/"
+      expression: >-
+        size(variables.routed) > 0 && variables.paths.all(path, (path + "/").startsWith(variables.own + "/"))
+    # The router pastes a {variable:pattern} into one regular expression for the whole path.
+    - reason: Forbidden
+      message: a path may not hold a parenthesis, a vertical bar or a .. segment, which could lead out of the tenant's prefix
+      expression: >-
+        variables.paths.all(path, !path.matches("[()|]|/[.][.](/|$)"))
+    - reason: Forbidden
+      messageExpression: >-
+        variables.own + " belongs to the router itself: use another namespace, or another betweenTenants.routes.pathPrefix"
+      expression: >-
+        !(variables.own.split("/")[1] in ["fission-function", "router-healthz", "auth"])
+  {{- end }}
+---
+{{ include "nswatch.policyBinding" (dict "name" "nswatch-routes" "operator" "In" "label" .Values.tenantLabel) }}
+{{- end }}

@@ -1,0 +1,906 @@
+# Rendered from deploy/chart by tools/render-rbac. Do not edit. Needs Kubernetes 1.30 or later.
+---
+# Source: nswatch/templates/profile.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: nswatch
+  namespace: "fission"
+  labels:
+    app.kubernetes.io/part-of: nswatch
+data:
+  profile.json: |
+    {
+      "bindings": [
+        {
+          "inTenant": true,
+          "role": "builder",
+          "serviceAccount": "fission-builder"
+        },
+        {
+          "role": "buildermgr",
+          "serviceAccount": "fission-buildermgr"
+        },
+        {
+          "role": "canaryconfig",
+          "serviceAccount": "fission-canaryconfig"
+        },
+        {
+          "role": "executor",
+          "serviceAccount": "fission-executor"
+        },
+        {
+          "inTenant": true,
+          "role": "fetcher",
+          "serviceAccount": "fission-fetcher"
+        },
+        {
+          "role": "kafka",
+          "serviceAccount": "fission-kafka"
+        },
+        {
+          "role": "keda",
+          "serviceAccount": "fission-keda"
+        },
+        {
+          "role": "kubewatcher",
+          "serviceAccount": "fission-kubewatcher"
+        },
+        {
+          "role": "logger",
+          "serviceAccount": "fission-fluentbit"
+        },
+        {
+          "role": "router",
+          "serviceAccount": "fission-router"
+        },
+        {
+          "role": "timer",
+          "serviceAccount": "fission-timer"
+        }
+      ],
+      "fissionNamespace": "fission",
+      "revokeAfterSeconds": 30,
+      "version": 1
+    }
+---
+# Source: nswatch/templates/provisioner.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatch-provisioner
+  labels:
+    app.kubernetes.io/part-of: nswatch
+# RBAC cannot say "in labelled namespaces only". The guard does.
+rules:
+  - apiGroups: [""]
+    resources: ["namespaces"]
+    verbs: ["get","list","watch"]
+  - apiGroups: [""]
+    resources: ["serviceaccounts"]
+    verbs: ["get","list","watch","create"]
+  - apiGroups: ["rbac.authorization.k8s.io"]
+    resources: ["rolebindings"]
+    verbs: ["get","list","watch","create","update","delete"]
+  - apiGroups: ["rbac.authorization.k8s.io"]
+    resources: ["clusterroles"]
+    verbs: ["bind"]
+    # Disabled roles too, since an empty list would mean every ClusterRole.
+    resourceNames:
+      - nswatch-tenant-builder
+      - nswatch-tenant-buildermgr
+      - nswatch-tenant-canaryconfig
+      - nswatch-tenant-executor
+      - nswatch-tenant-fetcher
+      - nswatch-tenant-kafka
+      - nswatch-tenant-keda
+      - nswatch-tenant-kubewatcher
+      - nswatch-tenant-logger
+      - nswatch-tenant-router
+      - nswatch-tenant-timer
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatch-tenant-builder
+  labels:
+    app.kubernetes.io/part-of: nswatch
+rules:
+  - apiGroups: ["fission.io"]
+    resources: ["packages"]
+    verbs: ["get"]
+  - apiGroups: [""]
+    resources: ["configmaps","secrets"]
+    verbs: ["get"]
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatch-tenant-buildermgr
+  labels:
+    app.kubernetes.io/part-of: nswatch
+rules:
+  - apiGroups: ["fission.io"]
+    resources: ["environments","functions","packages"]
+    verbs: ["get","list","watch","create","update","patch","delete"]
+  - apiGroups: ["fission.io"]
+    resources: ["functions/status"]
+    verbs: ["get","update","patch"]
+  - apiGroups: [""]
+    resources: ["pods","services"]
+    verbs: ["get","list","watch","create","patch","delete"]
+  - apiGroups: [""]
+    resources: ["configmaps","secrets"]
+    verbs: ["get","list","watch"]
+  - apiGroups: ["apps"]
+    resources: ["deployments"]
+    verbs: ["list","create","delete"]
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatch-read-buildermgr
+  labels:
+    app.kubernetes.io/part-of: nswatch
+# Never get: a role learns that its binding in a tenant is in force by asking for that.
+rules:
+  - apiGroups: [""]
+    resources: ["pods"]
+    verbs: ["list","watch"]
+  - apiGroups: ["fission.io"]
+    resources: ["environments","packages"]
+    verbs: ["list","watch"]
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatch-tenant-canaryconfig
+  labels:
+    app.kubernetes.io/part-of: nswatch
+rules:
+  - apiGroups: ["fission.io"]
+    resources: ["canaryconfigs","httptriggers"]
+    verbs: ["get","list","watch","update"]
+  - apiGroups: [""]
+    resources: ["pods"]
+    verbs: ["get","list","watch"]
+  - apiGroups: [""]
+    resources: ["services"]
+    verbs: ["list"]
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatch-read-canaryconfig
+  labels:
+    app.kubernetes.io/part-of: nswatch
+# Never get: a role learns that its binding in a tenant is in force by asking for that.
+rules:
+  - apiGroups: ["fission.io"]
+    resources: ["canaryconfigs"]
+    verbs: ["list","watch"]
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatch-tenant-executor
+  labels:
+    app.kubernetes.io/part-of: nswatch
+rules:
+  - apiGroups: ["fission.io"]
+    resources: ["environments","functions","packages"]
+    verbs: ["get","list","watch","create","update","patch","delete"]
+  - apiGroups: ["fission.io"]
+    resources: ["functions/status"]
+    verbs: ["get","update","patch"]
+  - apiGroups: [""]
+    resources: ["pods","services"]
+    verbs: ["get","list","watch","create","patch","delete"]
+  - apiGroups: [""]
+    resources: ["events"]
+    verbs: ["get","list","watch","create","patch"]
+  - apiGroups: [""]
+    resources: ["configmaps","secrets"]
+    verbs: ["get","list","watch"]
+  - apiGroups: ["apps"]
+    resources: ["deployments","deployments/scale","replicasets"]
+    verbs: ["get","list","watch","create","update","patch","delete"]
+  - apiGroups: ["autoscaling"]
+    resources: ["horizontalpodautoscalers"]
+    verbs: ["get","list","watch","create","update","patch","delete"]
+  - apiGroups: ["metrics.k8s.io"]
+    resources: ["pods"]
+    verbs: ["get","list"]
+  # Opens nothing. It lets the guard see that this role is bound in a namespace.
+  - apiGroups: ["nswatch.fission.io"]
+    resources: ["tenants"]
+    verbs: ["serve"]
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatch-read-executor
+  labels:
+    app.kubernetes.io/part-of: nswatch
+# Never get: a role learns that its binding in a tenant is in force by asking for that.
+rules:
+  - apiGroups: [""]
+    resources: ["events","pods","services"]
+    verbs: ["list","watch"]
+  - apiGroups: ["apps"]
+    resources: ["deployments","replicasets"]
+    verbs: ["list","watch"]
+  - apiGroups: ["fission.io"]
+    resources: ["environments","functions"]
+    verbs: ["list","watch"]
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatch-tenant-fetcher
+  labels:
+    app.kubernetes.io/part-of: nswatch
+rules:
+  - apiGroups: ["fission.io"]
+    resources: ["packages"]
+    verbs: ["get"]
+  - apiGroups: [""]
+    resources: ["configmaps","pods","secrets"]
+    verbs: ["get"]
+  - apiGroups: [""]
+    resources: ["events"]
+    verbs: ["get","list","watch","create","update","patch"]
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatch-tenant-kafka
+  labels:
+    app.kubernetes.io/part-of: nswatch
+rules:
+  - apiGroups: ["fission.io"]
+    resources: ["environments","functions","messagequeuetriggers","packages"]
+    verbs: ["get","list","watch","create","update","patch","delete"]
+  - apiGroups: ["fission.io"]
+    resources: ["messagequeuetriggers/status"]
+    verbs: ["get","update","patch"]
+  - apiGroups: [""]
+    resources: ["configmaps","events","pods","secrets","services"]
+    verbs: ["get","list","watch","create","patch","delete"]
+  - apiGroups: ["apps"]
+    resources: ["deployments","deployments/scale","replicasets"]
+    verbs: ["get","list","watch","create","update","patch","delete"]
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatch-read-kafka
+  labels:
+    app.kubernetes.io/part-of: nswatch
+# Never get: a role learns that its binding in a tenant is in force by asking for that.
+rules:
+  - apiGroups: ["fission.io"]
+    resources: ["messagequeuetriggers"]
+    verbs: ["list","watch"]
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatch-tenant-keda
+  labels:
+    app.kubernetes.io/part-of: nswatch
+rules:
+  - apiGroups: ["fission.io"]
+    resources: ["environments","functions","messagequeuetriggers","packages"]
+    verbs: ["get","list","watch","create","update","patch","delete"]
+  - apiGroups: ["fission.io"]
+    resources: ["messagequeuetriggers/status"]
+    verbs: ["get","update","patch"]
+  - apiGroups: [""]
+    resources: ["pods","services"]
+    verbs: ["get","list","watch","create","patch","delete"]
+  - apiGroups: [""]
+    resources: ["events"]
+    verbs: ["get","list","watch","create","patch"]
+  - apiGroups: [""]
+    resources: ["configmaps","secrets"]
+    verbs: ["get"]
+  - apiGroups: ["apps"]
+    resources: ["deployments","deployments/scale","replicasets"]
+    verbs: ["get","list","watch","create","update","patch","delete"]
+  - apiGroups: ["keda.sh","keda.k8s.io"]
+    resources: ["scaledjobs","scaledjobs/finalizers","scaledjobs/status","scaledobjects","triggerauthentications","triggerauthentications/status"]
+    verbs: ["get","list","watch","create","update","patch","delete"]
+  - apiGroups: ["metrics.k8s.io"]
+    resources: ["pods"]
+    verbs: ["get","list"]
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatch-read-keda
+  labels:
+    app.kubernetes.io/part-of: nswatch
+# Never get: a role learns that its binding in a tenant is in force by asking for that.
+rules:
+  - apiGroups: ["fission.io"]
+    resources: ["messagequeuetriggers"]
+    verbs: ["list","watch"]
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatch-tenant-kubewatcher
+  labels:
+    app.kubernetes.io/part-of: nswatch
+rules:
+  - apiGroups: ["fission.io"]
+    resources: ["environments","functions","kuberneteswatchtriggers","packages"]
+    verbs: ["get","list","watch","create","update","patch","delete"]
+  - apiGroups: ["fission.io"]
+    resources: ["kuberneteswatchtriggers/status"]
+    verbs: ["get","update","patch"]
+  - apiGroups: [""]
+    resources: ["configmaps","events","pods","replicationcontrollers","secrets","services"]
+    verbs: ["get","list","watch"]
+  - apiGroups: ["batch"]
+    resources: ["jobs"]
+    verbs: ["get","list","watch"]
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatch-read-kubewatcher
+  labels:
+    app.kubernetes.io/part-of: nswatch
+# Never get: a role learns that its binding in a tenant is in force by asking for that.
+rules:
+  - apiGroups: ["fission.io"]
+    resources: ["kuberneteswatchtriggers"]
+    verbs: ["list","watch"]
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatch-tenant-logger
+  labels:
+    app.kubernetes.io/part-of: nswatch
+rules:
+  - apiGroups: [""]
+    resources: ["pods"]
+    verbs: ["get","list","watch"]
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatch-read-logger
+  labels:
+    app.kubernetes.io/part-of: nswatch
+# Never get: a role learns that its binding in a tenant is in force by asking for that.
+rules:
+  - apiGroups: [""]
+    resources: ["pods"]
+    verbs: ["list","watch"]
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatch-tenant-router
+  labels:
+    app.kubernetes.io/part-of: nswatch
+rules:
+  - apiGroups: ["fission.io"]
+    resources: ["environments","functions","httptriggers","packages"]
+    verbs: ["get","list","watch","create","update","patch","delete"]
+  - apiGroups: ["fission.io"]
+    resources: ["httptriggers/status"]
+    verbs: ["get","update","patch"]
+  - apiGroups: ["networking.k8s.io"]
+    resources: ["ingresses"]
+    verbs: ["get","list","watch","create","update","patch","delete"]
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatch-read-router
+  labels:
+    app.kubernetes.io/part-of: nswatch
+# Never get: a role learns that its binding in a tenant is in force by asking for that.
+rules:
+  - apiGroups: ["fission.io"]
+    resources: ["functions","httptriggers"]
+    verbs: ["list","watch"]
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatch-read-storagesvc
+  labels:
+    app.kubernetes.io/part-of: nswatch
+# Never get: a role learns that its binding in a tenant is in force by asking for that.
+rules:
+  - apiGroups: ["fission.io"]
+    resources: ["packages"]
+    verbs: ["list","watch"]
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatch-tenant-timer
+  labels:
+    app.kubernetes.io/part-of: nswatch
+rules:
+  - apiGroups: ["fission.io"]
+    resources: ["environments","functions","packages","timetriggers"]
+    verbs: ["get","list","watch","create","update","patch","delete"]
+  - apiGroups: ["fission.io"]
+    resources: ["timetriggers/status"]
+    verbs: ["get","update","patch"]
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatch-read-timer
+  labels:
+    app.kubernetes.io/part-of: nswatch
+# Never get: a role learns that its binding in a tenant is in force by asking for that.
+rules:
+  - apiGroups: ["fission.io"]
+    resources: ["timetriggers"]
+    verbs: ["list","watch"]
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatch-watcher
+  labels:
+    app.kubernetes.io/part-of: nswatch
+rules:
+  - apiGroups: [""]
+    resources: ["namespaces"]
+    verbs: ["get","list","watch"]
+  - apiGroups: ["rbac.authorization.k8s.io"]
+    resources: ["rolebindings"]
+    verbs: ["list","watch"]
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: nswatch-read-buildermgr
+  labels:
+    app.kubernetes.io/part-of: nswatch
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nswatch-read-buildermgr}
+subjects:
+  - {kind: ServiceAccount, name: "fission-buildermgr", namespace: "fission"}
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: nswatch-read-canaryconfig
+  labels:
+    app.kubernetes.io/part-of: nswatch
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nswatch-read-canaryconfig}
+subjects:
+  - {kind: ServiceAccount, name: "fission-canaryconfig", namespace: "fission"}
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: nswatch-read-executor
+  labels:
+    app.kubernetes.io/part-of: nswatch
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nswatch-read-executor}
+subjects:
+  - {kind: ServiceAccount, name: "fission-executor", namespace: "fission"}
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: nswatch-read-kafka
+  labels:
+    app.kubernetes.io/part-of: nswatch
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nswatch-read-kafka}
+subjects:
+  - {kind: ServiceAccount, name: "fission-kafka", namespace: "fission"}
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: nswatch-read-keda
+  labels:
+    app.kubernetes.io/part-of: nswatch
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nswatch-read-keda}
+subjects:
+  - {kind: ServiceAccount, name: "fission-keda", namespace: "fission"}
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: nswatch-read-kubewatcher
+  labels:
+    app.kubernetes.io/part-of: nswatch
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nswatch-read-kubewatcher}
+subjects:
+  - {kind: ServiceAccount, name: "fission-kubewatcher", namespace: "fission"}
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: nswatch-read-logger
+  labels:
+    app.kubernetes.io/part-of: nswatch
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nswatch-read-logger}
+subjects:
+  - {kind: ServiceAccount, name: "fission-fluentbit", namespace: "fission"}
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: nswatch-read-router
+  labels:
+    app.kubernetes.io/part-of: nswatch
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nswatch-read-router}
+subjects:
+  - {kind: ServiceAccount, name: "fission-router", namespace: "fission"}
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: nswatch-read-storagesvc
+  labels:
+    app.kubernetes.io/part-of: nswatch
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nswatch-read-storagesvc}
+subjects:
+  - {kind: ServiceAccount, name: "fission-storagesvc", namespace: "fission"}
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: nswatch-read-timer
+  labels:
+    app.kubernetes.io/part-of: nswatch
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nswatch-read-timer}
+subjects:
+  - {kind: ServiceAccount, name: "fission-timer", namespace: "fission"}
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: nswatch-watcher
+  labels:
+    app.kubernetes.io/part-of: nswatch
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nswatch-watcher}
+subjects:
+  - {kind: ServiceAccount, name: "fission-buildermgr", namespace: "fission"}
+  - {kind: ServiceAccount, name: "fission-canaryconfig", namespace: "fission"}
+  - {kind: ServiceAccount, name: "fission-executor", namespace: "fission"}
+  - {kind: ServiceAccount, name: "fission-kafka", namespace: "fission"}
+  - {kind: ServiceAccount, name: "fission-keda", namespace: "fission"}
+  - {kind: ServiceAccount, name: "fission-kubewatcher", namespace: "fission"}
+  - {kind: ServiceAccount, name: "fission-fluentbit", namespace: "fission"}
+  - {kind: ServiceAccount, name: "fission-router", namespace: "fission"}
+  - {kind: ServiceAccount, name: "fission-storagesvc", namespace: "fission"}
+  - {kind: ServiceAccount, name: "fission-timer", namespace: "fission"}
+---
+# Source: nswatch/templates/provisioner.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: nswatch-profile
+  namespace: "fission"
+  labels:
+    app.kubernetes.io/part-of: nswatch
+rules:
+  - apiGroups: [""]
+    resources: ["configmaps"]
+    verbs: ["get","list","watch"]
+    resourceNames: ["nswatch"]
+---
+# Source: nswatch/templates/provisioner.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: nswatch-profile
+  namespace: "fission"
+  labels:
+    app.kubernetes.io/part-of: nswatch
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nswatch-profile}
+subjects:
+  - {kind: ServiceAccount, name: "fission-executor", namespace: "fission"}
+---
+# Source: nswatch/templates/grant.yaml
+# Helm installs policies after RBAC, but keeps the order within a List. So the
+# guard comes first, and the grant that it confines last.
+apiVersion: v1
+kind: List
+metadata: {}
+items:
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicy
+    metadata:
+      name: nswatch-guard
+      labels:
+        app.kubernetes.io/part-of: nswatch
+    spec:
+      failurePolicy: Fail
+      matchConstraints:
+        resourceRules:
+          - {apiGroups: [rbac.authorization.k8s.io], apiVersions: ["*"], resources: [rolebindings], operations: [CREATE, UPDATE, DELETE]}
+          - {apiGroups: [""], apiVersions: ["*"], resources: [serviceaccounts, resourcequotas, limitranges], operations: [CREATE, UPDATE]}
+          - {apiGroups: [networking.k8s.io], apiVersions: ["*"], resources: [networkpolicies], operations: [CREATE, UPDATE]}
+      matchConditions:
+        - name: provisioner
+          expression: >-
+            request.userInfo.username in ["system:serviceaccount:fission:fission-executor"]
+      variables:
+        - name: resource
+          expression: request.resource.resource
+        - name: deleting
+          expression: request.operation == "DELETE"
+        - name: name
+          expression: >-
+            (variables.deleting ? oldObject : object).metadata.name
+        - name: subjects
+          expression: >-
+            {"nswatch-builder":"fission-builder","nswatch-buildermgr":"fission-buildermgr","nswatch-canaryconfig":"fission-canaryconfig","nswatch-executor":"fission-executor","nswatch-fetcher":"fission-fetcher","nswatch-kafka":"fission-kafka","nswatch-keda":"fission-keda","nswatch-kubewatcher":"fission-kubewatcher","nswatch-logger":"fission-fluentbit","nswatch-router":"fission-router","nswatch-timer":"fission-timer"}
+        - name: reserved
+          expression: >-
+            request.namespace.startsWith("kube-") || request.namespace == "fission"
+        - name: labelled
+          expression: >-
+            namespaceObject.metadata.?labels[?"fission.io/managed"] == optional.of("true")
+        - name: revoking
+          expression: >-
+            variables.deleting && variables.name.startsWith("nswatch-") &&
+            oldObject.metadata.?labels[?"app.kubernetes.io/managed-by"].orValue("") == "nswatch"
+        # At start, stock Fission gives the fetcher and builder of each static namespace an
+        # account and a Role. This chart never grants the right to create Roles, so that
+        # right marks the namespaces where another grant already allows this.
+        - name: stock
+          expression: >-
+            request.operation == "CREATE" && !request.namespace.startsWith("kube-") &&
+            (variables.resource == "serviceaccounts"
+              ? variables.name in ["fission-fetcher", "fission-builder"]
+              : variables.resource == "rolebindings" && object.roleRef.kind == "Role" && has(object.subjects) &&
+                object.subjects.all(s, s.kind == "ServiceAccount" && s.name in ["fission-fetcher", "fission-builder"] &&
+                  s.?namespace.orValue("") == request.namespace)) &&
+            authorizer.group("rbac.authorization.k8s.io").resource("roles").namespace(request.namespace).check("create").allowed()
+      validations:
+        - reason: Forbidden
+          message: the provisioner may not write in kube-* or in Fission's own namespace
+          expression: >-
+            !variables.reserved || variables.stock
+        - reason: Forbidden
+          message: the provisioner may write only in a namespace labelled fission.io/managed=true
+          expression: >-
+            variables.labelled || variables.revoking || variables.stock
+        - reason: Forbidden
+          message: the provisioner may not write an object of this name
+          expression: >-
+            (variables.resource == "rolebindings"
+              ? variables.name in variables.subjects || variables.revoking
+              : variables.resource == "serviceaccounts"
+                ? request.operation == "CREATE" && variables.name in ["fission-builder","fission-fetcher"]
+                : variables.name == "nswatch") ||
+            variables.stock
+        - reason: Forbidden
+          message: the RoleBinding nswatch-ROLE must bind the ClusterRole nswatch-tenant-ROLE to that role's ServiceAccount alone
+          expression: >-
+            variables.resource != "rolebindings" || variables.deleting || !(variables.name in variables.subjects) ||
+            (object.roleRef.kind == "ClusterRole" &&
+              object.roleRef.name == "nswatch-tenant-" + variables.name.substring(8) &&
+              has(object.subjects) && size(object.subjects) == 1 &&
+              object.subjects[0].kind == "ServiceAccount" &&
+              object.subjects[0].name == variables.subjects[variables.name] &&
+              object.subjects[0].?namespace.orValue("") ==
+                (variables.name in ["nswatch-builder","nswatch-fetcher"] ? request.namespace : "fission"))
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicyBinding
+    metadata:
+      name: nswatch-guard
+      labels:
+        app.kubernetes.io/part-of: nswatch
+    spec:
+      policyName: nswatch-guard
+      validationActions: [Deny]
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicy
+    metadata:
+      name: nswatch-guard-namespaces
+      labels:
+        app.kubernetes.io/part-of: nswatch
+    spec:
+      failurePolicy: Fail
+      matchConstraints:
+        resourceRules:
+          - {apiGroups: [""], apiVersions: ["*"], resources: [namespaces], operations: [UPDATE]}
+      matchConditions:
+        - name: provisioner
+          expression: >-
+            request.userInfo.username in ["system:serviceaccount:fission:fission-executor"]
+      variables:
+        - name: level
+          expression: >-
+            "pod-security.kubernetes.io/enforce"
+        - name: before
+          expression: oldObject.metadata.labels
+        - name: after
+          expression: object.metadata.labels
+      validations:
+        - reason: Forbidden
+          message: the provisioner may not write in kube-* or in Fission's own namespace
+          expression: >-
+            !request.name.startsWith("kube-") && request.name != "fission"
+        - reason: Forbidden
+          message: the provisioner may write only in a namespace labelled fission.io/managed=true
+          expression: >-
+            "fission.io/managed" in variables.before &&
+            variables.before["fission.io/managed"] == "true"
+        # An owner reference would let the garbage collector delete the namespace.
+        - reason: Forbidden
+          message: the provisioner may change nothing on a namespace but its Pod Security level, to the profile's
+          expression: >-
+            variables.level in variables.after && variables.after[variables.level] == "" &&
+            variables.after.all(key, key == variables.level || key in variables.before && variables.before[key] == variables.after[key]) &&
+            variables.before.all(key, key in variables.after) &&
+            object.metadata.?annotations == oldObject.metadata.?annotations &&
+            object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+            object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicyBinding
+    metadata:
+      name: nswatch-guard-namespaces
+      labels:
+        app.kubernetes.io/part-of: nswatch
+    spec:
+      policyName: nswatch-guard-namespaces
+      validationActions: [Deny]
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicy
+    metadata:
+      name: nswatch-guard-former-tenants
+      labels:
+        app.kubernetes.io/part-of: nswatch
+    spec:
+      failurePolicy: Fail
+      matchConstraints:
+        resourceRules:
+          - {apiGroups: [""], apiVersions: ["*"], resources: ["events","pods","services"], operations: [CREATE, UPDATE]}
+          - {apiGroups: ["apps"], apiVersions: ["*"], resources: ["deployments","deployments/scale","replicasets"], operations: [CREATE, UPDATE]}
+          - {apiGroups: ["autoscaling"], apiVersions: ["*"], resources: ["horizontalpodautoscalers"], operations: [CREATE, UPDATE]}
+          - {apiGroups: ["fission.io"], apiVersions: ["*"], resources: ["environments","functions","functions/status","packages"], operations: [CREATE, UPDATE]}
+      matchConditions:
+        - name: executor
+          expression: >-
+            request.userInfo.username == "system:serviceaccount:fission:fission-executor"
+      validations:
+        # Fission's own chart, like cluster-admin, lets the executor create ReplicationControllers,
+        # and this one does not. So a namespace that another grant serves is left alone.
+        - reason: Forbidden
+          message: this namespace is no longer labelled fission.io/managed=true, so the executor may only delete in it
+          expression: >-
+            !authorizer.group("nswatch.fission.io").resource("tenants").namespace(request.namespace).check("serve").allowed() ||
+            authorizer.group("").resource("replicationcontrollers").namespace(request.namespace).check("create").allowed()
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicyBinding
+    metadata:
+      name: nswatch-guard-former-tenants
+      labels:
+        app.kubernetes.io/part-of: nswatch
+    spec:
+      policyName: nswatch-guard-former-tenants
+      validationActions: [Deny]
+      matchResources:
+        namespaceSelector:
+          matchExpressions:
+            - key: "fission.io/managed"
+              operator: NotIn
+              values: ["true"]
+  - apiVersion: rbac.authorization.k8s.io/v1
+    kind: ClusterRoleBinding
+    metadata:
+      name: nswatch-provisioner
+      labels:
+        app.kubernetes.io/part-of: nswatch
+    roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nswatch-provisioner}
+    subjects:
+      - {kind: ServiceAccount, name: "fission-executor", namespace: "fission"}
+---
+# Source: nswatch/templates/references.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nswatch-references
+  labels:
+    app.kubernetes.io/part-of: nswatch
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [fission.io], apiVersions: [v1], resources: [functions, packages, kuberneteswatchtriggers], operations: [CREATE, UPDATE]}
+  variables:
+    - name: allowed
+      expression: >-
+        [request.namespace] + []
+  # An update may keep a reference that the object already had, so that one made
+  # before the policy can still be built, changed and finalized.
+  validations:
+    - reason: Forbidden
+      message: spec.environment.namespace must be this object's own namespace, or one in the nswatch chart's betweenTenants.references.sharedNamespaces
+      expression: >-
+        object.?spec.?environment.?namespace.orValue("") in variables.allowed + [""] ||
+        oldObject != null && oldObject.?spec.?environment.?namespace == object.?spec.?environment.?namespace
+    - reason: Forbidden
+      message: spec.package.packageref.namespace must be this object's own namespace, or one in the nswatch chart's betweenTenants.references.sharedNamespaces
+      expression: >-
+        object.?spec.?package.?packageref.?namespace.orValue("") in variables.allowed + [""] ||
+        oldObject != null && oldObject.?spec.?package.?packageref.?namespace == object.?spec.?package.?packageref.?namespace
+    - reason: Forbidden
+      message: each namespace in spec.secrets must be this object's own namespace, or one in the nswatch chart's betweenTenants.references.sharedNamespaces
+      expression: >-
+        object.?spec.?secrets.orValue(null) == null ||
+        object.spec.secrets.all(reference, reference.?namespace.orValue("") in variables.allowed + [""]) ||
+        oldObject != null && oldObject.?spec.?secrets == object.?spec.?secrets
+    - reason: Forbidden
+      message: each namespace in spec.configmaps must be this object's own namespace, or one in the nswatch chart's betweenTenants.references.sharedNamespaces
+      expression: >-
+        object.?spec.?configmaps.orValue(null) == null ||
+        object.spec.configmaps.all(reference, reference.?namespace.orValue("") in variables.allowed + [""]) ||
+        oldObject != null && oldObject.?spec.?configmaps == object.?spec.?configmaps
+    # Here an empty namespace means every namespace.
+    - reason: Forbidden
+      message: spec.namespace must be this object's own namespace, or one in the nswatch chart's betweenTenants.references.sharedNamespaces
+      expression: >-
+        request.resource.resource != "kuberneteswatchtriggers" ||
+        object.?spec.?namespace.orValue("") in variables.allowed ||
+        oldObject != null && oldObject.?spec == object.?spec
+---
+# Source: nswatch/templates/references.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: nswatch-references
+  labels:
+    app.kubernetes.io/part-of: nswatch
+spec:
+  policyName: nswatch-references
+  validationActions: [Deny]
+  matchResources:
+    namespaceSelector:
+      matchExpressions:
+        - key: "fission.io/managed"
+          operator: In
+          values: ["true"]
