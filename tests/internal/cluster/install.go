@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,13 +11,12 @@ import (
 	"path/filepath"
 	"strings"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
 )
 
 // FissionNamespace is the chart's default for Fission's own namespace.
@@ -63,47 +63,62 @@ func (c *Cluster) Apply(ctx context.Context, manifest string) error {
 
 // InstallChart installs or upgrades the release "nswatch" with exactly these
 // values, which may be nil, and creates Fission's namespace if it is missing.
-// It returns once the guard is enforced; after an upgrade, the API server may
-// enforce the old policies for another second.
+// It returns once the chart's policies are enforced.
 func (c *Cluster) InstallChart(ctx context.Context, values Values) error {
 	encoded, err := json.Marshal(values)
 	if err != nil {
 		return err
 	}
-	namespace, _ := values["fissionNamespace"].(string)
-	if namespace == "" {
-		namespace = FissionNamespace
+	if namespace, ok := values["fissionNamespace"].(string); ok {
+		if _, err := c.CreateNamespace(ctx, namespace, nil); err != nil && !apierrors.IsAlreadyExists(err) {
+			return err
+		}
 	}
 	_, err = c.Helm(ctx, string(encoded), "upgrade", "--install", "nswatch", Chart(),
-		"--namespace", namespace, "--create-namespace", "--reset-values", "--values", "-")
+		"--namespace", FissionNamespace, "--create-namespace", "--reset-values", "--values", "-")
 	if err != nil {
 		return err
 	}
-	return c.WaitForGuard(ctx)
+	return c.WaitForPolicies(ctx)
 }
 
-// WaitForGuard returns once the provisioner's grant is in force and the guard
-// refuses its writes in kube-system. With no provisioner, it returns at once.
-func (c *Cluster) WaitForGuard(ctx context.Context) error {
-	grant, err := c.Client.RbacV1().ClusterRoleBindings().Get(ctx, "nswatch-provisioner", metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	config := rest.CopyConfig(c.Admin)
-	config.Impersonate.UserName = "system:serviceaccount:" + grant.Subjects[0].Namespace + ":" + grant.Subjects[0].Name
-	provisioner, err := kubernetes.NewForConfig(config)
+// WaitForPolicies returns once every admission policy written so far is
+// enforced. The API server loads them all together, about once a second, so it
+// is enough to see it enforce one more.
+func (c *Cluster) WaitForPolicies(ctx context.Context) (err error) {
+	meta := metav1.ObjectMeta{Name: "sentinel-" + strings.ToLower(rand.Text())}
+	policies := c.Client.AdmissionregistrationV1().ValidatingAdmissionPolicies()
+	bindings := c.Client.AdmissionregistrationV1().ValidatingAdmissionPolicyBindings()
+	_, err = policies.Create(ctx, &admissionv1.ValidatingAdmissionPolicy{ObjectMeta: meta, Spec: admissionv1.ValidatingAdmissionPolicySpec{
+		MatchConstraints: &admissionv1.MatchResources{ResourceRules: []admissionv1.NamedRuleWithOperations{{
+			ResourceNames: []string{meta.Name},
+			RuleWithOperations: admissionv1.RuleWithOperations{
+				Operations: []admissionv1.OperationType{admissionv1.Create},
+				Rule:       admissionv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"configmaps"}},
+			},
+		}}},
+		Validations: []admissionv1.Validation{{Expression: "false", Message: "the sentinel is in force"}},
+	}}, metav1.CreateOptions{})
 	if err != nil {
 		return err
 	}
-	probe := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "probe"}}
+	defer func() { err = errors.Join(err, policies.Delete(ctx, meta.Name, metav1.DeleteOptions{})) }()
+	_, err = bindings.Create(ctx, &admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: meta, Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
+		PolicyName:        meta.Name,
+		ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
+	}}, metav1.CreateOptions{})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, bindings.Delete(ctx, meta.Name, metav1.DeleteOptions{})) }()
+
 	return Eventually(ctx, func() error {
-		_, err := provisioner.CoreV1().ServiceAccounts("kube-system").Create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		_, err := c.Client.CoreV1().ConfigMaps("kube-system").Create(ctx,
+			&corev1.ConfigMap{ObjectMeta: meta}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		if err == nil {
-			return errors.New("the guard admits a ServiceAccount in kube-system")
+			return errors.New("a new admission policy is not enforced")
 		}
-		if strings.Contains(err.Error(), "nswatch-guard") {
+		if strings.Contains(err.Error(), "the sentinel is in force") {
 			return nil
 		}
 		return err

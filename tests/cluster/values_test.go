@@ -1,0 +1,44 @@
+package cluster_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"nswatch-tests/internal/cluster"
+)
+
+// An upgrade takes seconds, so the suite has three installations: standardValues and these two.
+
+var tenantLabel = map[string]string{"fission.io/managed": "true"}
+
+// isolatedValues is the shipped Layer 2 profile, on the fork's accounts.
+func isolatedValues(t *testing.T) string {
+	t.Helper()
+	shipped, err := os.ReadFile(filepath.Join(cluster.Chart(), "values-isolation.yaml"))
+	check(t, err)
+	return string(shipped) + standardValues + `
+roles: {buildermgr: {serviceAccount: fission-executor}}
+betweenTenants:
+  references: {sharedNamespaces: [runtimes]}
+  routes: {mode: prefix}
+`
+}
+
+// customValues changes every name, and gives the provisioner an account of its own.
+const customValues = standardValues + `
+fissionNamespace: faas
+tenantLabel: {key: example.com/tenant, value: "1"}
+provisioner: {mode: separate, image: nswatch}
+informers: {mode: namespaced}
+roles: {router: {serviceAccount: gateway}, kafka: {enabled: false}}
+betweenTenants:
+  routes: {mode: host, hostSuffix: .fn.example.com}
+`
+
+func newCustomTenant(t *testing.T) string {
+	t.Helper()
+	name := newNamespace(t, "tenant")
+	check(t, plane.PatchLabels(t.Context(), name, map[string]any{"example.com/tenant": "1"}))
+	return name
+}
