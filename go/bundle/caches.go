@@ -1,0 +1,158 @@
+package bundle
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"reflect"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	stock "k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+
+	"nswatch"
+	"nswatch/informers"
+)
+
+// AllTenants is the one key of a map that stock Fission keys by namespace.
+const AllTenants = ""
+
+// Key returns the key under which m has a namespace's entry.
+func Key[V any](m map[string]V, namespace string) string {
+	_, own := m[namespace]
+	if _, shared := m[AllTenants]; shared && !own {
+		return AllTenants
+	}
+	return namespace
+}
+
+// Collapse leaves m with one entry, for all tenants.
+func Collapse[V any](m map[string]V, shared V) {
+	clear(m)
+	m[AllTenants] = shared
+}
+
+// workingNamespaces hold the pods of the default namespace's functions and builders.
+func workingNamespaces() []string {
+	return nswatch.ApplySnapshotOptions(nil, nswatch.WithBuilderNs(), nswatch.WithFunctionNs(), nswatch.WithDefaultNs())
+}
+
+// Informer returns a new informer of example's type in all tenants. It panics if
+// clientset lacks that type, which is a mistake in the glue.
+func (r *Runtime) Informer(clientset any, example runtime.Object, resync time.Duration, fieldSelector string) cache.SharedIndexInformer {
+	source, err := informers.FromClientset(clientset, example)
+	if err != nil {
+		panic(err)
+	}
+	scope, options := r.tenants, informers.Options{Mode: r.mode, Resync: resync}
+	switch example.(type) {
+	case *corev1.Secret:
+		scope, options.Mode = r.secretUsers.scope, informers.Namespaced
+	case *corev1.ConfigMap:
+		scope, options.Mode = r.configMapUsers.scope, informers.Namespaced
+	default:
+		if _, builtIn := clientset.(kubernetes.Interface); builtIn {
+			options.AlsoNamespaces = workingNamespaces()
+		}
+	}
+	// A logger runs on each node, and ignores the pods of the others.
+	if node := os.Getenv("NODE_NAME"); r.config.Role == nswatch.RoleLogger && node != "" {
+		fieldSelector = fields.OneTermEqualSelector("spec.nodeName", node).String()
+	}
+	if fieldSelector != "" {
+		options.Tweak = func(list *metav1.ListOptions) { list.FieldSelector = fieldSelector }
+	}
+
+	informer := informers.New(scope, source, example, options)
+	kind := reflect.TypeOf(example).Elem().Name()
+	if kind == "Function" && r.config.Role == nswatch.RoleExecutor {
+		if _, err := informer.AddEventHandler(r.mountHandler()); err != nil {
+			panic(fmt.Errorf("an informer that has not run refused a handler: %w", err))
+		}
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.informers = append(r.informers, informer)
+	r.byKind[kind] = informer
+	return informer
+}
+
+// Factory returns the factory of built-in resources for a label selector. The
+// three executor types have the same one, and so share their caches.
+func (r *Runtime) Factory(client kubernetes.Interface, labelSelector string, resync time.Duration) stock.SharedInformerFactory {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.factories[labelSelector] == nil {
+		r.factories[labelSelector] = informers.NewSharedInformerFactoryForNamespaces(client, r.tenants, informers.Options{
+			Mode:           r.mode,
+			Resync:         resync,
+			AlsoNamespaces: workingNamespaces(),
+			Tweak:          func(list *metav1.ListOptions) { list.LabelSelector = labelSelector },
+		})
+	}
+	return r.factories[labelSelector]
+}
+
+// Cached returns the objects of a kind, such as "Function", once its informer has synced.
+func (r *Runtime) Cached(ctx context.Context, kind string) []any {
+	informer := r.informerOf(kind)
+	if informer == nil || !waitUntil(ctx, informer.HasSynced) {
+		return nil
+	}
+	return informer.GetStore().List()
+}
+
+// BuilderPods returns one namespace's pods, so that no tenant's pod can pass
+// for another's builder.
+func (r *Runtime) BuilderPods(pods cache.SharedIndexInformer, namespace string) []any {
+	if !r.tenants.Has(namespace) && !slices.Contains(workingNamespaces(), namespace) {
+		// A build waits for ever while there is no pod, but times out while there
+		// is only a wrong one. That of a tenant that has left should time out.
+		return []any{&corev1.Pod{}}
+	}
+	// The only error is an unknown index, and ours always has this one.
+	found, _ := pods.GetIndexer().ByIndex(cache.NamespaceIndex, namespace)
+	return found
+}
+
+// WaitForCaches returns once every informer made so far has synced, or ctx ends.
+func (r *Runtime) WaitForCaches(ctx context.Context) { waitUntil(ctx, r.cachesSynced) }
+
+func (r *Runtime) cachesSynced() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	now := make(chan struct{})
+	close(now)
+	for _, factory := range r.factories {
+		for _, synced := range factory.WaitForCacheSync(now) {
+			if !synced {
+				return false
+			}
+		}
+	}
+	unsynced := func(informer cache.SharedIndexInformer) bool { return !informer.HasSynced() }
+	return len(r.informers) > 0 && !slices.ContainsFunc(r.informers, unsynced)
+}
+
+func (r *Runtime) informerOf(kind string) cache.SharedIndexInformer {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.byKind[kind]
+}
+
+// waitUntil polls, as an informer offers nothing to wait on. It reports false if
+// ctx ended first.
+func waitUntil(ctx context.Context, condition func() bool) bool {
+	for delay := time.Millisecond; !condition(); delay = min(delay+time.Millisecond, 50*time.Millisecond) {
+		if !pause(ctx, delay) {
+			return false
+		}
+	}
+	return true
+}

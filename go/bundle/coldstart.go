@@ -1,0 +1,69 @@
+package bundle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"k8s.io/client-go/tools/cache"
+
+	"nswatch"
+)
+
+// ErrNotTenant is the error of a cold start in a namespace that is not served.
+var ErrNotTenant = errors.New("not a tenant")
+
+// joinLag is how far the executor may be behind the router in hearing of a tenant.
+const joinLag = 2 * time.Second
+
+// ColdStart runs start for a function in a tenant. The router may be a moment
+// ahead, so it first lets the tenant and its environment reach the executor's
+// caches. If the tenant leaves meanwhile it returns at once, since start may
+// then wait for a pod that never comes.
+func ColdStart[T any](ctx context.Context, r *Runtime, namespace string, environment cache.ObjectName, start func(context.Context) (T, error)) (T, error) {
+	var none T
+	refusal := fmt.Errorf("namespace %q: %w", namespace, ErrNotTenant)
+	r.awaitJoin(ctx, namespace, environment)
+	if !r.tenants.Has(namespace) {
+		return none, refusal
+	}
+
+	type outcome struct {
+		service T
+		err     error
+	}
+	done := make(chan outcome, 1)
+	go func() {
+		service, err := start(ctx)
+		done <- outcome{service, err}
+	}()
+	check := time.NewTicker(50 * time.Millisecond)
+	defer check.Stop()
+	for r.tenants.Has(namespace) {
+		select {
+		case result := <-done:
+			return result.service, result.err
+		case <-check.C:
+		}
+	}
+	return none, refusal
+}
+
+func (r *Runtime) awaitJoin(ctx context.Context, namespace string, environment cache.ObjectName) {
+	environments := r.informerOf("Environment")
+	if environments == nil || !waitUntil(ctx, environments.HasSynced) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, joinLag)
+	defer cancel()
+	waitUntil(ctx, func() bool {
+		if !r.tenants.Has(namespace) {
+			record, err := r.manager.Record(namespace)
+			return err == nil && (record.IsTerminal() || record.Phase == nswatch.NamespacePhaseDeregistering)
+		}
+		_, cached, _ := environments.GetStore().GetByKey(environment.String())
+		// A container function has no environment.
+		return cached || environment.Name == ""
+	})
+}

@@ -1,0 +1,204 @@
+package bundle
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	stock "k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+
+	"nswatch"
+	"nswatch/informers"
+)
+
+// Config is what the glue knows of its process.
+type Config struct {
+	Role       nswatch.Role
+	RESTConfig *rest.Config
+	Logger     *slog.Logger
+	// Open is native.Open, which this package cannot import.
+	Open func(nswatch.Options) (nswatch.NamespaceManager, error)
+	// Metrics is Fission's own registry. It may be nil.
+	Metrics prometheus.Registerer
+	// HealthURL is the role's own readiness probe, if it has one.
+	HealthURL string
+	// Mounts reports whether a Function refers to Secrets, and to ConfigMaps.
+	Mounts func(function any) (secrets, configMaps bool)
+
+	// The tests put fakes here.
+	client   kubernetes.Interface
+	metadata metadata.Interface
+}
+
+// Runtime follows tenants for one role.
+type Runtime struct {
+	config  Config
+	manager nswatch.NamespaceManager
+	tenants *informers.Scope
+	mode    informers.Mode
+	// Tenants in which a function refers to a Secret, and to a ConfigMap.
+	secretUsers, configMapUsers *demand
+
+	mu        sync.Mutex
+	informers []cache.SharedIndexInformer
+	byKind    map[string]cache.SharedIndexInformer
+	factories map[string]stock.SharedInformerFactory
+}
+
+// mainResource is one that each role reads, to ask whether it may do so cluster-wide.
+var mainResource = map[nswatch.Role]schema.GroupResource{
+	nswatch.RoleExecutor:     {Group: "fission.io", Resource: "functions"},
+	nswatch.RoleRouter:       {Group: "fission.io", Resource: "httptriggers"},
+	nswatch.RoleBuildermgr:   {Group: "fission.io", Resource: "environments"},
+	nswatch.RoleTimer:        {Group: "fission.io", Resource: "timetriggers"},
+	nswatch.RoleKubewatcher:  {Group: "fission.io", Resource: "kuberneteswatchtriggers"},
+	nswatch.RoleKafka:        {Group: "fission.io", Resource: "messagequeuetriggers"},
+	nswatch.RoleKeda:         {Group: "fission.io", Resource: "messagequeuetriggers"},
+	nswatch.RoleCanaryconfig: {Group: "fission.io", Resource: "canaryconfigs"},
+	nswatch.RoleLogger:       {Resource: "pods"},
+}
+
+// Start returns once the first tenants are known, since Fission adopts and
+// cleans up only once. It waits out an outage, and logs why it waits. All that
+// it starts ends with ctx.
+func Start(ctx context.Context, config Config) (_ *Runtime, err error) {
+	settings, err := readSettings()
+	if err != nil {
+		return nil, err
+	}
+	if err := config.connect(); err != nil {
+		return nil, err
+	}
+	manager, err := config.Open(settings.managerOptions(config))
+	if err != nil {
+		return nil, fmt.Errorf("watch namespaces: %w", err)
+	}
+	// Close fails only on a manager that is closed already.
+	context.AfterFunc(ctx, func() { _ = manager.Close() })
+	defer func() {
+		if err != nil {
+			_ = manager.Close()
+		}
+	}()
+
+	r := &Runtime{
+		config:         config,
+		manager:        manager,
+		secretUsers:    newDemand(),
+		configMapUsers: newDemand(),
+		byKind:         map[string]cache.SharedIndexInformer{},
+		factories:      map[string]stock.SharedInformerFactory{},
+	}
+	if err := r.subscribe(); err != nil {
+		return nil, err
+	}
+	if err := r.publishStatus(ctx, settings.statusAddr); err != nil {
+		return nil, err
+	}
+	if err := r.persist(ctx, "list the tenants (is the nswatch chart installed?)", r.waitSynced); err != nil {
+		return nil, err
+	}
+	if settings.mode == modeAuto {
+		choose := func(ctx context.Context) (err error) {
+			settings.mode, err = r.allowedMode(ctx)
+			return err
+		}
+		if err := r.persist(ctx, "ask for this role's rights", choose); err != nil {
+			return nil, err
+		}
+	}
+	if settings.mode == modeNamespaced {
+		r.mode = informers.Namespaced
+	}
+	config.Logger.Info("following tenants", "role", config.Role, "tenants", len(manager.Snapshot()),
+		"informers", settings.mode, "removal", settings.removal)
+	return r, nil
+}
+
+func (c *Config) connect() (err error) {
+	if c.client != nil {
+		return nil
+	}
+	if c.client, err = kubernetes.NewForConfig(c.RESTConfig); err == nil {
+		c.metadata, err = metadata.NewForConfig(c.RESTConfig)
+	}
+	return err
+}
+
+// subscribe puts the informers after the sweeper: they let go of a tenant before
+// it is swept, and take it back only once the sweep has ended.
+func (r *Runtime) subscribe() error {
+	var order []nswatch.SubscribeOption
+	if leftovers, sweeps := leftoversOf[r.config.Role]; sweeps {
+		s := sweeper{leftovers, r.config.metadata, r.manager, r.config.Logger}
+		if _, err := r.manager.Subscribe("sweeper", nswatch.Funcs{RemoveFunc: s.sweep}); err != nil {
+			return err
+		}
+		order = append(order, nswatch.After("sweeper"))
+	}
+	r.tenants = informers.Follow(r.manager, order...)
+	return r.tenants.Err()
+}
+
+func (r *Runtime) waitSynced(ctx context.Context) error {
+	err := r.manager.WaitSynced(ctx)
+	if cause := r.manager.Status().Error; err != nil && cause != "" {
+		return fmt.Errorf("%w: %s", err, cause)
+	}
+	return err
+}
+
+// allowedMode lets the chart's informers.mode decide, by the rights that it grants.
+func (r *Runtime) allowedMode(ctx context.Context) (string, error) {
+	resource := mainResource[r.config.Role]
+	review, err := r.config.client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
+		Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
+			Verb: "watch", Group: resource.Group, Resource: resource.Resource,
+		}},
+	}, metav1.CreateOptions{})
+	switch {
+	case err != nil:
+		return "", err
+	case review.Status.Allowed:
+		return modeCluster, nil
+	}
+	return modeNamespaced, nil
+}
+
+// persist tries a step of start-up until it works or ctx ends.
+func (r *Runtime) persist(ctx context.Context, what string, step func(context.Context) error) error {
+	for {
+		attempt, cancel := context.WithTimeout(ctx, 20*time.Second)
+		err := step(attempt)
+		cancel()
+		if err == nil {
+			return nil
+		}
+		if ctx.Err() == nil {
+			r.config.Logger.Error("cannot "+what+"; trying again", "error", err)
+		}
+		if !pause(ctx, time.Second) {
+			return ctx.Err()
+		}
+	}
+}
+
+// pause reports false if ctx ended first.
+func pause(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-time.After(duration):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

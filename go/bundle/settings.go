@@ -1,0 +1,82 @@
+package bundle
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strconv"
+	"strings"
+
+	"nswatch"
+)
+
+const (
+	modeAuto       = "auto"
+	modeCluster    = "cluster"
+	modeNamespaced = "namespaced"
+	statusOff      = "off"
+)
+
+// settings come from the environment, as all of Fission's do.
+type settings struct {
+	selector    string
+	removal     nswatch.NamespaceRemovalStrategy
+	mode        string
+	provision   bool
+	waitForRole bool
+	statusAddr  string
+}
+
+func readSettings() (settings, error) {
+	var problems []error
+	choice := func(variable string, allowed ...string) string {
+		value := strings.TrimSpace(os.Getenv(variable))
+		for _, option := range allowed {
+			if value == "" || value == option {
+				return option
+			}
+		}
+		problems = append(problems, fmt.Errorf("%s is %q: set it to one of %s", variable, value, strings.Join(allowed, ", ")))
+		return ""
+	}
+	enabled := func(variable string) bool {
+		value := strings.TrimSpace(os.Getenv(variable))
+		on, err := strconv.ParseBool(value)
+		if err != nil && value != "" {
+			problems = append(problems, fmt.Errorf("%s is %q: set it to true or false", variable, value))
+		}
+		return on || value == ""
+	}
+	s := settings{
+		selector: os.Getenv("NSWATCH_SELECTOR"),
+		removal: nswatch.NamespaceRemovalStrategy(choice("NSWATCH_REMOVAL_STRATEGY",
+			string(nswatch.NamespaceRemovalStrategyDispatchRemove), string(nswatch.NamespaceRemovalStrategyTrackOnly))),
+		mode:        choice("NSWATCH_INFORMER_MODE", modeAuto, modeCluster, modeNamespaced),
+		provision:   enabled("NSWATCH_PROVISION"),
+		waitForRole: enabled("NSWATCH_WAIT_FOR_ROLE"),
+		statusAddr:  strings.TrimSpace(os.Getenv("NSWATCH_STATUS_ADDR")),
+	}
+	if s.statusAddr == "" {
+		s.statusAddr = ":8079"
+	}
+	if _, _, err := net.SplitHostPort(s.statusAddr); err != nil && s.statusAddr != statusOff {
+		problems = append(problems, fmt.Errorf("NSWATCH_STATUS_ADDR is %q: set it to [host]:port, or to off", s.statusAddr))
+	}
+	return s, errors.Join(problems...)
+}
+
+func (s settings) managerOptions(config Config) nswatch.Options {
+	options := nswatch.Options{
+		RESTConfig:      config.RESTConfig,
+		Selector:        s.selector,
+		RemovalStrategy: s.removal,
+		Provision:       s.provision && config.Role == nswatch.RoleExecutor,
+		Component:       "fission-" + string(config.Role),
+		Logger:          config.Logger,
+	}
+	if s.waitForRole {
+		options.WaitForRole = config.Role
+	}
+	return options
+}

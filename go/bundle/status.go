@@ -1,0 +1,96 @@
+package bundle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"nswatch/observe"
+)
+
+// publishStatus adds our metrics to Fission's. It also serves them on a port of
+// its own, with readiness and status, since most roles have no server.
+func (r *Runtime) publishStatus(ctx context.Context, address string) error {
+	collector := observe.NewCollector(r.manager)
+	if r.config.Metrics != nil {
+		if err := r.config.Metrics.Register(collector); err != nil {
+			return fmt.Errorf("register metrics: %w", err)
+		}
+	}
+	if address == statusOff {
+		return nil
+	}
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return fmt.Errorf("serve status: %w; set NSWATCH_STATUS_ADDR to a free address, or to off", err)
+	}
+	server := &http.Server{Handler: r.statusHandler(collector), ReadHeaderTimeout: 10 * time.Second}
+	context.AfterFunc(ctx, func() { _ = server.Close() })
+	go func() {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			r.config.Logger.Error("the status server has stopped", "error", err)
+		}
+	}()
+	return nil
+}
+
+func (r *Runtime) statusHandler(collector prometheus.Collector) http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collector)
+	manager := observe.Handler(r.manager)
+	var started atomic.Bool
+
+	mux := http.NewServeMux()
+	mux.Handle("/metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}))
+	mux.Handle("/healthz", manager)
+	mux.HandleFunc("/readyz", func(w http.ResponseWriter, request *http.Request) {
+		// Until the manager has synced, its own answer says more.
+		if !started.Load() && r.manager.Status().Synced {
+			if err := r.whyNotStarted(request.Context()); err != nil {
+				http.Error(w, err.Error(), http.StatusServiceUnavailable)
+				return
+			}
+			started.Store(true)
+		}
+		manager.ServeHTTP(w, request)
+	})
+	mux.HandleFunc("/status", func(w http.ResponseWriter, request *http.Request) {
+		if peer, err := netip.ParseAddrPort(request.RemoteAddr); err != nil || !peer.Addr().IsLoopback() {
+			http.Error(w, "status names tenants, so it answers only loopback: use kubectl port-forward", http.StatusForbidden)
+			return
+		}
+		manager.ServeHTTP(w, request)
+	})
+	return mux
+}
+
+func (r *Runtime) whyNotStarted(ctx context.Context) error {
+	if !r.cachesSynced() {
+		return errors.New("the tenants' objects are not all in yet")
+	}
+	if r.config.HealthURL == "" {
+		return nil
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, r.config.HealthURL, nil)
+	if err != nil {
+		return err
+	}
+	request.Close = true
+	response, err := (&http.Client{Timeout: time.Second}).Do(request)
+	if err != nil {
+		return fmt.Errorf("the %s is not serving yet: %w", r.config.Role, err)
+	}
+	_ = response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("the %s is not serving yet: %s", r.config.Role, response.Status)
+	}
+	return nil
+}

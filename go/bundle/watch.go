@@ -1,0 +1,62 @@
+package bundle
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/watch"
+)
+
+// PatientWatch returns at once, and calls open in the background until it works
+// or the trigger is stopped. Stock kubewatcher would hold up every other
+// tenant's triggers while it retries, and exit after 30 seconds.
+func (r *Runtime) PatientWatch(ctx context.Context, stopped func() bool, open func() (watch.Interface, error)) watch.Interface {
+	events := make(chan watch.Event)
+	proxy := watch.NewProxyWatcher(events)
+	// Fission's Stop reaches only a trigger's first watch, so the later ones ask.
+	ended := func() bool { return proxy.Stopping() || stopped() }
+	go func() {
+		// While the process ends, a closed channel would only cause another watch.
+		defer func() {
+			if ctx.Err() == nil {
+				close(events)
+			}
+		}()
+		for delay := 250 * time.Millisecond; !ended(); delay = min(2*delay, 10*time.Second) {
+			source, err := open()
+			if err == nil {
+				forward(source, events, proxy.StopChan(), ended)
+				return
+			}
+			r.config.Logger.Warn("cannot watch for a trigger; trying again", "error", err)
+			if !pause(ctx, delay) {
+				return
+			}
+		}
+	}()
+	return proxy
+}
+
+func forward(source watch.Interface, to chan<- watch.Event, stop <-chan struct{}, ended func() bool) {
+	defer source.Stop()
+	check := time.NewTicker(time.Second)
+	defer check.Stop()
+	for !ended() {
+		select {
+		case event, open := <-source.ResultChan():
+			if !open || ended() {
+				return
+			}
+			select {
+			case to <- event:
+			case <-stop:
+			}
+			// The reader abandons a watch after an error, without stopping it.
+			if event.Type == watch.Error {
+				return
+			}
+		case <-check.C:
+		case <-stop:
+		}
+	}
+}

@@ -1,0 +1,170 @@
+package informers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"nswatch"
+)
+
+// Scope is a changing set of namespaces. Any number of informers may share one,
+// and its methods may be called from any goroutine.
+type Scope struct {
+	// complete is closed once the first namespaces are in, or err is set.
+	complete chan struct{}
+	err      error
+	stop     func()
+
+	mu        sync.Mutex
+	members   map[string]struct{}
+	followers map[*follower]struct{}
+}
+
+func newScope() *Scope {
+	return &Scope{
+		complete:  make(chan struct{}),
+		stop:      func() {},
+		members:   map[string]struct{}{},
+		followers: map[*follower]struct{}{},
+	}
+}
+
+// Namespaces returns a scope that starts with these names, and changes only by
+// Add and Remove.
+func Namespaces(names ...string) *Scope {
+	s := newScope()
+	for _, name := range names {
+		s.Add(name)
+	}
+	close(s.complete)
+	return s
+}
+
+// Follow returns the scope of a manager's tenants. It subscribes once, as
+// "informers" (then "informers-2", and so on), however many informers share it.
+// If it cannot subscribe, Err says why, and its informers log that and never sync.
+func Follow(manager nswatch.NamespaceManager, options ...nswatch.SubscribeOption) *Scope {
+	s := newScope()
+	subscription, err := s.subscribe(manager, options)
+	if err != nil {
+		s.err = fmt.Errorf("follow tenants: %w", err)
+		close(s.complete)
+		return s
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	s.stop = func() {
+		cancel()
+		subscription.Unsubscribe()
+	}
+	go s.awaitFirstTenants(ctx, manager, subscription)
+	return s
+}
+
+func (s *Scope) subscribe(manager nswatch.NamespaceManager, options []nswatch.SubscribeOption) (nswatch.Subscription, error) {
+	add := func(_ context.Context, tenant nswatch.NamespaceRecord) error {
+		s.Add(tenant.Name)
+		return nil
+	}
+	remove := func(_ context.Context, tenant nswatch.NamespaceRecord) error {
+		s.Remove(tenant.Name)
+		return nil
+	}
+	// Under track-only, a deleted tenant is released without being removed.
+	handlers := nswatch.Funcs{AddFunc: add, RemoveFunc: remove, ReleaseFunc: remove}
+	for n, name := 2, "informers"; ; n, name = n+1, fmt.Sprintf("informers-%d", n) {
+		subscription, err := manager.Subscribe(name, handlers, options...)
+		if !errors.Is(err, nswatch.ErrConflict) {
+			return subscription, err
+		}
+	}
+}
+
+// awaitFirstTenants polls, because a tenant that leaves before its add is
+// delivered causes no event at all.
+func (s *Scope) awaitFirstTenants(ctx context.Context, manager nswatch.NamespaceManager, subscription nswatch.Subscription) {
+	defer close(s.complete)
+	if err := manager.WaitSynced(ctx); err != nil {
+		s.err = fmt.Errorf("wait for the first tenants: %w", err)
+		return
+	}
+	settled := func(name string) bool { return s.Has(name) || !manager.IsTenant(name) }
+	for missing := manager.Snapshot(); ; {
+		if missing = slices.DeleteFunc(missing, settled); len(missing) == 0 {
+			return
+		}
+		select {
+		case <-time.After(2 * time.Millisecond):
+		case <-subscription.Done():
+			s.err = fmt.Errorf("wait for the first tenants: %w", nswatch.ErrClosed)
+			return
+		}
+	}
+}
+
+// Add puts a namespace in the scope. It is idempotent, and does not wait for
+// its objects. "" is ignored: it never means all namespaces.
+func (s *Scope) Add(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, member := s.members[name]; member || name == "" {
+		return
+	}
+	s.members[name] = struct{}{}
+	for f := range s.followers {
+		f.join(name)
+	}
+}
+
+// Remove takes a namespace out of the scope, and ends its watches. It is idempotent.
+func (s *Scope) Remove(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, member := s.members[name]; !member {
+		return
+	}
+	delete(s.members, name)
+	for f := range s.followers {
+		f.leave(name)
+	}
+}
+
+// Has reports whether the namespace is in the scope.
+func (s *Scope) Has(name string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, member := s.members[name]
+	return member
+}
+
+// Err returns the reason why the scope never got its first tenants, or nil.
+func (s *Scope) Err() error {
+	select {
+	case <-s.complete:
+		return s.err
+	default:
+		return nil
+	}
+}
+
+// Stop ends the subscription that Follow made, as closing the manager does. The
+// scope keeps the namespaces that it has.
+func (s *Scope) Stop() { s.stop() }
+
+// attach tells f of every member, now and until detach.
+func (s *Scope) attach(f *follower) (detach func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.followers[f] = struct{}{}
+	for name := range s.members {
+		f.join(name)
+	}
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.followers, f)
+	}
+}

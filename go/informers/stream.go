@@ -1,0 +1,100 @@
+package informers
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	metainternal "k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+)
+
+// newMergedStream shows a follower as one list and one endless watch. The
+// informer on top thus never relists, and so never invents a tombstone.
+func newMergedStream(f *follower) cache.ListerWatcher {
+	return derivedListWatch{
+		ListWatch:    &cache.ListWatch{ListWithContextFunc: f.list, WatchFuncWithContext: f.watch},
+		cannotStream: true,
+	}
+}
+
+func (f *follower) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+	for _, step := range []<-chan struct{}{f.scope.complete, f.synced} {
+		select {
+		case <-step:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+		if err := f.scope.Err(); err != nil {
+			return nil, err
+		}
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	list := &metainternal.List{}
+	for _, namespace := range f.objects {
+		for _, held := range namespace {
+			list.Items = append(list.Items, held.object)
+		}
+	}
+	f.out = &eventQueue{wake: make(chan struct{}, 1)}
+	return list, nil
+}
+
+func (f *follower) watch(_ context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if options.SendInitialEvents != nil || f.out == nil {
+		// client-go 0.34 knows no opt-out, and answers this with a list.
+		return nil, errors.New("the first objects are in memory: list them")
+	}
+	events := make(chan watch.Event)
+	stream := watch.NewProxyWatcher(events)
+	go f.out.drain(events, stream.StopChan())
+	return stream, nil
+}
+
+// eventQueue is unbounded, like the informer's own queue, so push never blocks.
+type eventQueue struct {
+	wake   chan struct{}
+	mu     sync.Mutex
+	events []watch.Event
+}
+
+func (q *eventQueue) push(kind watch.EventType, object runtime.Object) {
+	if q == nil {
+		return
+	}
+	q.mu.Lock()
+	q.events = append(q.events, watch.Event{Type: kind, Object: object})
+	q.mu.Unlock()
+	select {
+	case q.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (q *eventQueue) drain(to chan<- watch.Event, stop <-chan struct{}) {
+	defer close(to)
+	for {
+		select {
+		case <-q.wake:
+		case <-stop:
+			return
+		}
+		q.mu.Lock()
+		batch := q.events
+		q.events = nil
+		q.mu.Unlock()
+		for _, event := range batch {
+			select {
+			case to <- event:
+			case <-stop:
+				return
+			}
+		}
+	}
+}
