@@ -99,13 +99,19 @@ func (r *Runtime) Factory(client kubernetes.Interface, labelSelector string, res
 	return r.factories[labelSelector]
 }
 
-// Cached returns the objects of a kind, such as "Function", once its informer has synced.
-func (r *Runtime) Cached(ctx context.Context, kind string) []any {
-	informer := r.informerOf(kind)
+// Cached returns shallow copies of all tenants' objects of a type, once its
+// informer has synced.
+func Cached[T any](ctx context.Context, r *Runtime) []T {
+	informer := r.informerOf(reflect.TypeFor[T]().Name())
 	if informer == nil || !waitUntil(ctx, informer.HasSynced) {
 		return nil
 	}
-	return informer.GetStore().List()
+	objects := informer.GetStore().List()
+	copies := make([]T, len(objects))
+	for i, object := range objects {
+		copies[i] = *object.(*T)
+	}
+	return copies
 }
 
 // BuilderPods returns one namespace's pods, so that no tenant's pod can pass
