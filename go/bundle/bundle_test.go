@@ -1,0 +1,333 @@
+//go:build cgo
+
+package bundle
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes/fake"
+	metadatafake "k8s.io/client-go/metadata/fake"
+	clienttesting "k8s.io/client-go/testing"
+	"k8s.io/client-go/tools/cache"
+
+	"nswatch"
+	"nswatch/informers"
+	"nswatch/nswatchtest"
+	"nswatch/observe"
+)
+
+// rig is a role on the real core, with fake clients. Its first tenant is "a".
+type rig struct {
+	*Runtime
+	cluster  *nswatchtest.Manager
+	client   *fake.Clientset
+	metadata *metadatafake.FakeMetadataClient
+	options  nswatch.Options
+}
+
+func start(t *testing.T, role nswatch.Role, clusterWide bool, objects ...runtime.Object) *rig {
+	t.Setenv("NSWATCH_STATUS_ADDR", statusOff)
+	scheme := runtime.NewScheme()
+	must(t, metav1.AddMetaToScheme(scheme))
+	r := &rig{client: fake.NewClientset(), metadata: metadatafake.NewSimpleMetadataClient(scheme, objects...)}
+	r.client.PrependReactor("create", "selfsubjectaccessreviews", func(clienttesting.Action) (bool, runtime.Object, error) {
+		return true, &authorizationv1.SelfSubjectAccessReview{Status: authorizationv1.SubjectAccessReviewStatus{Allowed: clusterWide}}, nil
+	})
+	var err error
+	r.Runtime, err = Start(t.Context(), Config{
+		Role: role, Logger: slog.New(slog.DiscardHandler), client: r.client, metadata: r.metadata,
+		Open: func(options nswatch.Options) (nswatch.NamespaceManager, error) {
+			r.options, options.WaitForRole = options, ""
+			r.cluster = nswatchtest.New(t, options)
+			r.cluster.List("a")
+			return r.cluster, nil
+		},
+		Mounts: func(function any) (bool, bool) { return function.(metav1.Object).GetLabels()["secret"] != "", false },
+	})
+	must(t, err)
+	eventually(t, func() bool { return r.tenants.Has("a") })
+	return r
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func eventually(t *testing.T, condition func() bool) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	if !waitUntil(ctx, condition) {
+		t.Fatal("gave up waiting")
+	}
+}
+
+func (r *rig) runPods(t *testing.T, keys ...string) cache.SharedIndexInformer {
+	for _, key := range keys {
+		namespace, name, _ := strings.Cut(key, "/")
+		must(t, r.client.Tracker().Add(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}))
+	}
+	informer := r.Informer(r.client, &corev1.Pod{}, 0, "")
+	go informer.RunWithContext(t.Context())
+	r.WaitForCaches(t.Context())
+	return informer
+}
+
+func TestDefaultsAndTheirSwitches(t *testing.T) {
+	executor, router := start(t, nswatch.RoleExecutor, true), start(t, nswatch.RoleRouter, false)
+	if o := executor.options; !o.Provision || o.WaitForRole != nswatch.RoleExecutor || o.RemovalStrategy != nswatch.NamespaceRemovalStrategyDispatchRemove {
+		t.Errorf("the executor's options are %+v", o)
+	}
+	if router.options.Provision || executor.mode != informers.Cluster || router.mode != informers.Namespaced {
+		t.Errorf("the router provisions, or a mode does not follow the role's rights")
+	}
+
+	t.Setenv("NSWATCH_PROVISION", "false")
+	t.Setenv("NSWATCH_WAIT_FOR_ROLE", " 0 ")
+	t.Setenv("NSWATCH_REMOVAL_STRATEGY", "track-only")
+	t.Setenv("NSWATCH_INFORMER_MODE", "namespaced")
+	t.Setenv("NSWATCH_SELECTOR", "team")
+	executor = start(t, nswatch.RoleExecutor, true)
+	if o := executor.options; o.Provision || o.WaitForRole != "" || o.RemovalStrategy != "track-only" || o.Selector != "team" || executor.mode != informers.Namespaced {
+		t.Errorf("the executor's options are %+v", o)
+	}
+}
+
+func TestEveryBadSettingIsNamed(t *testing.T) {
+	variables := []string{"NSWATCH_PROVISION", "NSWATCH_WAIT_FOR_ROLE", "NSWATCH_REMOVAL_STRATEGY", "NSWATCH_INFORMER_MODE", "NSWATCH_STATUS_ADDR"}
+	for _, variable := range variables {
+		t.Setenv(variable, "wrong\x1b")
+	}
+	_, err := Start(t.Context(), Config{})
+	for _, variable := range variables {
+		if err == nil || !strings.Contains(err.Error(), variable+` is "wrong\x1b": set it to`) {
+			t.Errorf("%s: %v", variable, err)
+		}
+	}
+}
+
+func TestKeyPrefersTheNamespacesOwnEntry(t *testing.T) {
+	m := map[string]int{"a": 1}
+	if Key(m, "a") != "a" || Key(m, "b") != "b" {
+		t.Error("a stock map's keys have changed")
+	}
+	if Collapse(m, 2); len(m) != 1 || m[Key(m, "a")] != 2 {
+		t.Errorf("the map is %v", m)
+	}
+}
+
+func TestPodsOfTenantsAndWorkingNamespaces(t *testing.T) {
+	t.Setenv("FISSION_BUILDER_NAMESPACE", "builders")
+	r := start(t, nswatch.RoleBuildermgr, true)
+	informer := r.runPods(t, "a/x", "builders/x", "stranger/x")
+	if cached := Cached[corev1.Pod](t.Context(), r.Runtime); len(cached) != 2 {
+		t.Errorf("%d pods are cached", len(cached))
+	}
+	for namespace, want := range map[string]string{"a": "a", "builders": "builders", "stranger": ""} {
+		if found := r.BuilderPods(informer, namespace); len(found) != 1 || found[0].(*corev1.Pod).Namespace != want {
+			t.Errorf("the builders of %s are %v", namespace, found)
+		}
+	}
+}
+
+func TestSecretsAreWatchedOnlyWhereAFunctionRefersToOne(t *testing.T) {
+	r := start(t, nswatch.RoleExecutor, true)
+	must(t, r.client.Tracker().Add(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: "key"}}))
+	secrets := r.Informer(r.client, &corev1.Secret{}, 0, "")
+	go secrets.RunWithContext(t.Context())
+	r.WaitForCaches(t.Context())
+	holds := func(n int) { eventually(t, func() bool { return len(secrets.GetStore().List()) == n }) }
+	function := func(name, secret string) any {
+		return &metav1.ObjectMeta{Namespace: "a", Name: name, Labels: map[string]string{"secret": secret}}
+	}
+
+	handler := r.mountHandler()
+	handler.OnAdd(function("plain", ""), false)
+	if r.secretUsers.scope.Has("a") {
+		t.Fatal("watched with no need")
+	}
+	handler.OnAdd(function("one", "key"), false)
+	handler.OnAdd(function("two", "key"), false)
+	handler.OnDelete(function("one", "key"))
+	holds(1)
+	handler.OnUpdate(nil, function("two", ""))
+	holds(0)
+	for _, action := range r.client.Actions() {
+		if action.GetResource().Resource == "secrets" && action.GetNamespace() != "a" {
+			t.Errorf("Secrets were read in %q", action.GetNamespace())
+		}
+	}
+}
+
+func TestColdStart(t *testing.T) {
+	r := start(t, nswatch.RoleExecutor, true)
+	// Pods stand in for environments.
+	environments := r.runPods(t, "a/env", "late/env")
+	r.byKind["Environment"] = environments
+	coldStart := func(namespace string, start func()) <-chan error {
+		done := make(chan error, 1)
+		go func() {
+			_, err := ColdStart(t.Context(), r.Runtime, namespace, cache.NewObjectName(namespace, "env"), func(context.Context) (int, error) {
+				start()
+				return 0, nil
+			})
+			done <- err
+		}()
+		return done
+	}
+
+	stranger := coldStart("stranger", func() { t.Error("a stranger's function was started") })
+	late := coldStart("late", func() {
+		if _, cached, _ := environments.GetStore().GetByKey("late/env"); !cached {
+			t.Error("started before the environment was in")
+		}
+	})
+	r.cluster.Label("late")
+	must(t, <-late)
+
+	began := make(chan struct{})
+	leaver := coldStart("a", func() {
+		close(began)
+		<-t.Context().Done()
+	})
+	<-began
+	r.cluster.Unlabel("a")
+	for _, done := range []<-chan error{leaver, stranger} {
+		if err := <-done; !errors.Is(err, ErrNotTenant) {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
+func workload(kind, namespace, name string, byExecutor bool) *metav1.PartialObjectMetadata {
+	object := &metav1.PartialObjectMetadata{
+		TypeMeta:   metav1.TypeMeta{APIVersion: map[string]string{"Pod": "v1", "Deployment": "apps/v1"}[kind], Kind: kind},
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{"executorType": "poolmgr"}},
+	}
+	if byExecutor {
+		object.Annotations = map[string]string{"executorInstanceId": "id"}
+	}
+	return object
+}
+
+func (r *rig) names(t *testing.T, resource schema.GroupVersionResource) (names []string) {
+	list, err := r.metadata.Resource(resource).List(t.Context(), metav1.ListOptions{})
+	must(t, err)
+	for _, object := range list.Items {
+		names = append(names, object.Namespace+"/"+object.Name)
+	}
+	return slices.Sorted(slices.Values(names))
+}
+
+func TestSweepDeletesOnlyWhatTheExecutorMadeInTheLeaver(t *testing.T) {
+	r := start(t, nswatch.RoleExecutor, true,
+		workload("Pod", "a", "specialized", true), workload("Pod", "a", "own", false), workload("Deployment", "a", "pool", true),
+		workload("Pod", "b", "specialized", true), workload("Pod", "stranger", "specialized", true))
+	r.cluster.Label("b")
+	r.cluster.Label("empty")
+	if busy, err := r.TenantsWithWorkloads(t.Context()); !slices.Equal(busy, []string{"a", "b"}) {
+		t.Errorf("the tenants with workloads are %q: %v", busy, err)
+	}
+	// A pool that was being made when the tenant left lands after the first pass.
+	var landed atomic.Bool
+	r.metadata.PrependReactor("delete", "pods", func(clienttesting.Action) (bool, runtime.Object, error) {
+		if !landed.Swap(true) {
+			return false, nil, r.metadata.Tracker().Add(workload("Deployment", "a", "late", true))
+		}
+		return false, nil, nil
+	})
+
+	r.cluster.Unlabel("a")
+	if left := r.names(t, pods); !slices.Equal(left, []string{"a/own", "b/specialized", "stranger/specialized"}) {
+		t.Errorf("the pods left are %q", left)
+	}
+	if left := r.names(t, deployments); len(left) > 0 || !landed.Load() {
+		t.Errorf("the Deployments left are %q", left)
+	}
+}
+
+func TestSweepGivesUpOnlyWithoutRights(t *testing.T) {
+	for failure, final := range map[error]bool{
+		apierrors.NewForbidden(pods.GroupResource(), "", errors.New("revoked")): true,
+		apierrors.NewServiceUnavailable("down"):                                 false,
+	} {
+		r := start(t, nswatch.RoleExecutor, true)
+		r.metadata.PrependReactor("list", "pods", func(clienttesting.Action) (bool, runtime.Object, error) { return true, nil, failure })
+		s := sweeper{leftoversOf[nswatch.RoleExecutor], r.metadata, r.manager, r.config.Logger}
+		if err := s.sweep(t.Context(), nswatch.NamespaceRecord{Name: "former"}); !errors.Is(err, failure) || nswatch.IsFinal(err) != final {
+			t.Errorf("%v became %v", failure, err)
+		}
+	}
+}
+
+func TestPatientWatchOutlastsFailuresAndEndsWithItsTrigger(t *testing.T) {
+	r := start(t, nswatch.RoleKubewatcher, true)
+	source := watch.NewRaceFreeFake()
+	source.Add(&corev1.Pod{})
+	var tries atomic.Int32
+	var stopped atomic.Bool
+	events := r.PatientWatch(t.Context(), stopped.Load, func() (watch.Interface, error) {
+		if tries.Add(1) < 3 {
+			return nil, errors.New("down")
+		}
+		return source, nil
+	}).ResultChan()
+	if event := <-events; event.Type != watch.Added {
+		t.Fatalf("got %v", event)
+	}
+	stopped.Store(true)
+	source.Add(&corev1.Pod{})
+	if event, open := <-events; open || !source.IsStopped() {
+		t.Errorf("a stopped trigger got %v", event)
+	}
+}
+
+func TestReadinessWaitsForCachesAndTheRolesOwnProbe(t *testing.T) {
+	var serving atomic.Bool
+	probe := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if !serving.Load() {
+			w.WriteHeader(http.StatusNotFound)
+		}
+	}))
+	defer probe.Close()
+	r := start(t, nswatch.RoleRouter, true)
+	r.config.HealthURL = probe.URL
+	handler := r.statusHandler(observe.NewCollector(r.manager))
+	expect := func(path, peer string, status int, text string) {
+		t.Helper()
+		request, response := httptest.NewRequest(http.MethodGet, path, nil), httptest.NewRecorder()
+		request.RemoteAddr = peer
+		if handler.ServeHTTP(response, request); response.Code != status || !strings.Contains(response.Body.String(), text) {
+			t.Errorf("%s: %d %s", path, response.Code, response.Body)
+		}
+	}
+
+	const pod, local = "10.0.0.7:1", "127.0.0.1:1"
+	expect("/readyz", pod, http.StatusServiceUnavailable, "not all in")
+	r.runPods(t)
+	expect("/readyz", pod, http.StatusServiceUnavailable, "not serving yet")
+	serving.Store(true)
+	expect("/readyz", pod, http.StatusOK, "ok")
+	expect("/metrics", pod, http.StatusOK, `nswatch_tenants{phase="active"} 1`)
+	expect("/status", pod, http.StatusForbidden, "port-forward")
+	expect("/status", local, http.StatusOK, `"synced":true`)
+}
