@@ -1,0 +1,186 @@
+package native
+
+// #include "bridge.h"
+import "C"
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"runtime"
+	"runtime/cgo"
+	"runtime/debug"
+	"strings"
+	"sync"
+	"unsafe"
+
+	"nswatch"
+)
+
+type subscription struct {
+	manager *manager
+	name    string
+	handler nswatch.NamespaceEventSubscriber
+	handle  C.uint64_t
+
+	ctx    context.Context
+	cancel context.CancelFunc
+
+	mu      sync.Mutex
+	tenants map[string]tenantContext
+
+	running sync.WaitGroup
+	done    chan struct{}
+}
+
+type tenantContext struct {
+	context.Context
+	cancel context.CancelFunc
+}
+
+func (m *manager) Subscribe(name string, subscriber nswatch.NamespaceSubscriber, options ...nswatch.SubscribeOption) (nswatch.Subscription, error) {
+	if subscriber == nil {
+		return nil, fmt.Errorf("%w: the subscriber %q is nil", nswatch.ErrInvalidArgument, name)
+	}
+	var settings nswatch.SubscribeOptions
+	for _, option := range options {
+		option(&settings)
+	}
+	var args arguments
+	given := C.nsw_subscribe_options{
+		name:           args.text("the subscriber's name", name),
+		concurrency:    args.count("Concurrency", int64(settings.Concurrency)),
+		stuck_after_ms: args.milliseconds("StuckAfter", settings.StuckAfter),
+		retry_min_ms:   args.milliseconds("RetryMin", settings.RetryMin),
+		retry_max_ms:   args.milliseconds("RetryMax", settings.RetryMax),
+	}
+	given.after, given.after_len = args.texts("After", settings.After)
+
+	s := &subscription{
+		manager: m,
+		name:    name,
+		handler: asEventSubscriber(subscriber),
+		tenants: map[string]tenantContext{},
+		done:    make(chan struct{}),
+	}
+	s.ctx, s.cancel = context.WithCancel(m.ctx)
+	self := cgo.NewHandle(s)
+	var handle C.uint64_t
+	m.life.enter()
+	err := args.call(func(err *C.nsw_error) C.nsw_status {
+		return C.nswgo_subscribe(m.handle, given, C.uintptr_t(self), &handle, err)
+	})
+	if err != nil {
+		self.Delete()
+		s.end()
+		return nil, err
+	}
+	s.handle = handle
+	return s, nil
+}
+
+func asEventSubscriber(subscriber nswatch.NamespaceSubscriber) nswatch.NamespaceEventSubscriber {
+	if whole, ok := subscriber.(nswatch.NamespaceEventSubscriber); ok {
+		return whole
+	}
+	return nswatch.Funcs{
+		AddFunc:    subscriber.OnNamespaceAdd,
+		RemoveFunc: subscriber.OnNamespaceRemove,
+		ResyncFunc: subscriber.OnNamespaceResync,
+	}
+}
+
+func (s *subscription) Unsubscribe() {
+	C.nsw_unsubscribe(s.handle, nil)
+	s.cancel()
+}
+
+func (s *subscription) Done() <-chan struct{} { return s.done }
+
+func (s *subscription) end() {
+	s.cancel()
+	s.running.Wait()
+	close(s.done)
+	s.manager.life.leave()
+}
+
+// nswgoEvent copies the event and hands it off, so that the core's thread never runs a handler.
+//
+//export nswgoEvent
+func nswgoEvent(self C.uintptr_t, event *C.nsw_object, tenant *C.nswgo_tenant) {
+	s := cgo.Handle(self).Value().(*subscription)
+	s.running.Add(1)
+	go s.deliver(readEvent(object{event}, tenant), tenant.delivery, uint64(tenant.generation))
+}
+
+//export nswgoRelease
+func nswgoRelease(self C.uintptr_t) {
+	go cgo.Handle(self).Value().(*subscription).end()
+	cgo.Handle(self).Delete()
+}
+
+var errExited = errors.New("the handler ended its goroutine")
+
+func (s *subscription) deliver(event nswatch.NamespaceEvent, delivery C.uint64_t, generation uint64) {
+	defer s.running.Done()
+	outcome, message := C.nsw_outcome(C.NSW_OUTCOME_RETRY), errExited.Error()
+	defer func() {
+		if value := recover(); value != nil {
+			message = fmt.Sprint("the handler panicked: ", value)
+			s.manager.logger.log(C.NSW_LOG_ERROR, "a subscriber panicked",
+				"subscriber", s.name, "tenant", event.Record.Name, "panic", value, "stack", string(debug.Stack()))
+		}
+		var text *C.char
+		if outcome != C.NSW_OUTCOME_DONE {
+			text = C.CString(strings.ReplaceAll(message, "\x00", `\0`))
+			defer C.free(unsafe.Pointer(text))
+		}
+		// This fails only once the subscription has ended, and then nobody waits for it.
+		C.nsw_complete(s.manager.handle, delivery, outcome, text, nil)
+	}()
+
+	s.manager.catchUpTo(generation)
+	err := s.handler.OnNamespaceEvent(s.contextFor(event), event)
+	if err == nil {
+		outcome = C.NSW_OUTCOME_DONE
+		return
+	}
+	// Inside the recover, since a nil pointer in an error panics here.
+	if message = err.Error(); nswatch.IsFinal(err) {
+		outcome = C.NSW_OUTCOME_FINAL
+	}
+}
+
+func (s *subscription) contextFor(event nswatch.NamespaceEvent) context.Context {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	name := event.Record.Name
+	tenant, known := s.tenants[name]
+	if event.Type == nswatch.NamespaceEventReleased {
+		if known {
+			tenant.cancel()
+			delete(s.tenants, name)
+		}
+		return s.ctx
+	}
+	if !known {
+		tenant.Context, tenant.cancel = context.WithCancel(s.ctx)
+		s.tenants[name] = tenant
+	}
+	return tenant.Context
+}
+
+// inHandler reports whether this goroutine is running a handler. The context
+// cannot say: handlers may drop it, and goroutines that they start keep it.
+func inHandler() bool {
+	deliver := runtime.FuncForPC(reflect.ValueOf((*subscription).deliver).Pointer()).Name()
+	callers := make([]uintptr, 256)
+	frames := runtime.CallersFrames(callers[:runtime.Callers(0, callers)])
+	for {
+		frame, more := frames.Next()
+		if frame.Function == deliver || !more {
+			return frame.Function == deliver
+		}
+	}
+}

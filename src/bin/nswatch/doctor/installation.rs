@@ -1,0 +1,121 @@
+//! The chart's guard, and the accounts and rights of Fission's roles.
+
+use http::Method;
+use nswatch::{
+    Result, Role,
+    internals::{Plan, RBAC},
+};
+use serde_json::json;
+
+use super::{Exam, Finding, shell_word, workloads::Workload};
+
+const GUARD: &str = "nswatch-guard";
+const PROVISIONER: &str = "nswatch-provisioner";
+const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
+const REINSTALL: &str = "install the chart again: helm upgrade --install nswatch deploy/chart";
+
+/// A verb, an API group and a resource.
+pub type Right<'a> = (&'a str, &'a str, &'a str);
+
+/// A finding that names those of `rights` that a ServiceAccount of Fission's lacks, in a namespace or ("") everywhere.
+pub async fn check_rights(
+    exam: &Exam<'_>,
+    account: &str,
+    namespace: &str,
+    rights: &[Right<'_>],
+) -> Result<Option<Finding>> {
+    let home = &exam.fission_namespace;
+    let mut lacking = Vec::new();
+    for (verb, group, resource) in rights {
+        let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": {
+            "user": format!("system:serviceaccount:{home}:{account}"),
+            "groups": ["system:authenticated", "system:serviceaccounts", format!("system:serviceaccounts:{home}")],
+            "resourceAttributes": {"namespace": namespace, "verb": verb, "group": group, "resource": resource},
+        }});
+        let answer =
+            exam.cluster.call(Method::POST, "/apis/authorization.k8s.io/v1/subjectaccessreviews", Some(&review)).await;
+        if answer.map_err(|failure| failure.explain("create subjectaccessreviews"))?["status"]["allowed"] != true {
+            lacking.push(format!("{verb} {resource}"));
+        }
+    }
+    let message = format!("the ServiceAccount {home}/{account} may not {}", lacking.join(", "));
+    Ok((!lacking.is_empty()).then(|| Finding::new("missing-permission", namespace, message, REINSTALL)))
+}
+
+pub async fn check_provisioner(exam: &Exam<'_>) -> Result<Vec<Finding>> {
+    let bindings = exam.list(RBAC, None, "clusterrolebindings").await?;
+    let grants = bindings.iter().filter(|binding| binding.role_ref.name == PROVISIONER);
+    let accounts: Vec<_> =
+        grants.flat_map(|binding| &binding.subjects).filter(|who| who.namespace == exam.fission_namespace).collect();
+    let mut findings = Vec::new();
+    for account in &accounts {
+        let rights = [("create", "", "serviceaccounts"), ("create", RBAC_GROUP, "rolebindings")];
+        findings.extend(check_rights(exam, &account.name, "", &rights).await?);
+    }
+    let prefix = "/apis/admissionregistration.k8s.io/v1";
+    let has_policy = exam
+        .list(prefix, None, "validatingadmissionpolicies")
+        .await?
+        .iter()
+        .any(|policy| policy.metadata.name == GUARD);
+    let is_enforced = exam.list(prefix, None, "validatingadmissionpolicybindings").await?.iter().any(|binding| {
+        binding.spec["policyName"] == GUARD
+            && binding.spec["validationActions"].as_array().is_some_and(|all| all.contains(&json!("Deny")))
+    });
+    if !(accounts.is_empty() || has_policy && is_enforced) {
+        let message = format!(
+            "the ValidatingAdmissionPolicy {GUARD} is missing or not enforced, so the provisioner can take a tenant's rights in any namespace"
+        );
+        findings.push(Finding::new("missing-guard", "", message, format!("{REINSTALL}, on Kubernetes 1.30 or later")));
+    }
+    Ok(findings)
+}
+
+pub async fn check_roles(exam: &Exam<'_>, plan: &Plan, workloads: &[Workload]) -> Result<Vec<Finding>> {
+    let home = &exam.fission_namespace;
+    let existing = exam.list("/api/v1", Some(home), "serviceaccounts").await?;
+    let mut findings = Vec::new();
+    for (workload, role) in workloads.iter().filter_map(|workload| Some((workload, workload.role?))) {
+        let Workload { name, service_account, .. } = workload;
+        if !plan.accounts().any(|bound| bound == (role, service_account)) {
+            findings.push(Finding::new(
+                "wrong-service-account",
+                "",
+                format!("{name} runs as {service_account}, which the chart does not bind for the role {role}"),
+                format!(
+                    "set the chart's roles.{role}.enabled=true and roles.{role}.serviceAccount={}",
+                    shell_word(service_account)
+                ),
+            ));
+        }
+    }
+    // Fission's chart leaves out the accounts of optional roles that are off.
+    let is_needed = |role| {
+        matches!(role, Role::Executor | Role::Router) || workloads.iter().any(|workload| workload.role == Some(role))
+    };
+    let mut seen = Vec::new();
+    for (role, account) in plan.accounts().filter(|(role, _)| is_needed(*role)) {
+        if existing.iter().all(|object| object.metadata.name != account) {
+            let fix = format!(
+                "install Fission, or set the chart's roles.{role}.serviceAccount to the account that the {role} runs as"
+            );
+            findings.push(Finding::new(
+                "missing-service-account",
+                "",
+                format!("the {role}'s ServiceAccount {home}/{account} does not exist"),
+                fix,
+            ));
+        }
+        if !seen.contains(&account) {
+            seen.push(account);
+            let rights = [
+                ("list", "", "namespaces"),
+                ("watch", "", "namespaces"),
+                ("list", RBAC_GROUP, "rolebindings"),
+                ("watch", RBAC_GROUP, "rolebindings"),
+            ];
+            findings.extend(check_rights(exam, account, "", &rights).await?);
+        }
+    }
+    Ok(findings)
+}

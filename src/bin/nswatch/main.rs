@@ -1,0 +1,72 @@
+//! The `nswatch` command.
+
+mod args;
+mod doctor;
+mod follow;
+mod output;
+mod tenants;
+
+use std::{io::Write, process::ExitCode};
+
+use args::{Args, Command};
+use clap::{CommandFactory, Parser};
+use nswatch::internals::printable;
+
+/// Why a command ends early.
+enum Stop {
+    /// Whoever read our output has gone, which is no error.
+    PipeClosed,
+    Failed(String),
+    /// The output has said what is wrong.
+    Findings,
+}
+
+impl From<nswatch::Error> for Stop {
+    fn from(error: nswatch::Error) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+impl From<std::io::Error> for Stop {
+    fn from(error: std::io::Error) -> Self {
+        match error.kind() {
+            std::io::ErrorKind::BrokenPipe => Self::PipeClosed,
+            _ => Self::Failed(error.to_string()),
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    match run(Args::parse()) {
+        Ok(()) | Err(Stop::PipeClosed) => ExitCode::SUCCESS,
+        Err(Stop::Findings) => ExitCode::FAILURE,
+        Err(Stop::Failed(message)) => {
+            let _ = writeln!(std::io::stderr(), "nswatch: {}", printable(&message));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(Args { common, command }: Args) -> Result<(), Stop> {
+    let block_on = |work| {
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map(|runtime| {
+            let result = runtime.block_on(work);
+            // A hung credential plugin must not keep us from exiting.
+            runtime.shutdown_background();
+            result
+        })
+    };
+    let work: std::pin::Pin<Box<dyn Future<Output = Result<(), Stop>>>> = match &command {
+        Command::Watch => return follow::watch(&common),
+        Command::Provision { profile, removal } => return follow::provision(&common, profile.as_deref(), *removal),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Args::command(), "nswatch", &mut script);
+            return Ok(std::io::stdout().write_all(&script)?);
+        }
+        Command::Status => Box::pin(tenants::status(&common)),
+        Command::Wait { namespace, timeout } => Box::pin(tenants::wait(&common, namespace, *timeout)),
+        Command::Doctor { namespace } => Box::pin(doctor::run(&common, namespace.as_deref())),
+    };
+    block_on(work)?
+}

@@ -1,0 +1,267 @@
+//! Requests to the API server, each bounded in time and size.
+
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use http::{HeaderValue, Method, Request, Response, header};
+use http_body_util::BodyExt;
+use kube::client::Body;
+use serde_json::Value;
+use tokio::{sync::Mutex, task::spawn_blocking, time::timeout};
+
+use super::{
+    config::{self, ClusterSource, Target},
+    connect,
+    wire::{self, ApiStatus, Encoding, MAX_OBJECT_BYTES},
+};
+use crate::{Error, ErrorKind, Result, VERSION, error::with_causes};
+
+const TOKEN_LIFETIME: Duration = Duration::from_secs(60);
+/// A request about one object gets less time than a list or a watch.
+const CALL_TIMEOUT: Duration = Duration::from_secs(15);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(30);
+
+/// Why a request failed.
+#[derive(Clone, Debug)]
+pub enum Failure {
+    /// No answer, or only part of one.
+    Transport(String),
+    /// The server said no.
+    Status(ApiStatus),
+    /// The answer makes no sense.
+    Malformed(String),
+    /// The answer is over a stated limit.
+    TooLarge(String),
+}
+
+impl Failure {
+    /// The HTTP status, if the server gave one.
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Status(status) => Some(status.code),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn retry_after(&self) -> Duration {
+        match self {
+            Self::Status(status) => status.retry_after.min(LONGEST_RETRY_AFTER),
+            _ => Duration::ZERO,
+        }
+    }
+
+    /// The error for users, given what was tried, such as "list namespaces".
+    pub fn explain(&self, attempt: impl std::fmt::Display) -> Error {
+        let kind = if matches!(self, Self::TooLarge(_)) { ErrorKind::Limit } else { ErrorKind::Cluster };
+        let cause = match self {
+            Self::Transport(cause) | Self::TooLarge(cause) => cause.clone(),
+            Self::Malformed(cause) => format!("the answer is malformed: {cause}"),
+            Self::Status(ApiStatus { code, message, .. }) => {
+                let fix = match code {
+                    401 => "; check the token or client certificate",
+                    403 if message.contains(" cannot ") => "; grant that right, as the nswatch chart does",
+                    _ => "",
+                };
+                format!("HTTP {code}: {message}{fix}")
+            }
+        };
+        Error::new(kind, format!("cannot {attempt}: {cause}")).denied_if(matches!(self.code(), Some(401 | 403)))
+    }
+}
+
+#[derive(Default)]
+struct Session {
+    client: Option<kube::Client>,
+    token: Option<HeaderValue>,
+    token_read: Option<Instant>,
+}
+
+/// A connection to one cluster, made when first needed and again after it breaks.
+pub struct Cluster {
+    target: Target,
+    user_agent: HeaderValue,
+    pub(super) stale_after: Duration,
+    session: Mutex<Session>,
+}
+
+/// The body of a successful answer.
+pub(super) struct Answer<'a> {
+    cluster: &'a Cluster,
+    pub encoding: Encoding,
+    body: Body,
+    patience: Duration,
+}
+
+impl Answer<'_> {
+    pub async fn chunk(&mut self) -> Result<Option<Bytes>, Failure> {
+        loop {
+            match timeout(self.patience, self.body.frame()).await {
+                Ok(None) => return Ok(None),
+                Ok(Some(Ok(frame))) => match frame.into_data() {
+                    Ok(data) => return Ok(Some(data)),
+                    Err(_trailers) => {}
+                },
+                Ok(Some(Err(error))) => return Err(self.cluster.lost(&error)),
+                Err(_) => return Err(self.cluster.silent(self.patience)),
+            }
+        }
+    }
+
+    async fn bytes(mut self) -> Result<Vec<u8>, Failure> {
+        let (cluster, patience) = (self.cluster, self.patience);
+        let read = async {
+            let mut bytes = Vec::new();
+            while let Some(chunk) = self.chunk().await? {
+                bytes.extend_from_slice(&chunk);
+                if bytes.len() > MAX_OBJECT_BYTES {
+                    return Err(wire::too_large());
+                }
+            }
+            Ok(bytes)
+        };
+        timeout(patience, read).await.unwrap_or_else(|_| Err(cluster.silent(patience)))
+    }
+}
+
+impl Cluster {
+    /// Reads and checks the configuration. It makes no request.
+    pub fn new(
+        source: &ClusterSource,
+        context: Option<&str>,
+        component: Option<&str>,
+        stale_after: Duration,
+    ) -> Result<Self> {
+        let target = config::load(source, context)?;
+        connect::check(&target).map_err(|cause| Error::config(format!("unusable credentials: {cause}")))?;
+        let user_agent = match component {
+            Some(component) => format!("nswatch/{VERSION} ({component})"),
+            None => format!("nswatch/{VERSION}"),
+        };
+        let user_agent = HeaderValue::try_from(user_agent)
+            .map_err(|_| Error::invalid(format!("the component {component:?} must be printable text")))?;
+        Ok(Self { target, user_agent, stale_after, session: Mutex::default() })
+    }
+
+    /// Sends or fetches one object, as JSON. A `PATCH` is a merge patch.
+    pub async fn call(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value, Failure> {
+        let content_type = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+        let request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header(header::ACCEPT, "application/json")
+            .header(header::CONTENT_TYPE, content_type)
+            .body(body.map_or_else(Body::empty, |body| body.to_string().into_bytes().into()));
+        let bytes = self.send(request, CALL_TIMEOUT.min(self.stale_after)).await?.bytes().await?;
+        serde_json::from_slice(&bytes).map_err(|error| Failure::Malformed(error.to_string()))
+    }
+
+    /// Fetches one object, which may not exist.
+    pub async fn get(&self, path: &str) -> Result<Option<Value>, Failure> {
+        match self.call(Method::GET, path, None).await {
+            Err(failure) if failure.code() == Some(404) => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    pub(super) async fn stream(&self, path: &str, accept: &'static str) -> Result<Answer<'_>, Failure> {
+        self.send(Request::get(path).header(header::ACCEPT, accept).body(Body::empty()), self.stale_after).await
+    }
+
+    async fn send(&self, request: http::Result<Request<Body>>, patience: Duration) -> Result<Answer<'_>, Failure> {
+        let mut request = request.map_err(|error| Failure::Transport(error.to_string()))?;
+        request.headers_mut().insert(header::USER_AGENT, self.user_agent.clone());
+        let exchange = async {
+            let (client, token) = self.credentials().await.map_err(Failure::Transport)?;
+            if let Some(token) = token {
+                request.headers_mut().insert(header::AUTHORIZATION, token);
+            }
+            client.send(request).await.map_err(|error| self.lost(&error))
+        };
+        let response = timeout(patience, exchange).await.map_err(|_| self.silent(patience))??;
+        self.accept(response, patience).await
+    }
+
+    async fn accept(&self, response: Response<Body>, patience: Duration) -> Result<Answer<'_>, Failure> {
+        let (head, body) = response.into_parts();
+        let text = |name| head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+        let encoding = Encoding::of(text(header::CONTENT_TYPE));
+        let answer = Answer { cluster: self, encoding, body, patience };
+        if head.status.is_success() {
+            return Ok(answer);
+        }
+        let mut status = ApiStatus::decode(encoding, &answer.bytes().await.unwrap_or_default());
+        status.code = head.status.as_u16();
+        status.retry_after = Duration::from_secs(text(header::RETRY_AFTER).parse().unwrap_or(0));
+        if status.code == 401 {
+            self.reset();
+        }
+        Err(Failure::Status(status))
+    }
+
+    async fn credentials(&self) -> Result<(kube::Client, Option<HeaderValue>), String> {
+        let mut session = self.session.lock().await;
+        if let Some(path) = self.target.token_file.clone()
+            && session.token_read.is_none_or(|at| at.elapsed() > TOKEN_LIFETIME)
+        {
+            match blocking(move || connect::read_token(&path)).await {
+                Ok(token) => {
+                    // A client built before the file could be read would add the literal token.
+                    if session.token.replace(token).is_none() {
+                        session.client = None;
+                    }
+                }
+                // A file in mid-rotation is no reason to drop a token that may still work.
+                Err(cause) if session.token.is_some() || self.target.config.auth_info.token.is_some() => {
+                    tracing::debug!("{cause}");
+                }
+                Err(cause) => return Err(cause),
+            }
+            session.token_read = Some(Instant::now());
+        }
+        let client = match &session.client {
+            Some(client) => client.clone(),
+            None => {
+                let mut target = self.target.clone();
+                // As in client-go, the file wins over a literal token.
+                target.config.auth_info.token.take_if(|_| session.token.is_some());
+                session.client.insert(blocking(move || connect::client(&target)).await?).clone()
+            }
+        };
+        Ok((client, session.token.clone()))
+    }
+
+    /// Drops the connections, and has the next request load its credentials anew.
+    fn reset(&self) {
+        // Whoever holds the lock is making a new session already.
+        if let Ok(mut session) = self.session.try_lock() {
+            (session.client, session.token_read) = (None, None);
+        }
+    }
+
+    fn lost(&self, error: &kube::Error) -> Failure {
+        let cause = match error {
+            kube::Error::Service(inner) => with_causes(&**inner),
+            other => with_causes(other),
+        };
+        // A certificate may have been renewed on disk, or by the plugin.
+        if cause.to_lowercase().contains("certificate") {
+            self.reset();
+        }
+        Failure::Transport(format!("{}: {cause}", self.server()))
+    }
+
+    fn silent(&self, patience: Duration) -> Failure {
+        self.reset();
+        Failure::Transport(format!("stale: no answer from {} for {patience:?}", self.server()))
+    }
+
+    /// The host and port, without any password that the URL holds.
+    fn server(&self) -> &str {
+        let authority = self.target.config.cluster_url.authority().map_or("", |authority| authority.as_str());
+        authority.rsplit('@').next().unwrap_or_default()
+    }
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, String> + Send + 'static) -> Result<T, String> {
+    spawn_blocking(work).await.unwrap_or_else(|error| Err(error.to_string()))
+}

@@ -1,0 +1,149 @@
+//! The handle table: the library's only global state.
+//!
+//! A handle is a kind in its top byte and a serial number below, so one that is not in the table
+//! can still be told apart as ended or invented.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, MutexGuard},
+};
+
+use once_cell::sync::Lazy;
+
+use super::{
+    boundary::{Call, Fault},
+    codes::{NSW_ERR_CLOSED, NSW_ERR_INVALID_HANDLE},
+    object::nsw_object,
+};
+use crate::{
+    Manager, Subscription,
+    manager::threads::{Threads, lock},
+};
+
+const KIND_SHIFT: u32 = 56;
+
+struct Shelf<T> {
+    what: &'static str,
+    first: u64,
+    next: u64,
+    items: BTreeMap<u64, T>,
+}
+
+impl<T: Clone> Shelf<T> {
+    fn new(what: &'static str, kind: u8) -> Self {
+        let first = (u64::from(kind) << KIND_SHIFT) + 1;
+        Self { what, first, next: first, items: BTreeMap::new() }
+    }
+
+    fn issue(&mut self, item: T) -> u64 {
+        self.items.insert(self.next, item);
+        self.next += 1;
+        self.next - 1
+    }
+
+    fn has_issued(&self, handle: u64) -> bool {
+        (self.first..self.next).contains(&handle)
+    }
+
+    fn get(&self, handle: u64) -> Call<T> {
+        self.items.get(&handle).cloned().ok_or_else(|| match self.has_issued(handle) {
+            true => Fault { status: NSW_ERR_CLOSED, message: format!("the {} is closed", self.what) },
+            false => not_a(self.what, handle),
+        })
+    }
+
+    fn take(&mut self, handle: u64) -> Call<T> {
+        let item = self.get(handle)?;
+        self.items.remove(&handle);
+        Ok(item)
+    }
+}
+
+fn not_a(what: &str, handle: u64) -> Fault {
+    Fault { status: NSW_ERR_INVALID_HANDLE, message: format!("{handle:#x} is not the handle of a {what}") }
+}
+
+struct Table {
+    managers: Shelf<Arc<Manager>>,
+    /// Each with its manager's handle.
+    subscriptions: Shelf<(u64, Subscription)>,
+    results: Shelf<Arc<nsw_object>>,
+    /// Closed managers and subscriptions whose threads may still run.
+    ending: BTreeMap<u64, Arc<Threads>>,
+}
+
+impl Table {
+    fn end(&mut self, handle: u64, threads: &Arc<Threads>) {
+        self.ending.retain(|_, threads| !threads.have_ended());
+        self.ending.insert(handle, threads.clone());
+    }
+}
+
+fn table() -> MutexGuard<'static, Table> {
+    static TABLE: Lazy<Mutex<Table>> = Lazy::new(|| {
+        Mutex::new(Table {
+            managers: Shelf::new("manager", b'M'),
+            subscriptions: Shelf::new("subscription", b'S'),
+            results: Shelf::new("result", b'R'),
+            ending: BTreeMap::new(),
+        })
+    });
+    lock(&TABLE)
+}
+
+pub(super) fn add_manager(manager: Manager) -> u64 {
+    table().managers.issue(Arc::new(manager))
+}
+
+pub(super) fn manager(handle: u64) -> Call<Arc<Manager>> {
+    table().managers.get(handle)
+}
+
+/// Takes the handles of its subscriptions with it.
+pub(super) fn take_manager(handle: u64) -> Call<Arc<Manager>> {
+    let mut table = table();
+    let manager = table.managers.take(handle)?;
+    table.end(handle, &manager.shared.threads);
+    let owned: Vec<_> = table.subscriptions.items.extract_if(.., |_, (owner, _)| *owner == handle).collect();
+    for (handle, (_, subscription)) in owned {
+        table.end(handle, &subscription.thread);
+    }
+    Ok(manager)
+}
+
+pub(super) fn add_subscription(manager: u64, subscription: Subscription) -> Call<u64> {
+    let mut table = table();
+    // It may have been closed since the caller looked.
+    table.managers.get(manager)?;
+    Ok(table.subscriptions.issue((manager, subscription)))
+}
+
+pub(super) fn take_subscription(handle: u64) -> Call<Subscription> {
+    let mut table = table();
+    let (_, subscription) = table.subscriptions.take(handle)?;
+    table.end(handle, &subscription.thread);
+    Ok(subscription)
+}
+
+/// The threads behind a manager or a subscription; `None` if they ended some time ago.
+pub(super) fn threads(handle: u64) -> Call<Option<Arc<Threads>>> {
+    let table = table();
+    if !table.managers.has_issued(handle) && !table.subscriptions.has_issued(handle) {
+        return Err(not_a("manager or subscription", handle));
+    }
+    let manager = table.managers.items.get(&handle).map(|manager| &manager.shared.threads);
+    let subscription = table.subscriptions.items.get(&handle).map(|(_, subscription)| &subscription.thread);
+    Ok(manager.or(subscription).or(table.ending.get(&handle)).cloned())
+}
+
+pub(super) fn add_result(object: nsw_object) -> u64 {
+    table().results.issue(Arc::new(object))
+}
+
+pub(super) fn result(handle: u64) -> Call<Arc<nsw_object>> {
+    table().results.get(handle)
+}
+
+pub(super) fn take_result(handle: u64) -> Call<Arc<nsw_object>> {
+    table().results.take(handle)
+}

@@ -1,0 +1,18 @@
+//! The C ABI, and all of the crate's unsafe code. It only translates.
+//!
+//! cbindgen copies the doc comments in this module into `include/nswatch.h`.
+
+// The rules for pointers are the same for every function, and stand once, at the top of the header.
+#![allow(clippy::missing_safety_doc)]
+
+mod boundary;
+mod codes;
+mod handles;
+mod manager;
+mod object;
+mod options;
+mod reading;
+pub(crate) mod signals;
+mod subscription;
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,73 @@
+//! Feeds a manager that has no cluster, for users' own tests.
+
+use serde::Deserialize;
+
+use super::{health::Part, shared::Shared};
+use crate::{
+    Error, ErrorKind, Reason, Result,
+    cluster::{
+        namespaces::{observed, reason_for},
+        wire::{Meta, Object},
+    },
+    names::check_namespace,
+};
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "UPPERCASE")]
+enum Injection {
+    List { items: Vec<Object> },
+    Added { object: Object },
+    Modified { object: Object },
+    Deleted { object: Object },
+    Granted { object: Object },
+    Outage { message: String },
+}
+
+pub(super) fn inject(shared: &Shared, json: &str) -> Result<()> {
+    let injection = serde_json::from_str(json).map_err(|error| Error::invalid(format!("bad observation: {error}")))?;
+    match injection {
+        Injection::List { items } => list(shared, &items),
+        Injection::Added { object } | Injection::Modified { object } => apply(shared, &object.metadata),
+        Injection::Deleted { object } => shared.update(|state, now| {
+            let Meta { name, uid, .. } = &object.metadata;
+            state.engine.observe(now, |registry| registry.handle_gone(name, uid, Reason::Deleted, now.wall));
+        }),
+        Injection::Granted { object } => shared.update(|state, now| {
+            state.engine.handle_rights_granted(&object.metadata.name.as_str().into(), &object.metadata.uid, now);
+        }),
+        Injection::Outage { message } => shared.update(|state, _| {
+            state.health.handle_broken(Part::Namespaces, &Error::new(ErrorKind::Cluster, message));
+        }),
+    }
+}
+
+/// Does the server's part too: a namespace that does not match the selector is no tenant.
+fn apply(shared: &Shared, namespace: &Meta) -> Result<()> {
+    check_namespace(&namespace.name)?;
+    shared.update(|state, now| {
+        state.engine.observe(now, |registry| {
+            if shared.settings.selector.matches(&namespace.labels) {
+                registry.handle_labelled(observed(namespace, &shared.settings), now.wall);
+            } else if let Some(known) = registry.get(&namespace.name).cloned() {
+                registry.handle_gone(&known.name, &known.uid, reason_for(&known, Some(namespace)), now.wall);
+            }
+        });
+    })
+}
+
+fn list(shared: &Shared, items: &[Object]) -> Result<()> {
+    items.iter().try_for_each(|item| check_namespace(&item.metadata.name))?;
+    items.iter().try_for_each(|item| apply(shared, &item.metadata))?;
+    let existing: Vec<_> = items.iter().map(|item| observed(&item.metadata, &shared.settings)).collect();
+    shared.update(|state, now| {
+        state.engine.observe(now, |registry| {
+            for tenant in registry.missing_from(&existing) {
+                registry.handle_gone(&tenant.name, &tenant.uid, Reason::Deleted, now.wall);
+            }
+        });
+        for part in [Part::Namespaces, Part::Rights] {
+            state.health.handle_listed(part);
+            state.health.handle_alive(part, now.instant);
+        }
+    })
+}

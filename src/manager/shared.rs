@@ -1,0 +1,263 @@
+//! The state that a manager's threads share, and the one way to change it.
+
+use std::{
+    collections::HashMap,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{Arc, Condvar, Mutex, PoisonError},
+    time::{Duration, Instant, SystemTime},
+};
+
+use tokio::sync::{Notify, mpsc};
+use tracing::Dispatch;
+
+use super::{
+    Settings,
+    health::{Health, Part},
+    threads::{Threads, lock},
+};
+use crate::{
+    Error, ErrorKind, Event, Result, Status, SubscriberPhase, SubscriberState,
+    delivery::{Output, SubscriberId},
+    engine::{Engine, Now},
+};
+
+/// Something to wait for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Condition {
+    /// The first list is in the snapshot.
+    Synced,
+    /// Every watch is alive.
+    Healthy,
+    /// No delivery is queued or running. One that is stuck, or waits for a retry, does not count.
+    Settled,
+    /// The same, for one tenant.
+    TenantSettled(String),
+    /// The snapshot is no longer that of this generation.
+    ChangedSince(u64),
+}
+
+/// Where a subscriber's deliveries go. Neither kind of send can block.
+pub(crate) enum Inbox {
+    Thread(crossbeam_channel::Sender<(u64, Event)>),
+    Task(mpsc::UnboundedSender<(u64, Event)>),
+}
+
+pub(crate) struct State {
+    pub engine: Engine,
+    pub health: Health,
+    pub inboxes: HashMap<SubscriberId, Inbox>,
+    /// Why nothing works any more: closed, or a panic.
+    ended: Option<Error>,
+    awaited: Vec<Condition>,
+    alarm: Option<Instant>,
+}
+
+impl State {
+    fn meets(&self, condition: &Condition) -> bool {
+        match condition {
+            Condition::Synced => self.health.is_synced(),
+            Condition::Healthy => self.health.is_healthy(),
+            Condition::Settled => self.engine.dispatcher.is_settled(None),
+            Condition::TenantSettled(name) => self.engine.dispatcher.is_settled(Some(name)),
+            Condition::ChangedSince(generation) => self.engine.generation() != *generation,
+        }
+    }
+
+    /// Hands out what is due, and returns what should be logged.
+    fn flush(&mut self, now: Instant) -> Vec<SubscriberState> {
+        let mut troubles = Vec::new();
+        while let Some(output) = self.engine.poll_output(now) {
+            match output {
+                Output::Trouble(state) => troubles.push(state),
+                Output::Deliver { to, id, event } => match self.inboxes.get(&to) {
+                    Some(Inbox::Thread(inbox)) => drop(inbox.send((id, event))),
+                    Some(Inbox::Task(inbox)) => drop(inbox.send((id, event))),
+                    None => {}
+                },
+            }
+        }
+        troubles
+    }
+}
+
+pub(crate) struct Shared {
+    pub settings: Settings,
+    pub threads: Arc<Threads>,
+    pub logs: Dispatch,
+    /// Asks the namespace watch to list anew.
+    pub relist: Notify,
+    pub stop: Notify,
+    state: Mutex<State>,
+    progress: Condvar,
+    alarm_moved: Notify,
+}
+
+impl Shared {
+    pub fn new(settings: Settings, threads: Arc<Threads>, logs: Dispatch) -> Self {
+        let waits_for_rights = settings.wait_for_role.is_some();
+        let needed = std::iter::once(Part::Namespaces).chain(waits_for_rights.then_some(Part::Rights));
+        let mut health = Health::new(needed.collect(), Instant::now());
+        if settings.provision {
+            health.expect(Part::Profile);
+        }
+        let engine = Engine::new(settings.removal, waits_for_rights, fastrand::u64(..));
+        let state = State { engine, health, inboxes: HashMap::new(), ended: None, awaited: Vec::new(), alarm: None };
+        Self {
+            settings,
+            threads,
+            logs,
+            relist: Notify::new(),
+            stop: Notify::new(),
+            state: Mutex::new(state),
+            progress: Condvar::new(),
+            alarm_moved: Notify::new(),
+        }
+    }
+
+    pub fn read<T>(&self, look: impl FnOnce(&State) -> T) -> Result<T> {
+        let state = lock(&self.state);
+        state.ended.clone().map_or_else(|| Ok(look(&state)), Err)
+    }
+
+    /// Makes a change, hands out the deliveries that follow, and wakes whoever waits for it.
+    /// No code of the host's runs under the lock.
+    pub fn update<T>(&self, change: impl FnOnce(&mut State, Now) -> T) -> Result<T> {
+        let mut state = lock(&self.state);
+        if let Some(error) = &state.ended {
+            return Err(error.clone());
+        }
+        let now = Now { instant: Instant::now(), wall: SystemTime::now() };
+        let done = catch_unwind(AssertUnwindSafe(|| (change(&mut state, now), state.flush(now.instant))));
+        let (result, troubles) = match done {
+            Ok(done) => done,
+            Err(payload) => {
+                let error = Error::from_panic(&*payload);
+                state.ended = Some(error.clone());
+                drop(state);
+                self.fail(&error);
+                return Err(error);
+            }
+        };
+        let deadline = state.engine.dispatcher.next_deadline();
+        let sooner = deadline.is_some_and(|at| state.alarm.is_none_or(|alarm| at < alarm));
+        if sooner {
+            state.alarm = deadline;
+        }
+        let met = state.awaited.iter().any(|condition| state.meets(condition));
+        drop(state);
+        if sooner {
+            self.alarm_moved.notify_one();
+        }
+        if met {
+            self.progress.notify_all();
+        }
+        for trouble in &troubles {
+            tracing::dispatcher::with_default(&self.logs, || log_trouble(trouble));
+        }
+        Ok(result)
+    }
+
+    /// As [`Self::update`], for tasks: an error means that they are about to be dropped.
+    pub fn report(&self, change: impl FnOnce(&mut State, Now)) {
+        let _ = self.update(change);
+    }
+
+    pub fn report_alive(&self, part: Part) {
+        if self.update(|state, now| state.health.handle_alive(part, now.instant)) == Ok(true) {
+            tracing::info!("following {part} again");
+        }
+    }
+
+    pub fn report_broken(&self, part: Part, error: &Error) {
+        if self.update(|state, _| state.health.handle_broken(part, error)) == Ok(true) {
+            tracing::warn!("{error}");
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        let state = lock(&self.state);
+        let mut status = state.health.status(Instant::now());
+        match &state.ended {
+            Some(error) => (status.healthy, status.error) = (false, Some(error.clone())),
+            None => state.engine.dispatcher.fill_status(&mut status),
+        }
+        status
+    }
+
+    pub fn wait(&self, condition: &Condition, timeout: Duration) -> Result<()> {
+        let mut state = lock(&self.state);
+        state.awaited.push(condition.clone());
+        let unmet = |state: &mut State| state.ended.is_none() && !state.meets(condition);
+        let (mut state, _) =
+            self.progress.wait_timeout_while(state, timeout, unmet).unwrap_or_else(PoisonError::into_inner);
+        if let Some(position) = state.awaited.iter().position(|awaited| awaited == condition) {
+            state.awaited.swap_remove(position);
+        }
+        if let Some(error) = &state.ended {
+            return Err(error.clone());
+        }
+        if state.meets(condition) {
+            return Ok(());
+        }
+        let cause = state.health.problem().map(|problem| problem.to_string()).unwrap_or_default();
+        let message = match condition {
+            Condition::Synced => format!("not synced: {cause}"),
+            Condition::Healthy => format!("not healthy: {cause}"),
+            Condition::Settled | Condition::TenantSettled(_) => "a delivery is still queued or running".to_owned(),
+            Condition::ChangedSince(_) => "the snapshot has not changed".to_owned(),
+        };
+        Err(Error::new(ErrorKind::Timeout, message))
+    }
+
+    /// Fires retries and stuck deadlines, for ever.
+    pub async fn run_alarm(&self) {
+        loop {
+            let alarm = self.update(|state, now| {
+                state.engine.dispatcher.handle_timeout(now.instant);
+                state.alarm = state.engine.dispatcher.next_deadline();
+                state.alarm
+            });
+            match alarm {
+                Ok(Some(at)) => drop(tokio::time::timeout_at(at.into(), self.alarm_moved.notified()).await),
+                _ => self.alarm_moved.notified().await,
+            }
+        }
+    }
+
+    /// Stops the core after a panic. Subscribers keep what they hold until the host closes it.
+    pub fn fail(&self, error: &Error) {
+        lock(&self.state).ended.get_or_insert_with(|| error.clone());
+        tracing::dispatcher::with_default(&self.logs, || tracing::error!("{error}"));
+        self.progress.notify_all();
+        self.stop.notify_one();
+    }
+
+    /// Ends a subscriber's thread, even after a panic.
+    pub fn drop_inbox(&self, id: SubscriberId) {
+        lock(&self.state).inboxes.remove(&id);
+    }
+
+    pub fn close(&self) {
+        let mut state = lock(&self.state);
+        state.ended = Some(closed());
+        state.inboxes.clear();
+        drop(state);
+        self.progress.notify_all();
+        self.stop.notify_one();
+    }
+}
+
+pub(crate) fn closed() -> Error {
+    Error::new(ErrorKind::Closed, "the manager is closed")
+}
+
+fn log_trouble(state: &SubscriberState) {
+    let SubscriberState { subscriber, tenant, failures, .. } = state;
+    let error = state.last_error.as_deref().unwrap_or_default();
+    match state.phase {
+        SubscriberPhase::Stuck => tracing::warn!("subscriber {subscriber} is stuck on {tenant}"),
+        SubscriberPhase::GaveUp => tracing::error!("subscriber {subscriber} gave up on {tenant}: {error}"),
+        _ => tracing::warn!("subscriber {subscriber} failed on {tenant} (try {failures}): {error}"),
+    }
+}
