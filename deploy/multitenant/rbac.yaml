@@ -646,7 +646,7 @@ subjects:
 # guard comes first, and the grant that it confines last.
 apiVersion: v1
 kind: List
-metadata: {}
+metadata: {name: nswatch-grant}
 items:
   - apiVersion: admissionregistration.k8s.io/v1
     kind: ValidatingAdmissionPolicy

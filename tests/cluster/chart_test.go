@@ -57,10 +57,10 @@ func TestGuardIsInstalledBeforeTheGrantAndLeavesWithTheChart(t *testing.T) {
 	useChart(t, standardValues)
 	check(t, errOf(plane.Helm(t.Context(), "", "uninstall", "nswatch", "--namespace", fissionNS)))
 	installed = nil
-	left, err := plane.Kubectl(t.Context(), "", "get", "--all-namespaces", "--output=name", "--selector=app.kubernetes.io/part-of=nswatch",
+	remaining, err := plane.Kubectl(t.Context(), "", "get", "--all-namespaces", "--output=name", "--selector=app.kubernetes.io/part-of=nswatch",
 		"validatingadmissionpolicies,validatingadmissionpolicybindings,clusterroles,clusterrolebindings,roles,rolebindings,configmaps")
-	if err != nil || left != "" {
-		t.Errorf("left after uninstall: %q, %v", left, err)
+	if err != nil || remaining != "" {
+		t.Errorf("left after uninstall: %q, %v", remaining, err)
 	}
 
 	useChart(t, standardValues)

@@ -87,9 +87,6 @@ func attemptedWrites(t *testing.T) int {
 	return strings.Count(string(log), "\n")
 }
 
-// standardValues are the chart's defaults, with a grace period that a test can wait out.
-const standardValues = "removal: {revokeAfterSeconds: 1}\n"
-
 var installed cluster.Values
 
 // useChart makes the release have these values, given as YAML.

@@ -8,7 +8,12 @@ import (
 	"nswatch-tests/internal/cluster"
 )
 
-// An upgrade takes seconds, so the suite has three installations: standardValues and these two.
+// An upgrade takes seconds, so the tests share a few sets of values.
+const (
+	defaultValues = "{}"
+	// standardValues has a grace period that a test can wait out.
+	standardValues = "removal: {revokeAfterSeconds: 1}\n"
+)
 
 var tenantLabel = map[string]string{"fission.io/managed": "true"}
 
@@ -17,7 +22,7 @@ func isolatedValues(t *testing.T) string {
 	t.Helper()
 	shipped, err := os.ReadFile(filepath.Join(cluster.Chart(), "values-isolation.yaml"))
 	check(t, err)
-	return string(shipped) + standardValues + `
+	return string(shipped) + `
 roles: {buildermgr: {serviceAccount: fission-executor}}
 betweenTenants:
   references: {sharedNamespaces: [runtimes]}

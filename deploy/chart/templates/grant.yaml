@@ -5,7 +5,7 @@
 # guard comes first, and the grant that it confines last.
 apiVersion: v1
 kind: List
-metadata: {}
+metadata: {name: nswatch-grant}
 items:
   {{- if $guarded }}
   - {{ include "nswatch.guard" . | nindent 4 | trim }}

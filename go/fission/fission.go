@@ -1,0 +1,39 @@
+// Package fission holds what the adapters for Fission's roles share. They are
+// in the packages executor, router and buildermgr below it, and serve a Fission
+// whose components each have an AddNamespace method. For stock Fission, use
+// nswatch-port and package nswatch/informers.
+//
+// This package uses no cgo; the three adapters do.
+package fission
+
+import (
+	"context"
+
+	"nswatch"
+)
+
+// Hook does one thing for one namespace. An error or a panic is retried with
+// backoff, unless it is nswatch.Final. Hooks run at once for different
+// namespaces, and one after another for the same.
+type Hook = func(ctx context.Context, namespace string) error
+
+// Hooks connects one component of a role, such as an executor type. Either may be nil.
+type Hooks struct {
+	// Add is called for each tenant, static ones included, until it succeeds, and
+	// not again before Remove. Its context ends when the tenant is released, so
+	// informers started with it stop by themselves.
+	Add Hook
+	// Remove follows every Add that was tried, even one that failed. Under
+	// dispatch-remove it is called when the tenant leaves; under track-only, when
+	// its namespace is deleted. It must forget the name, which may come back.
+	Remove Hook
+}
+
+// Options configures a role's StartNSWatcher.
+type Options struct {
+	// Options goes to the manager. Component and WaitForRole default to the role's.
+	nswatch.Options
+	// SkipRoleWait shows a tenant without waiting for the role's RoleBinding, for
+	// a cluster where another tool grants the rights.
+	SkipRoleWait bool
+}

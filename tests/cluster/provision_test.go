@@ -1,0 +1,320 @@
+package cluster_test
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"reflect"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"nswatch"
+)
+
+// needs samples what each of Fission's accounts does in a tenant, and what it must not be able to.
+var needs = map[string]struct{ allowed, refused string }{
+	"fission-fetcher":      {"get packages.fission.io, get secrets, get configmaps, get pods, create events", "list secrets, create pods"},
+	"fission-builder":      {"get packages.fission.io, get secrets, get configmaps", "list secrets, update packages.fission.io"},
+	"fission-executor":     {"get functions.fission.io, update functions.fission.io/status, create deployments.apps, update deployments.apps/scale, patch pods, delete services, watch secrets, create horizontalpodautoscalers.autoscaling", "create secrets, create pods/exec"},
+	"fission-buildermgr":   {"update packages.fission.io, get environments.fission.io, create deployments.apps, create services", "create secrets"},
+	"fission-router":       {"get httptriggers.fission.io, update httptriggers.fission.io/status, get functions.fission.io", "get secrets, create pods"},
+	"fission-timer":        {"get timetriggers.fission.io", "get secrets, list pods"},
+	"fission-kubewatcher":  {"get kuberneteswatchtriggers.fission.io, watch pods, watch jobs.batch", "create pods"},
+	"fission-kafka":        {"get messagequeuetriggers.fission.io, get secrets", "get httptriggers.fission.io"},
+	"fission-keda":         {"get messagequeuetriggers.fission.io, create scaledobjects.keda.sh, create deployments.apps, get secrets", "list secrets"},
+	"fission-canaryconfig": {"update canaryconfigs.fission.io, update httptriggers.fission.io", "get secrets"},
+	"fission-fluentbit":    {"get pods", "get secrets, delete pods"},
+}
+
+func TestTheLabelAloneGivesEachAccountItsRightsThereAndNowhereElse(t *testing.T) {
+	useChart(t, standardValues)
+	plain := newNamespace(t, "plain")
+	m := startProvisioner(t)
+	tenant, neighbour := provisionedTenant(t, m), provisionedTenant(t, m)
+
+	for name, need := range needs {
+		a := account{fissionNS, name}
+		if name == "fission-fetcher" || name == "fission-builder" {
+			a.namespace = tenant
+			check(t, errOf(plane.Client.CoreV1().ServiceAccounts(tenant).Get(t.Context(), name, metav1.GetOptions{})))
+			a.cannot(t, neighbour, need.allowed)
+		}
+		a.can(t, tenant, need.allowed)
+		a.cannot(t, tenant, need.refused+", create roles.rbac.authorization.k8s.io, create serviceaccounts/token")
+		if a != executorAccount {
+			a.cannot(t, tenant, "create rolebindings.rbac.authorization.k8s.io, create serviceaccounts")
+		}
+		for _, elsewhere := range []string{plain, "kube-system", fissionNS, ""} {
+			a.cannot(t, elsewhere, need.allowed+", list secrets, watch secrets, list configmaps, watch configmaps")
+		}
+	}
+	account{fissionNS, "fission-storagesvc"}.can(t, "", "list packages.fission.io")
+	account{fissionNS, "fission-storagesvc"}.cannot(t, tenant, "get packages.fission.io, get secrets")
+
+	// The same with a real token and a real request.
+	executor := clientOf(t, fissionNS, "fission-executor")
+	check(t, errOf(executor.AppsV1().Deployments(tenant).Create(t.Context(), poolDeployment(t), dryCreate)))
+	wantRefusal(t, "secrets elsewhere", errOf(executor.CoreV1().Secrets(plain).List(t.Context(), metav1.ListOptions{})), byRBAC)
+}
+
+func TestProvisionerSparesReservedNamespaces(t *testing.T) {
+	useChart(t, standardValues)
+	labelForNow(t, "kube-system")
+	labelForNow(t, fissionNS)
+	before := attemptedWrites(t)
+	m := startProvisioner(t)
+	for _, name := range []string{"kube-system", fissionNS} {
+		if err := m.EnsureNamespaceSA(patient(t), name); !errors.Is(err, nswatch.ErrRefused) {
+			t.Errorf("%s: err = %v", name, err)
+		}
+	}
+	if writes := attemptedWrites(t) - before; writes != 0 {
+		t.Errorf("it tried %d writes", writes)
+	}
+}
+
+func TestEnsureNamespaceSA(t *testing.T) {
+	for _, running := range []bool{false, true} {
+		t.Run(fmt.Sprintf("provisioner running=%v", running), func(t *testing.T) {
+			useChart(t, standardValues)
+			static, plain, dying := newNamespace(t, "static"), newNamespace(t, "plain"), newTenant(t)
+			check(t, plane.Terminate(t.Context(), dying))
+			options := as(t, executorAccount)
+			options.Provision = running
+			options.StaticNamespaces = []string{static}
+			m := open(t, options)
+
+			// With no pause after the label, admission may not know of it yet.
+			tenant := newTenant(t)
+			check(t, m.EnsureNamespaceSA(patient(t), tenant))
+			if got := len(ourBindings(t, tenant)); got != boundRoles {
+				t.Errorf("it returned with %d bindings of %d", got, boundRoles)
+			}
+			check(t, m.WaitSynced(patient(t)))
+			waitForPhase(t, m, tenant, nswatch.NamespacePhaseActive)
+
+			before := attemptedWrites(t)
+			check(t, m.EnsureNamespaceSA(patient(t), tenant))
+			check(t, m.EnsureNamespaceSA(patient(t), static))
+			for _, name := range []string{plain, dying, "absent"} {
+				if err := m.EnsureNamespaceSA(patient(t), name); !errors.Is(err, nswatch.ErrRefused) || !strings.Contains(err.Error(), name) {
+					t.Errorf("%s: err = %v", name, err)
+				}
+			}
+			if err := m.EnsureNamespaceSA(patient(t), "../kube-system"); !errors.Is(err, nswatch.ErrInvalidArgument) {
+				t.Errorf("a path for a name: err = %v", err)
+			}
+			if writes := attemptedWrites(t) - before; writes != 0 {
+				t.Errorf("it tried %d writes with nothing to do", writes)
+			}
+		})
+	}
+}
+
+func TestEachRoleWaitsForItsOwnRights(t *testing.T) {
+	useChart(t, standardValues)
+	tenant := newTenant(t)
+	probes := map[nswatch.Role]string{nswatch.RoleCanaryconfig: "get canaryconfigs.fission.io", nswatch.RoleLogger: "get pods"}
+	accounts := map[nswatch.Role]account{nswatch.RoleLogger: {fissionNS, "fission-fluentbit"}}
+	managers := map[nswatch.Role]nswatch.NamespaceManager{}
+	for _, role := range []nswatch.Role{nswatch.RoleExecutor, nswatch.RoleRouter, nswatch.RoleBuildermgr, nswatch.RoleTimer,
+		nswatch.RoleKubewatcher, nswatch.RoleKafka, nswatch.RoleKeda, nswatch.RoleCanaryconfig, nswatch.RoleLogger} {
+		if role != nswatch.RoleLogger {
+			accounts[role] = account{fissionNS, "fission-" + string(role)}
+		}
+		if probes[role] == "" {
+			probes[role] = "get functions.fission.io"
+		}
+		options := as(t, accounts[role])
+		options.WaitForRole = role
+		managers[role] = open(t, options)
+		check(t, managers[role].WaitSynced(patient(t)))
+		waitForPhase(t, managers[role], tenant, nswatch.NamespacePhaseDiscovered)
+	}
+
+	bind(t, tenant, ourBinding(t, tenant, "timer"))
+	waitForPhase(t, managers[nswatch.RoleTimer], tenant, nswatch.NamespacePhaseActive)
+	heard := &history{}
+	for role, m := range managers {
+		if m.IsTenant(tenant) != (role == nswatch.RoleTimer) {
+			t.Errorf("with only the timer bound, the %s serves the tenant: %v", role, m.IsTenant(tenant))
+		}
+		check(t, errOf(m.Subscribe("probe", nswatch.Funcs{AddFunc: func(_ context.Context, record nswatch.NamespaceRecord) error {
+			heard.add(string(role), fmt.Sprint("refused: ", accounts[role].rights(t, record.Name, probes[role], true)))
+			return nil
+		}})))
+	}
+
+	startProvisioner(t)
+	for role := range managers {
+		heard.is(t, string(role), "refused: <nil>")
+	}
+}
+
+func TestRoutersBindingIsWrittenLast(t *testing.T) {
+	useChart(t, standardValues)
+	newest, version := "", 0
+	for _, binding := range ourBindings(t, provisionedTenant(t, startProvisioner(t))) {
+		written, err := strconv.Atoi(binding.ResourceVersion)
+		check(t, err)
+		if written > version {
+			newest, version = binding.Name, written
+		}
+	}
+	if newest != "nswatch-router" {
+		t.Errorf("the last binding is %s", newest)
+	}
+}
+
+func TestDriftIsRepaired(t *testing.T) {
+	useChart(t, standardValues)
+	tenant := provisionedTenant(t, startProvisioner(t))
+	bindings := plane.Client.RbacV1().RoleBindings(tenant)
+	want := ourBinding(t, tenant, "router")
+	repaired := func() error {
+		got, err := bindings.Get(t.Context(), want.Name, metav1.GetOptions{})
+		if err == nil && (got.RoleRef != want.RoleRef || !reflect.DeepEqual(got.Subjects, want.Subjects) || !reflect.DeepEqual(got.Labels, want.Labels)) {
+			return fmt.Errorf("the binding is still %v", got)
+		}
+		return err
+	}
+
+	check(t, bindings.Delete(t.Context(), want.Name, metav1.DeleteOptions{}))
+	eventually(t, repaired)
+	for _, edit := range []func(*rbacv1.RoleBinding){
+		func(b *rbacv1.RoleBinding) { b.Subjects[0].Name = "intruder" },
+		func(b *rbacv1.RoleBinding) {
+			b.Subjects = append(b.Subjects, rbacv1.Subject{Kind: "User", Name: "intruder"})
+		},
+		func(b *rbacv1.RoleBinding) { b.Subjects = nil },
+		func(b *rbacv1.RoleBinding) { b.Labels["nswatch.fission.io/role"] = "timer" },
+		func(b *rbacv1.RoleBinding) { b.Labels = nil },
+	} {
+		edited := want.DeepCopy()
+		edit(edited)
+		check(t, errOf(bindings.Update(t.Context(), edited, metav1.UpdateOptions{})))
+		eventually(t, repaired)
+	}
+
+	accounts := plane.Client.CoreV1().ServiceAccounts(tenant)
+	check(t, accounts.Delete(t.Context(), "fission-fetcher", metav1.DeleteOptions{}))
+	eventually(t, func() error { return errOf(accounts.Get(t.Context(), "fission-fetcher", metav1.GetOptions{})) })
+}
+
+func TestBindingsOfAnotherProfileAreReplaced(t *testing.T) {
+	useChart(t, standardValues)
+	tenant := newTenant(t)
+	// A roleRef cannot be changed in place, and the second role is not in the profile.
+	rebound, retired := ourBinding(t, tenant, "router"), ourBinding(t, tenant, "retired")
+	rebound.RoleRef.Name = "cluster-admin"
+	bind(t, tenant, rebound)
+	bind(t, tenant, retired)
+	routerAccount.can(t, tenant, "get secrets")
+
+	waitForPhase(t, startProvisioner(t), tenant, nswatch.NamespacePhaseActive)
+	routerAccount.loses(t, tenant, "get secrets")
+	routerAccount.can(t, tenant, "get httptriggers.fission.io")
+	waitForBindings(t, tenant, boundRoles)
+}
+
+func TestRightsAreRevokedAfterTheGracePeriod(t *testing.T) {
+	useChart(t, standardValues)
+	m := startProvisioner(t)
+	leaving, returning := provisionedTenant(t, m), provisionedTenant(t, m)
+	bind(t, leaving, account{leaving, "owner"}.binding("owner", "ClusterRole", "view"))
+
+	check(t, plane.Unlabel(t.Context(), returning))
+	waitForPhase(t, m, returning, nswatch.NamespacePhaseRemoved)
+	check(t, plane.Label(t.Context(), returning))
+	unlabelled := time.Now()
+	check(t, plane.Unlabel(t.Context(), leaving))
+	waitForBindings(t, leaving, 0)
+	// Load can only make this longer.
+	if took := time.Since(unlabelled); took < time.Second {
+		t.Errorf("revoked after %v, within the grace period of 1s", took)
+	}
+	executorAccount.loses(t, leaving, "delete pods")
+	check(t, errOf(plane.Client.RbacV1().RoleBindings(leaving).Get(t.Context(), "owner", metav1.GetOptions{})))
+	check(t, errOf(plane.Client.CoreV1().ServiceAccounts(leaving).Get(t.Context(), "fission-fetcher", metav1.GetOptions{})))
+	waitForBindings(t, returning, boundRoles)
+}
+
+func TestRightsAreRevokedIfTheLabelWentWhileTheProvisionerWasDown(t *testing.T) {
+	useChart(t, standardValues)
+	m := startProvisioner(t)
+	former, staying := provisionedTenant(t, m), provisionedTenant(t, m)
+	stop(t, m)
+	check(t, plane.Unlabel(t.Context(), former))
+
+	startProvisioner(t)
+	waitForBindings(t, former, 0)
+	waitForBindings(t, staying, boundRoles)
+}
+
+// restartWritesNothing provisions tenants, restarts the provisioner, and counts its writes.
+func restartWritesNothing(t *testing.T, count int) {
+	m := startProvisioner(t)
+	var tenants []string
+	for range count {
+		tenants = append(tenants, provisionedTenant(t, m))
+	}
+	stop(t, m)
+
+	before := attemptedWrites(t)
+	m = startProvisioner(t)
+	for _, tenant := range tenants {
+		waitForPhase(t, m, tenant, nswatch.NamespacePhaseActive)
+	}
+	if writes := attemptedWrites(t) - before; writes != 0 {
+		t.Errorf("a restart with %d tenants tried %d writes", count, writes)
+	}
+	// The count must be able to move.
+	provisionedTenant(t, m)
+	if writes := attemptedWrites(t) - before; writes < boundRoles {
+		t.Errorf("the audit log shows %d writes for a new tenant", writes)
+	}
+	stop(t, m)
+}
+
+// NSWATCH_RESTART_TENANTS=1000 runs this at full size.
+func TestRestartWritesNothing(t *testing.T) {
+	useChart(t, standardValues)
+	count, err := strconv.Atoi(cmp.Or(os.Getenv("NSWATCH_RESTART_TENANTS"), "10"))
+	check(t, err)
+	restartWritesNothing(t, count)
+}
+
+func TestTwoReplicasDoNoHarm(t *testing.T) {
+	useChart(t, standardValues)
+	replicas := []nswatch.NamespaceManager{startProvisioner(t), startProvisioner(t)}
+	tenants := []string{newTenant(t), newTenant(t), newTenant(t), newTenant(t)}
+	for _, m := range replicas {
+		for _, tenant := range tenants {
+			waitForPhase(t, m, tenant, nswatch.NamespacePhaseActive)
+		}
+	}
+	before := ourBindings(t, tenants[0])
+	if len(before) != boundRoles {
+		t.Errorf("%d bindings, want %d", len(before), boundRoles)
+	}
+
+	check(t, plane.Client.RbacV1().RoleBindings(tenants[1]).Delete(t.Context(), "nswatch-executor", metav1.DeleteOptions{}))
+	waitForBindings(t, tenants[1], boundRoles)
+	check(t, plane.Unlabel(t.Context(), tenants[2]))
+	waitForBindings(t, tenants[2], 0)
+	if !reflect.DeepEqual(ourBindings(t, tenants[0]), before) {
+		t.Error("the replicas rewrote an untouched tenant's bindings")
+	}
+	for _, m := range replicas {
+		if status := m.Status(); !status.Healthy || len(status.Problems) != 0 {
+			t.Errorf("status = %+v", status)
+		}
+	}
+}
