@@ -20,12 +20,12 @@ lib: go/native/archive_id.go
 cli: build/bin/nswatch
 
 # nodelete: our threads may outlive a dlclose.
-build/lib/libnswatch.a: $(filter-out src/bin/%,$(RUST_SOURCES))
+build/lib/libnswatch.a: tools/seal-archive $(filter-out src/bin/%,$(RUST_SOURCES))
 	cargo rustc --locked --release --lib --crate-type staticlib,cdylib -- \
 		-C link-arg=-Wl,-soname,$(SONAME) -C link-arg=-Wl,-z,nodelete
-	install -D -m 755 $(TARGET_DIR)/release/libnswatch.so build/lib/$(SONAME)
+	install -D -s -m 755 $(TARGET_DIR)/release/libnswatch.so build/lib/$(SONAME)
 	ln -sf $(SONAME) build/lib/libnswatch.so
-	install -D -m 644 $(TARGET_DIR)/release/libnswatch.a $@
+	tools/seal-archive $(TARGET_DIR)/release/libnswatch.a $@
 
 # Go's build cache ignores archives, so the archive's hash goes into a source file beside it.
 go/native/archive_id.go: build/lib/libnswatch.a
