@@ -769,6 +769,10 @@ items:
           expression: >-
             "fission.io/managed" in variables.before &&
             variables.before["fission.io/managed"] == "true"
+        - reason: Forbidden
+          message: the provisioner may not lower a namespace's Pod Security level
+          expression: >-
+            !(variables.level in variables.before) || variables.before[variables.level] != "restricted"
         # An owner reference would let the garbage collector delete the namespace.
         - reason: Forbidden
           message: the provisioner may change nothing on a namespace but its Pod Security level, to the profile's

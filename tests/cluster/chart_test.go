@@ -29,15 +29,14 @@ func TestChartRefusesAClusterWithoutAdmissionPoliciesUnlessTold(t *testing.T) {
 
 func TestChartRefusesBadValuesByName(t *testing.T) {
 	for values, want := range map[string]string{
-		`fissionNamespace: 'a" || true || "'`:                              "fissionNamespace",
-		`tenantLabel: {value: "a,b"}`:                                      "value",
-		`roles: {routr: {enabled: false}}`:                                 "routr",
-		`roles: {executor: {enabled: false}}`:                              "roles.executor.enabled",
-		`isolation: {podSecurity: restricted}`:                             "podSecurity",
-		`isolation: {resourceQuota: {hard: {pods: lots}}}`:                 "pods",
-		`isolation: {resourceQuota: {hard: {limits.memory: 1Gi}}}`:         "default.memory",
-		`betweenTenants: {routes: {mode: host}}`:                           "hostSuffix",
-		`{provisioner: {mode: separate}, removal: {strategy: track-only}}`: "removal.strategy",
+		`fissionNamespace: 'a" || true || "'`:                      "fissionNamespace",
+		`tenantLabel: {value: "a,b"}`:                              "value",
+		`roles: {routr: {enabled: false}}`:                         "routr",
+		`roles: {executor: {enabled: false}}`:                      "roles.executor.enabled",
+		`isolation: {podSecurity: restricted}`:                     "podSecurity",
+		`isolation: {resourceQuota: {hard: {pods: lots}}}`:         "pods",
+		`isolation: {resourceQuota: {hard: {limits.memory: 1Gi}}}`: "default.memory",
+		`betweenTenants: {routes: {mode: host}}`:                   "hostSuffix",
 	} {
 		if _, err := render(t, values, policyAPI); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: want an error that names %s, got: %v", values, want, err)
@@ -53,17 +52,20 @@ func TestTrackOnlyLeavesFormerTenantsWritable(t *testing.T) {
 	}
 }
 
-func TestGuardIsInstalledBeforeTheGrantAndLeavesWithTheChart(t *testing.T) {
-	useChart(t, standardValues)
-	check(t, errOf(plane.Helm(t.Context(), "", "uninstall", "nswatch", "--namespace", fissionNS)))
+func uninstall(t *testing.T) {
+	t.Helper()
 	installed = nil
+	check(t, errOf(plane.Helm(t.Context(), "", "uninstall", "nswatch", "--namespace", fissionNS, "--ignore-not-found")))
 	remaining, err := plane.Kubectl(t.Context(), "", "get", "--all-namespaces", "--output=name", "--selector=app.kubernetes.io/part-of=nswatch",
 		"validatingadmissionpolicies,validatingadmissionpolicybindings,clusterroles,clusterrolebindings,roles,rolebindings,configmaps")
 	if err != nil || remaining != "" {
 		t.Errorf("left after uninstall: %q, %v", remaining, err)
 	}
+}
 
-	useChart(t, standardValues)
+func TestGuardIsInstalledBeforeTheGrant(t *testing.T) {
+	uninstall(t)
+	useChart(t, defaultValues)
 	// With one etcd, resource versions count writes in order.
 	writtenAt := func(object metav1.Object, err error) int {
 		check(t, err)

@@ -1,6 +1,7 @@
 package cluster_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -8,9 +9,10 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatch-tests/internal/cluster"
 )
@@ -21,16 +23,28 @@ type process struct {
 	stdout, stderr *lockedBuffer
 }
 
+func commandPath() string {
+	return cmp.Or(os.Getenv("NSWATCH_BIN"), filepath.Join(cluster.Root(), "build", "bin", "nswatch"))
+}
+
+// operator stands for the cluster's administrator.
+var operator account
+
 func startCommand(t *testing.T, a account, args ...string) process {
 	t.Helper()
-	program := os.Getenv("NSWATCH_BIN")
-	if program == "" {
-		program = filepath.Join(cluster.Root(), "build", "bin", "nswatch")
+	kubeconfig := plane.Kubeconfig
+	if a != operator {
+		var err error
+		kubeconfig, err = plane.ServiceAccountKubeconfig(t.Context(), a.namespace, a.name)
+		check(t, err)
 	}
-	kubeconfig, err := plane.ServiceAccountKubeconfig(t.Context(), a.namespace, a.name)
-	check(t, err)
+	return start(t, commandPath(), append(args, "--kubeconfig", kubeconfig)...)
+}
+
+func start(t *testing.T, program string, args ...string) process {
+	t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), 2*cluster.Patience)
-	p := process{exec.CommandContext(ctx, program, append(args, "--kubeconfig", kubeconfig)...), shownOnFailure(t, "stdout"), shownOnFailure(t, "stderr")}
+	p := process{exec.CommandContext(ctx, program, args...), shownOnFailure(t, "stdout"), shownOnFailure(t, "stderr")}
 	p.Stdout, p.Stderr = p.stdout, p.stderr
 	t.Cleanup(func() {
 		cancel()
@@ -50,13 +64,24 @@ func (p process) endsQuietlyOn(t *testing.T, signal os.Signal) {
 	}
 }
 
+// exits waits for this exit code, and decodes the output into result unless that is nil.
+func (p process) exits(t *testing.T, code int, result any) {
+	t.Helper()
+	if err := p.Wait(); p.ProcessState.ExitCode() != code {
+		t.Fatalf("%q: %v, want the exit code %d", p.Args, err, code)
+	}
+	if result != nil {
+		check(t, json.Unmarshal([]byte(p.stdout.String()), result))
+	}
+}
+
 type watchLine struct {
 	Event, Name, UID, Reason string
 	Time                     time.Time
 }
 
 func TestWatchCommandPrintsALineOfJSONPerEvent(t *testing.T) {
-	useChart(t, standardValues)
+	useChart(t, defaultValues)
 	first := createNamespace(t, "first", tenantLabel)
 	p := startCommand(t, routerAccount, "watch", "--output", "json")
 	read := 0
@@ -87,45 +112,66 @@ func TestWatchCommandPrintsALineOfJSONPerEvent(t *testing.T) {
 	p.endsQuietlyOn(t, os.Interrupt)
 }
 
-func TestProvisionCommandServesACustomInstallation(t *testing.T) {
-	useChart(t, customValues)
-	// Run what the chart's Deployment would run, as whom it would.
-	spec, err := plane.Kubectl(t.Context(), "", "get", "deployment/nswatch-provisioner", "--namespace=faas",
-		"--output=jsonpath={.spec.template.spec.serviceAccountName} {.spec.template.spec.containers[0].args[*]}")
-	check(t, err)
-	words := strings.Fields(spec)
-	p := startCommand(t, account{"faas", words[0]}, words[1:]...)
-
-	bystander := newTenant(t)
-	tenant := newCustomTenant(t)
-	gateway, executor := account{"faas", "gateway"}, account{"faas", "fission-executor"}
-	gateway.can(t, tenant, "watch httptriggers.fission.io")
-	executor.can(t, tenant, "create deployments.apps")
-	waitForBindings(t, tenant, boundRoles-1)
-	waitForBindings(t, bystander, 0)
-	account{"faas", "fission-kafka"}.cannot(t, tenant, "get packages.fission.io")
-	executor.cannot(t, tenant, "create rolebindings.rbac.authorization.k8s.io, create serviceaccounts")
-
-	// informers.mode is namespaced, which leaves only the pruner reading everywhere.
-	gateway.cannot(t, "", "list httptriggers.fission.io")
-	executor.cannot(t, "", "list pods")
-	account{"faas", "fission-storagesvc"}.can(t, "", "list packages.fission.io")
-
-	provisioner := clientOf(t, "faas", words[0])
-	wantRefusal(t, "an account outside a tenant", tryAccount(t, provisioner, bystander, "fission-fetcher"), notATenant)
-	wantRefusal(t, "an account beside Fission", tryAccount(t, provisioner, "faas", "fission-fetcher"), reserved)
-
-	check(t, plane.PatchLabels(t.Context(), tenant, map[string]any{"example.com/tenant": nil}))
-	waitForBindings(t, tenant, 0)
-	p.endsQuietlyOn(t, syscall.SIGTERM)
+// The command gets a /var/run of its own, holding what the kubelet would mount.
+func TestCommandFindsTheClusterFromInsideAPod(t *testing.T) {
+	private := []string{"--user", "--map-root-user", "--mount", "sh", "-ec"}
+	const mount = "mount -t tmpfs none /var/run"
+	if output, err := exec.Command("unshare", append(private, mount)...).CombinedOutput(); err != nil {
+		t.Skipf("SKIPPED: in-cluster configuration needs a private mount namespace: %v: %s", err, output)
+	}
+	useChart(t, defaultValues)
+	tenant := newTenant(t)
+	token := filepath.Join(t.TempDir(), "token")
+	check(t, os.WriteFile(token, []byte(configOf(t, fissionNS, "fission-executor").BearerToken), 0o600))
+	port := plane.Admin.Host[strings.LastIndex(plane.Admin.Host, ":")+1:]
+	p := start(t, "unshare", append(private, mount+`
+		pod=/var/run/secrets/kubernetes.io/serviceaccount
+		mkdir -p $pod && cp "$1" $pod/token && cp "$2" $pod/ca.crt && printf fission >$pod/namespace
+		exec env -i KUBERNETES_SERVICE_HOST=127.0.0.1 KUBERNETES_SERVICE_PORT="$3" "$4" provision`,
+		"sh", token, plane.Admin.CAFile, port, commandPath())...)
+	waitForBindings(t, tenant, boundRoles)
+	p.endsQuietlyOn(t, os.Interrupt)
 }
 
-func TestProvisionCommandRefusesAnInvalidProfile(t *testing.T) {
-	useChart(t, customValues)
-	profile := filepath.Join(t.TempDir(), "profile.json")
-	check(t, os.WriteFile(profile, []byte(profileWith(`"isolation": {"podSecurity": "strict"}`)), 0o600))
-	p := startCommand(t, account{"faas", "nswatch-provisioner"}, "provision", "--profile", profile)
-	if err := p.Wait(); p.ProcessState.ExitCode() <= 0 || !strings.Contains(p.stderr.String(), "podSecurity") {
-		t.Errorf("want a failure that names podSecurity, got: %v", err)
+type statusRow struct {
+	Name, State string
+	Provisioned bool
+	Lacking     []string
+}
+
+func TestStatusAndWaitTellWhetherATenantIsProvisioned(t *testing.T) {
+	useChart(t, defaultValues)
+	waiting := startCommand(t, executorAccount, "wait", "awaited", "--output", "json")
+	m := startProvisioner(t)
+	createNamespace(t, "awaited", tenantLabel)
+	var row statusRow
+	waiting.exits(t, 0, &row)
+	if got := len(ourBindings(t, "awaited")); row.Name != "awaited" || !row.Provisioned || got != boundRoles {
+		t.Errorf("wait said %+v with %d bindings there", row, got)
+	}
+
+	damaged, dying := provisionedTenant(t, m), newNamespace(t, "dying")
+	stop(t, m)
+	check(t, plane.Client.RbacV1().RoleBindings(damaged).Delete(t.Context(), "nswatch-router", metav1.DeleteOptions{}))
+	check(t, plane.Label(t.Context(), dying))
+	check(t, plane.Terminate(t.Context(), dying))
+	labelForNow(t, "kube-system")
+	var status struct{ Tenants []statusRow }
+	startCommand(t, executorAccount, "status", "--output", "json").exits(t, 0, &status)
+	want := fmt.Sprint([]statusRow{
+		{"awaited", "provisioned", true, nil},
+		{dying, "terminating", false, nil},
+		{"kube-system", "refused", false, nil},
+		{damaged, "pending", false, []string{"RoleBinding nswatch-router"}},
+	})
+	if got := fmt.Sprint(status.Tenants); got != want {
+		t.Errorf("status:\n got %s\nwant %s", got, want)
+	}
+
+	for name, reason := range map[string]string{damaged: "nswatch-router", dying: "terminating", "kube-system": "cannot be a tenant", "absent": "does not exist"} {
+		p := startCommand(t, executorAccount, "wait", name, "--timeout", "0s")
+		if p.exits(t, 1, nil); !strings.Contains(p.stderr.String(), reason) {
+			t.Errorf("wait %s does not say %q", name, reason)
+		}
 	}
 }

@@ -49,7 +49,7 @@ spec:
 }
 
 func TestGuardKeepsTheExecutorOutOfOtherNamespaces(t *testing.T) {
-	useChart(t, standardValues)
+	useChart(t, defaultValues)
 	executor := clientOf(t, fissionNS, "fission-executor")
 	nearMiss := newNamespace(t, "near-miss")
 	check(t, plane.PatchLabels(t.Context(), nearMiss, map[string]any{"fission.io/managed": "True"}))
@@ -82,7 +82,7 @@ func TestGuardKeepsTheExecutorOutOfOtherNamespaces(t *testing.T) {
 }
 
 func TestGuardAdmitsOnlyOurNamesRolesAndSubjects(t *testing.T) {
-	useChart(t, standardValues)
+	useChart(t, defaultValues)
 	executor := clientOf(t, fissionNS, "fission-executor")
 	tenant := newTenant(t)
 	eventually(t, func() error { return tryBinding(t, executor, tenant, ourBinding(t, tenant, "router")) })
@@ -133,7 +133,7 @@ func TestGuardAdmitsOnlyOurNamesRolesAndSubjects(t *testing.T) {
 }
 
 func TestExecutorMayOnlyCleanUpInAFormerTenant(t *testing.T) {
-	useChart(t, standardValues)
+	useChart(t, defaultValues)
 	executor := clientOf(t, fissionNS, "fission-executor")
 	tenant := newTenant(t)
 	bind(t, tenant, ourBinding(t, tenant, "executor"))
@@ -158,7 +158,7 @@ func TestExecutorMayOnlyCleanUpInAFormerTenant(t *testing.T) {
 }
 
 func TestGuardLeavesStockFissionItsStaticNamespaces(t *testing.T) {
-	useChart(t, standardValues)
+	useChart(t, defaultValues)
 	executor := clientOf(t, fissionNS, "fission-executor")
 	static := newNamespace(t, "static")
 	check(t, errOf(plane.Client.RbacV1().Roles(static).Create(t.Context(), parse[rbacv1.Role](t, `

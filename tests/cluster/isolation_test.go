@@ -163,6 +163,8 @@ func TestGuardConfinesTheRightsThatIsolationAdds(t *testing.T) {
 			wantRefusal(t, namespace, err, reason)
 		}
 	}
+	check(t, plane.PatchLabels(t.Context(), tenant, map[string]any{"pod-security.kubernetes.io/enforce": "restricted"}))
+	wantRefusal(t, "a lower level", patch(tenant, labels), "may not lower")
 	executorAccount.cannot(t, tenant, "delete networkpolicies.networking.k8s.io, delete resourcequotas, delete limitranges")
 }
 
@@ -219,4 +221,10 @@ func TestInvalidProfileInTheClusterIsReportedUntilMended(t *testing.T) {
 	write(good)
 	waitForPhase(t, m, tenant, nswatch.NamespacePhaseActive)
 	waitForBindings(t, tenant, boundRoles)
+}
+
+func TestBuildermgrRunsUnderTheExecutorsAccount(t *testing.T) {
+	useChart(t, isolatedValues(t))
+	runThreeRoles(t, executorAccount)
+	account{fissionNS, "fission-buildermgr"}.cannot(t, "", "list namespaces")
 }

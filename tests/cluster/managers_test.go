@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
 	"nswatch"
@@ -89,14 +90,24 @@ func stop(t *testing.T, m nswatch.NamespaceManager) {
 }
 
 // startProvisioner runs the provisioner as the executor does, and waits until it has caught up.
-func startProvisioner(t *testing.T) nswatch.NamespaceManager {
+func startProvisioner(t *testing.T, changes ...func(*testing.T, *nswatch.Options)) nswatch.NamespaceManager {
 	t.Helper()
 	options := as(t, executorAccount)
 	options.Provision = true
+	for _, change := range changes {
+		change(t, &options)
+	}
 	m := open(t, options)
 	check(t, m.WaitSynced(patient(t)))
 	check(t, m.WaitSettled(patient(t)))
 	return m
+}
+
+// shortGrace takes the chart's profile, with a grace period that a test can wait out.
+func shortGrace(t *testing.T, options *nswatch.Options) {
+	configMap, err := plane.Client.CoreV1().ConfigMaps(fissionNS).Get(t.Context(), "nswatch", metav1.GetOptions{})
+	check(t, err)
+	options.Profile = []byte(strings.Replace(configMap.Data["profile.json"], `"revokeAfterSeconds": 30`, `"revokeAfterSeconds": 1`, 1))
 }
 
 // provisionedTenant makes a tenant with nothing but the label, and waits for m's provisioner.

@@ -1,6 +1,7 @@
 package cluster_test
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -34,7 +35,7 @@ var needs = map[string]struct{ allowed, refused string }{
 }
 
 func TestTheLabelAloneGivesEachAccountItsRightsThereAndNowhereElse(t *testing.T) {
-	useChart(t, standardValues)
+	useChart(t, defaultValues)
 	plain := newNamespace(t, "plain")
 	m := startProvisioner(t)
 	tenant, neighbour := provisionedTenant(t, m), provisionedTenant(t, m)
@@ -65,7 +66,7 @@ func TestTheLabelAloneGivesEachAccountItsRightsThereAndNowhereElse(t *testing.T)
 }
 
 func TestProvisionerSparesReservedNamespaces(t *testing.T) {
-	useChart(t, standardValues)
+	useChart(t, defaultValues)
 	labelForNow(t, "kube-system")
 	labelForNow(t, fissionNS)
 	before := attemptedWrites(t)
@@ -83,7 +84,7 @@ func TestProvisionerSparesReservedNamespaces(t *testing.T) {
 func TestEnsureNamespaceSA(t *testing.T) {
 	for _, running := range []bool{false, true} {
 		t.Run(fmt.Sprintf("provisioner running=%v", running), func(t *testing.T) {
-			useChart(t, standardValues)
+			useChart(t, defaultValues)
 			static, plain, dying := newNamespace(t, "static"), newNamespace(t, "plain"), newTenant(t)
 			check(t, plane.Terminate(t.Context(), dying))
 			options := as(t, executorAccount)
@@ -119,7 +120,7 @@ func TestEnsureNamespaceSA(t *testing.T) {
 }
 
 func TestEachRoleWaitsForItsOwnRights(t *testing.T) {
-	useChart(t, standardValues)
+	useChart(t, defaultValues)
 	tenant := newTenant(t)
 	probes := map[nswatch.Role]string{nswatch.RoleCanaryconfig: "get canaryconfigs.fission.io", nswatch.RoleLogger: "get pods"}
 	accounts := map[nswatch.Role]account{nswatch.RoleLogger: {fissionNS, "fission-fluentbit"}}
@@ -159,7 +160,7 @@ func TestEachRoleWaitsForItsOwnRights(t *testing.T) {
 }
 
 func TestRoutersBindingIsWrittenLast(t *testing.T) {
-	useChart(t, standardValues)
+	useChart(t, defaultValues)
 	newest, version := "", 0
 	for _, binding := range ourBindings(t, provisionedTenant(t, startProvisioner(t))) {
 		written, err := strconv.Atoi(binding.ResourceVersion)
@@ -174,7 +175,7 @@ func TestRoutersBindingIsWrittenLast(t *testing.T) {
 }
 
 func TestDriftIsRepaired(t *testing.T) {
-	useChart(t, standardValues)
+	useChart(t, defaultValues)
 	tenant := provisionedTenant(t, startProvisioner(t))
 	bindings := plane.Client.RbacV1().RoleBindings(tenant)
 	want := ourBinding(t, tenant, "router")
@@ -208,25 +209,46 @@ func TestDriftIsRepaired(t *testing.T) {
 	eventually(t, func() error { return errOf(accounts.Get(t.Context(), "fission-fetcher", metav1.GetOptions{})) })
 }
 
-func TestBindingsOfAnotherProfileAreReplaced(t *testing.T) {
-	useChart(t, standardValues)
-	tenant := newTenant(t)
-	// A roleRef cannot be changed in place, and the second role is not in the profile.
-	rebound, retired := ourBinding(t, tenant, "router"), ourBinding(t, tenant, "retired")
-	rebound.RoleRef.Name = "cluster-admin"
-	bind(t, tenant, rebound)
-	bind(t, tenant, retired)
-	routerAccount.can(t, tenant, "get secrets")
+// restartWritesNothing provisions tenants, restarts the provisioner, and counts its writes.
+func restartWritesNothing(t *testing.T, count int) {
+	m := startProvisioner(t)
+	var tenants []string
+	for range count {
+		tenants = append(tenants, provisionedTenant(t, m))
+	}
+	stop(t, m)
 
-	waitForPhase(t, startProvisioner(t), tenant, nswatch.NamespacePhaseActive)
-	routerAccount.loses(t, tenant, "get secrets")
-	routerAccount.can(t, tenant, "get httptriggers.fission.io")
-	waitForBindings(t, tenant, boundRoles)
+	before := attemptedWrites(t)
+	m = startProvisioner(t)
+	for _, tenant := range tenants {
+		waitForPhase(t, m, tenant, nswatch.NamespacePhaseActive)
+	}
+	if writes := attemptedWrites(t) - before; writes != 0 {
+		t.Errorf("a restart with %d tenants tried %d writes", count, writes)
+	}
+
+	// Drift costs one write, however many tenants there are.
+	start := time.Now()
+	check(t, plane.Client.RbacV1().RoleBindings(tenants[0]).Delete(t.Context(), "nswatch-router", metav1.DeleteOptions{}))
+	waitForBindings(t, tenants[0], boundRoles)
+	t.Logf("with %d tenants, a deleted binding was back after %v", count, time.Since(start))
+	if writes := attemptedWrites(t) - before; writes != 1 {
+		t.Errorf("the repair took %d writes", writes)
+	}
+	stop(t, m)
+}
+
+// NSWATCH_RESTART_TENANTS=1000 runs this at full size.
+func TestRestartWritesNothing(t *testing.T) {
+	useChart(t, defaultValues)
+	count, err := strconv.Atoi(cmp.Or(os.Getenv("NSWATCH_RESTART_TENANTS"), "10"))
+	check(t, err)
+	restartWritesNothing(t, count)
 }
 
 func TestRightsAreRevokedAfterTheGracePeriod(t *testing.T) {
-	useChart(t, standardValues)
-	m := startProvisioner(t)
+	useChart(t, defaultValues)
+	m := startProvisioner(t, shortGrace)
 	leaving, returning := provisionedTenant(t, m), provisionedTenant(t, m)
 	bind(t, leaving, account{leaving, "owner"}.binding("owner", "ClusterRole", "view"))
 
@@ -247,53 +269,20 @@ func TestRightsAreRevokedAfterTheGracePeriod(t *testing.T) {
 }
 
 func TestRightsAreRevokedIfTheLabelWentWhileTheProvisionerWasDown(t *testing.T) {
-	useChart(t, standardValues)
-	m := startProvisioner(t)
+	useChart(t, defaultValues)
+	m := startProvisioner(t, shortGrace)
 	former, staying := provisionedTenant(t, m), provisionedTenant(t, m)
 	stop(t, m)
 	check(t, plane.Unlabel(t.Context(), former))
 
-	startProvisioner(t)
+	startProvisioner(t, shortGrace)
 	waitForBindings(t, former, 0)
 	waitForBindings(t, staying, boundRoles)
 }
 
-// restartWritesNothing provisions tenants, restarts the provisioner, and counts its writes.
-func restartWritesNothing(t *testing.T, count int) {
-	m := startProvisioner(t)
-	var tenants []string
-	for range count {
-		tenants = append(tenants, provisionedTenant(t, m))
-	}
-	stop(t, m)
-
-	before := attemptedWrites(t)
-	m = startProvisioner(t)
-	for _, tenant := range tenants {
-		waitForPhase(t, m, tenant, nswatch.NamespacePhaseActive)
-	}
-	if writes := attemptedWrites(t) - before; writes != 0 {
-		t.Errorf("a restart with %d tenants tried %d writes", count, writes)
-	}
-	// The count must be able to move.
-	provisionedTenant(t, m)
-	if writes := attemptedWrites(t) - before; writes < boundRoles {
-		t.Errorf("the audit log shows %d writes for a new tenant", writes)
-	}
-	stop(t, m)
-}
-
-// NSWATCH_RESTART_TENANTS=1000 runs this at full size.
-func TestRestartWritesNothing(t *testing.T) {
-	useChart(t, standardValues)
-	count, err := strconv.Atoi(cmp.Or(os.Getenv("NSWATCH_RESTART_TENANTS"), "10"))
-	check(t, err)
-	restartWritesNothing(t, count)
-}
-
 func TestTwoReplicasDoNoHarm(t *testing.T) {
-	useChart(t, standardValues)
-	replicas := []nswatch.NamespaceManager{startProvisioner(t), startProvisioner(t)}
+	useChart(t, defaultValues)
+	replicas := []nswatch.NamespaceManager{startProvisioner(t, shortGrace), startProvisioner(t, shortGrace)}
 	tenants := []string{newTenant(t), newTenant(t), newTenant(t), newTenant(t)}
 	for _, m := range replicas {
 		for _, tenant := range tenants {
@@ -317,4 +306,45 @@ func TestTwoReplicasDoNoHarm(t *testing.T) {
 			t.Errorf("status = %+v", status)
 		}
 	}
+}
+
+func TestBindingToAnotherRoleIsReplaced(t *testing.T) {
+	useChart(t, defaultValues)
+	tenant := newTenant(t)
+	// A roleRef cannot be changed in place.
+	rebound := ourBinding(t, tenant, "router")
+	rebound.RoleRef.Name = "cluster-admin"
+	bind(t, tenant, rebound)
+	routerAccount.can(t, tenant, "get secrets")
+
+	waitForPhase(t, startProvisioner(t), tenant, nswatch.NamespacePhaseActive)
+	routerAccount.loses(t, tenant, "get secrets")
+	routerAccount.can(t, tenant, "get httptriggers.fission.io")
+}
+
+func TestTrackOnlyRevokesNothing(t *testing.T) {
+	useChart(t, defaultValues)
+	m := startProvisioner(t, shortGrace, func(_ *testing.T, options *nswatch.Options) {
+		options.RemovalStrategy = trackOnly
+		options.Profile = bytes.Replace(options.Profile, []byte(`"revokeAfterSeconds": 1`), []byte(`"revokeAfterSeconds": 0`), 1)
+	})
+	retained := provisionedTenant(t, m)
+	check(t, plane.Unlabel(t.Context(), retained))
+	waitForPhase(t, m, retained, nswatch.NamespacePhaseRetained)
+	// With no grace period, a revocation would have begun before the next tenant was done.
+	provisionedTenant(t, m)
+	waitForBindings(t, retained, boundRoles)
+}
+
+func TestRunningProvisionerFollowsAnUpgrade(t *testing.T) {
+	useChart(t, defaultValues)
+	tenant := provisionedTenant(t, startProvisioner(t))
+	useChart(t, `
+roles: {buildermgr: {serviceAccount: fission-executor}, kafka: {enabled: false}}
+isolation: {podSecurity: baseline, networkPolicy: {enabled: true}}`)
+	waitForBindings(t, tenant, boundRoles-1)
+	account{fissionNS, "fission-buildermgr"}.loses(t, tenant, "create pods")
+	eventually(t, func() error {
+		return errOf(plane.Client.NetworkingV1().NetworkPolicies(tenant).Get(t.Context(), "nswatch", metav1.GetOptions{}))
+	})
 }

@@ -79,12 +79,6 @@ func TestThreeRolesCanActFromTheirFirstWordToTheirLast(t *testing.T) {
 	runThreeRoles(t, account{fissionNS, "fission-buildermgr"})
 }
 
-func TestBuildermgrRunsUnderTheExecutorsAccount(t *testing.T) {
-	useChart(t, isolatedValues(t))
-	runThreeRoles(t, executorAccount)
-	account{fissionNS, "fission-buildermgr"}.cannot(t, "", "list namespaces")
-}
-
 func TestRoleNeedNotWaitWhereAnotherToolGrantsRights(t *testing.T) {
 	useChart(t, defaultValues)
 	heard := &history{}

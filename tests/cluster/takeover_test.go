@@ -13,7 +13,7 @@ import (
 
 // This follows "Moving a fork off cluster-admin" in docs/operating.md, there and back.
 func TestConsoleTenantIsTakenOverAndRolledBackUnharmed(t *testing.T) {
-	useChart(t, standardValues)
+	useChart(t, defaultValues)
 	const tenant = "console-made"
 	kubectl := func(args ...string) string {
 		t.Helper()
@@ -71,8 +71,7 @@ func TestConsoleTenantIsTakenOverAndRolledBackUnharmed(t *testing.T) {
 
 	bindAdmins()
 	stop(t, m)
-	installed = nil
-	check(t, errOf(plane.Helm(t.Context(), "", "uninstall", "nswatch", "--namespace", fissionNS)))
+	uninstall(t)
 	kubectl("delete", "rolebindings", "--all-namespaces", "--selector", "app.kubernetes.io/managed-by=nswatch")
 	waitForBindings(t, "", 0)
 	executorAccount.can(t, tenant, needs["fission-executor"].allowed)

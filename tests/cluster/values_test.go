@@ -8,12 +8,9 @@ import (
 	"nswatch-tests/internal/cluster"
 )
 
-// An upgrade takes seconds, so the tests share a few sets of values.
-const (
-	defaultValues = "{}"
-	// standardValues has a grace period that a test can wait out.
-	standardValues = "removal: {revokeAfterSeconds: 1}\n"
-)
+// An upgrade takes seconds, so the tests share a few sets of values, and those
+// that need the same set stand together.
+const defaultValues = "{}"
 
 var tenantLabel = map[string]string{"fission.io/managed": "true"}
 
@@ -31,7 +28,8 @@ betweenTenants:
 }
 
 // customValues changes every name, and gives the provisioner an account of its own.
-const customValues = standardValues + `
+const customValues = `
+removal: {revokeAfterSeconds: 1}
 fissionNamespace: faas
 tenantLabel: {key: example.com/tenant, value: "1"}
 provisioner: {mode: separate, image: nswatch}

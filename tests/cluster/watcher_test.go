@@ -28,7 +28,7 @@ func recreate(t *testing.T, tenant string) (uid string) {
 }
 
 func TestDispatchRemoveFollowsANamespacesLife(t *testing.T) {
-	useChart(t, standardValues)
+	useChart(t, defaultValues)
 	early, dying, nearMiss := newTenant(t), newTenant(t), newNamespace(t, "near-miss")
 	check(t, plane.Terminate(t.Context(), dying))
 	check(t, plane.PatchLabels(t.Context(), nearMiss, map[string]any{"fission.io/managed": "True"}))
@@ -61,7 +61,7 @@ func TestDispatchRemoveFollowsANamespacesLife(t *testing.T) {
 }
 
 func TestTrackOnlyServesAnUnlabelledTenantUntilItIsDeleted(t *testing.T) {
-	useChart(t, standardValues)
+	useChart(t, defaultValues)
 	options := as(t, routerAccount)
 	options.RemovalStrategy = trackOnly
 	m := open(t, options)
@@ -84,7 +84,7 @@ func TestTrackOnlyServesAnUnlabelledTenantUntilItIsDeleted(t *testing.T) {
 }
 
 func TestStaticTenantOutlastsItsLabel(t *testing.T) {
-	useChart(t, standardValues)
+	useChart(t, defaultValues)
 	static, witness := newTenant(t), newTenant(t)
 	t.Setenv("FISSION_DEFAULT_NAMESPACE", "default")
 	t.Setenv("FISSION_RESOURCE_NAMESPACES", static)
@@ -102,7 +102,7 @@ func TestStaticTenantOutlastsItsLabel(t *testing.T) {
 
 // One restart serves three watchers, since it takes seconds.
 func TestWatchersConvergeAfterTheAPIServerIsKilled(t *testing.T) {
-	useChart(t, standardValues)
+	useChart(t, defaultValues)
 	steady, unlabelled, deleted, reborn := newTenant(t), newTenant(t), newTenant(t), newTenant(t)
 
 	// This one is cut off while the cluster changes, and the restart leaves it no history to resume from.
@@ -172,7 +172,7 @@ func TestWatchersConvergeAfterTheAPIServerIsKilled(t *testing.T) {
 }
 
 func TestWatcherNoticesARestoredBackup(t *testing.T) {
-	useChart(t, standardValues)
+	useChart(t, defaultValues)
 	m := open(t, as(t, routerAccount))
 	heard := listen(t, m)
 	kept := newTenant(t)
@@ -193,7 +193,7 @@ func TestWatcherNoticesARestoredBackup(t *testing.T) {
 func TestForbiddenWatcherSaysWhyAndHealsWhenGranted(t *testing.T) {
 	for missing, held := range map[string]string{"list": "watch", "watch": "list"} {
 		t.Run(missing, func(t *testing.T) {
-			useChart(t, standardValues)
+			useChart(t, defaultValues)
 			newcomer := account{fissionNS, "cannot-" + missing}
 			newcomer.grantEverywhere(t, "held", `[{apiGroups: [""], resources: [namespaces], verbs: [`+held+`]}]`)
 			newcomer.can(t, "", held+" namespaces")

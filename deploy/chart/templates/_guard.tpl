@@ -137,6 +137,10 @@ spec:
       expression: >-
         {{ toJson .Values.tenantLabel.key }} in variables.before &&
         variables.before[{{ toJson .Values.tenantLabel.key }}] == {{ toJson .Values.tenantLabel.value }}
+    - reason: Forbidden
+      message: the provisioner may not lower a namespace's Pod Security level
+      expression: >-
+        !(variables.level in variables.before) || variables.before[variables.level] != "restricted"
     # An owner reference would let the garbage collector delete the namespace.
     - reason: Forbidden
       message: the provisioner may change nothing on a namespace but its Pod Security level, to the profile's

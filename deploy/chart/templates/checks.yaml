@@ -7,10 +7,6 @@
 {{- fail "provisioner.mode is executor, but roles.executor.enabled is false: enable the role, or choose the mode separate or none" }}
 {{- end }}
 
-{{- if and (eq .Values.provisioner.mode "separate") (eq .Values.removal.strategy "track-only") }}
-{{- fail "removal.strategy is track-only, but `nswatch provision` always revokes a former tenant's rights: choose dispatch-remove, or provisioner.mode=executor" }}
-{{- end }}
-
 {{- if and (eq .Values.betweenTenants.routes.mode "host") (not .Values.betweenTenants.routes.hostSuffix) }}
 {{- fail "betweenTenants.routes.hostSuffix is empty, but the mode is host: set it to a domain with a leading dot, such as .fn.example.com" }}
 {{- end }}

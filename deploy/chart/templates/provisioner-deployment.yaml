@@ -37,6 +37,7 @@ spec:
             - provision
             - --fission-namespace={{ .Values.fissionNamespace }}
             - --selector={{ .Values.tenantLabel.key }}={{ .Values.tenantLabel.value }}
+            - --removal={{ .Values.removal.strategy }}
           resources: {{ toJson .Values.provisioner.resources }}
           securityContext:
             allowPrivilegeEscalation: false

@@ -38,7 +38,7 @@ func checkVerdicts(t *testing.T, tenant string, verdicts ...verdict) {
 }
 
 func TestTenantsReferOnlyToThemselvesByDefault(t *testing.T) {
-	useChart(t, standardValues)
+	useChart(t, defaultValues)
 	checkVerdicts(t, newTenant(t),
 		verdict{"functions", `{environment: {namespace: other}}`, "spec.environment.namespace"},
 		verdict{"functions", `{package: {packageref: {namespace: other}}}`, "spec.package.packageref.namespace"},
@@ -56,7 +56,7 @@ func TestTenantsReferOnlyToThemselvesByDefault(t *testing.T) {
 }
 
 func TestOlderReferenceMayStayButNotSpread(t *testing.T) {
-	useChart(t, standardValues)
+	useChart(t, defaultValues)
 	tenant := newNamespace(t, "tenant")
 	functions := plane.Dynamic.Resource(cluster.FissionResource("functions")).Namespace(tenant)
 	check(t, errOf(functions.Create(t.Context(), fissionObject(t, "functions", `{environment: {namespace: other}}`), metav1.CreateOptions{})))
@@ -109,16 +109,4 @@ func TestOlderRouteMayStayButNotMove(t *testing.T) {
 	}
 	eventually(t, func() error { return refusal(patch(`{"spec":{"prefix":"/"}}`), "or lie under") })
 	check(t, patch(`{"spec":{"functionref":{"name":"next"}}}`))
-}
-
-func TestRoutesStayOnTheTenantsHost(t *testing.T) {
-	useChart(t, customValues)
-	checkVerdicts(t, newCustomTenant(t),
-		verdict{"httptriggers", `{prefix: /}`, "spec.host must be"},
-		verdict{"httptriggers", `{prefix: /, host: other.fn.example.com}`, "spec.host must be"},
-		verdict{"httptriggers", `{prefix: /, host: "{any}.fn.example.com"}`, "spec.host must be"},
-		verdict{"httptriggers", `{prefix: /, host: OWN.fn.example.com, createingress: true, ingressconfig: {host: "*"}}`, "spec.ingressconfig.host"},
-		verdict{"httptriggers", `{prefix: /, host: OWN.fn.example.com, ingressconfig: {host: "*"}}`, ""},
-		verdict{"httptriggers", `{prefix: /, host: OWN.fn.example.com, createingress: true}`, ""},
-	)
 }

@@ -1,0 +1,129 @@
+package cluster_test
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"nswatch-tests/internal/cluster"
+)
+
+type finding struct{ Check, Namespace, Message, Fix string }
+
+// diagnoses runs doctor, and wants exactly these findings, each as "check" or "check namespace".
+func diagnoses(t *testing.T, args []string, want ...string) []finding {
+	t.Helper()
+	var report struct{ Findings []finding }
+	startCommand(t, operator, append([]string{"doctor", "--output", "json"}, args...)...).exits(t, min(len(want), 1), &report)
+	var got []string
+	for _, f := range report.Findings {
+		got = append(got, strings.TrimSpace(f.Check+" "+f.Namespace))
+		if f.Message == "" || f.Fix == "" {
+			t.Errorf("a finding lacks its message or fix: %+v", f)
+		}
+	}
+	slices.Sort(got)
+	slices.Sort(want)
+	if !slices.Equal(slices.Compact(got), want) {
+		t.Fatalf("findings:\n got %q\nwant %q", got, want)
+	}
+	return report.Findings
+}
+
+// applyFixes runs the kubectl command in each finding's fix.
+func applyFixes(t *testing.T, findings []finding) {
+	t.Helper()
+	for _, f := range findings {
+		_, command, _ := strings.Cut(f.Fix, "kubectl ")
+		check(t, errOf(plane.Kubectl(t.Context(), "", strings.Fields(command)...)))
+	}
+}
+
+// healthyTenant returns a provisioned tenant of an installation in which doctor finds nothing.
+func healthyTenant(t *testing.T) string {
+	t.Helper()
+	useChart(t, defaultValues)
+	check(t, errOf(plane.Token(t.Context(), fissionNS, "fission-router")))
+	m := startProvisioner(t)
+	tenant := provisionedTenant(t, m)
+	stop(t, m)
+	routerAccount.can(t, tenant, "get packages.fission.io")
+	diagnoses(t, nil)
+	return tenant
+}
+
+func TestDoctorExplainsANamespaceThatIsNotServed(t *testing.T) {
+	healthy := healthyTenant(t)
+	plain, nearMiss, dying := newNamespace(t, "plain"), newNamespace(t, "near-miss"), newTenant(t)
+	check(t, plane.PatchLabels(t.Context(), nearMiss, map[string]any{"fission.io/managed": "True"}))
+	check(t, plane.Terminate(t.Context(), dying))
+	labelForNow(t, "kube-system")
+	diagnoses(t, nil, "near-miss-label "+nearMiss, "terminating "+dying, "protected-namespace kube-system")
+
+	diagnoses(t, []string{healthy})
+	diagnoses(t, []string{plain}, "not-labelled "+plain)
+	diagnoses(t, []string{"absent"}, "missing-namespace absent")
+	applyFixes(t, diagnoses(t, []string{nearMiss}, "near-miss-label "+nearMiss))
+	diagnoses(t, []string{nearMiss}, "not-provisioned "+nearMiss)
+}
+
+func TestDoctorFindsWhatBlocksATenantsFunctions(t *testing.T) {
+	tenant, rival := healthyTenant(t), healthyTenant(t)
+	check(t, errOf(plane.Client.CoreV1().ResourceQuotas(tenant).Create(t.Context(),
+		parse[corev1.ResourceQuota](t, `{metadata: {name: theirs}, spec: {hard: {limits.cpu: "4"}}}`), metav1.CreateOptions{})))
+	for namespace, spec := range map[string]string{tenant: `{relativeurl: /hello, methods: [GET]}`, rival: `{prefix: /, methods: [GET]}`} {
+		check(t, errOf(plane.Dynamic.Resource(cluster.FissionResource("httptriggers")).Namespace(namespace).Create(t.Context(),
+			fissionObject(t, "httptriggers", spec), metav1.CreateOptions{})))
+	}
+	diagnoses(t, nil, "quota-without-limits "+tenant, "route-conflict "+tenant)
+
+	check(t, errOf(plane.Client.CoreV1().LimitRanges(tenant).Create(t.Context(),
+		parse[corev1.LimitRange](t, `{metadata: {name: theirs}, spec: {limits: [{type: Container, default: {cpu: "1"}}]}}`), metav1.CreateOptions{})))
+	diagnoses(t, nil, "route-conflict "+tenant)
+}
+
+func TestDoctorFindsTheForksLeftoversAndItsFixesRemoveThem(t *testing.T) {
+	tenant := healthyTenant(t)
+	bind(t, tenant, routerAccount.binding("console", "ClusterRole", "cluster-admin"))
+	routerAccount.grantEverywhere(t, "fission-router-ns-watcher", `[{apiGroups: [""], resources: [namespaces], verbs: [list, watch]}]`)
+	applyFixes(t, diagnoses(t, nil, "cluster-admin-binding "+tenant, "fork-cluster-role"))
+	diagnoses(t, nil)
+}
+
+func TestDoctorFindsABrokenInstallation(t *testing.T) {
+	tenant := healthyTenant(t)
+	installed = nil
+	check(t, errOf(plane.Kubectl(t.Context(), "", "delete", "validatingadmissionpolicybinding/nswatch-guard",
+		"clusterrolebinding/nswatch-watcher", "clusterrole/nswatch-tenant-timer")))
+	routerAccount.loses(t, "", "list namespaces")
+	account{fissionNS, "fission-timer"}.loses(t, tenant, "get packages.fission.io")
+	check(t, plane.Client.CoreV1().ServiceAccounts(fissionNS).Delete(t.Context(), "fission-router", metav1.DeleteOptions{}))
+
+	router := poolDeployment(t)
+	router.Spec.Template.Spec.ServiceAccountName = "gateway"
+	router.Spec.Template.Spec.Containers = []corev1.Container{{Name: "router", Image: "fission/fission-bundle:v1.22.0", Args: []string{"--routerPort", "8888"}}}
+	deployments := plane.Client.AppsV1().Deployments(fissionNS)
+	check(t, errOf(deployments.Create(t.Context(), router, metav1.CreateOptions{})))
+	t.Cleanup(func() { check(t, deployments.Delete(context.Background(), router.Name, metav1.DeleteOptions{})) })
+
+	diagnoses(t, nil, "missing-guard", "missing-permission", "missing-permission "+tenant,
+		"missing-service-account", "wrong-service-account", "no-watcher")
+	diagnoses(t, []string{"--fission-namespace", "default"}, "missing-profile")
+
+	// The fix for the first three is to install the chart again.
+	useChart(t, defaultValues)
+	diagnoses(t, nil, "missing-service-account", "wrong-service-account", "no-watcher")
+}
+
+func TestDoctorSaysWhatItMayNotCheck(t *testing.T) {
+	useChart(t, defaultValues)
+	var report struct{ Findings []finding }
+	startCommand(t, routerAccount, "doctor", "--output", "json").exits(t, 1, &report)
+	if len(report.Findings) == 0 || slices.ContainsFunc(report.Findings, func(f finding) bool { return f.Check != "check-failed" }) {
+		t.Errorf("findings = %+v", report.Findings)
+	}
+}
