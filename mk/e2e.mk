@@ -14,7 +14,7 @@ e2e: ## Run a ported bundle end to end: FISSION_BUNDLE=path FISSION_SRC=path
 	@test -n "$$FISSION_BUNDLE" && test -n "$$FISSION_SRC" \
 		|| { echo "usage: make e2e FISSION_BUNDLE=path/to/fission-bundle FISSION_SRC=path/to/its/checkout (see docs/porting.md)" >&2; exit 2; }
 	@FISSION_BUNDLE=$$(realpath -e -- "$$FISSION_BUNDLE") && FISSION_SRC=$$(realpath -e -- "$$FISSION_SRC") \
-		&& cd tests/e2e && go test -count=1 -timeout 40m -v -run "TestBundle/$$E2E_RUN"
+		&& cd tests/e2e && go test -count=1 -timeout 40m -v -run "TestBundle/($$E2E_RUN)"
 
 bench-informers: lib ## Watches and memory of go/informers beside an informer per tenant
 	cd tests && go test -run '^$$' -bench Footprint -benchtime 1x ./informers

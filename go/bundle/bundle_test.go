@@ -105,9 +105,9 @@ func TestDefaultsAndTheirSwitches(t *testing.T) {
 	t.Setenv("NSWATCH_WAIT_FOR_ROLE", " 0 ")
 	t.Setenv("NSWATCH_REMOVAL_STRATEGY", "track-only")
 	t.Setenv("NSWATCH_INFORMER_MODE", "namespaced")
-	t.Setenv("NSWATCH_SELECTOR", "team")
+	t.Setenv("NSWATCH_SELECTOR", "fission.io/managed")
 	executor = start(t, nswatch.RoleExecutor, true)
-	if o := executor.options; o.Provision || o.WaitForRole != "" || o.RemovalStrategy != "track-only" || o.Selector != "team" || executor.mode != informers.Namespaced {
+	if o := executor.options; o.Provision || o.WaitForRole != "" || o.RemovalStrategy != "track-only" || o.Selector != "fission.io/managed" || executor.mode != informers.Namespaced {
 		t.Errorf("the executor's options are %+v", o)
 	}
 }
@@ -275,6 +275,9 @@ func TestSweepGivesUpOnlyWithoutRights(t *testing.T) {
 		s := sweeper{leftoversOf[nswatch.RoleExecutor], r.metadata, r.manager, r.config.Logger}
 		if err := s.sweep(t.Context(), nswatch.NamespaceRecord{Name: "former"}); !errors.Is(err, failure) || nswatch.IsFinal(err) != final {
 			t.Errorf("%v became %v", failure, err)
+		}
+		if err := s.sweep(t.Context(), nswatch.NamespaceRecord{Name: "former", UpdatedAt: time.Now()}); err == nil || nswatch.IsFinal(err) {
+			t.Errorf("just after the label went, %v became %v", failure, err)
 		}
 	}
 }

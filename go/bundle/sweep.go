@@ -53,8 +53,12 @@ var leftoversOf = map[nswatch.Role]leftovers{
 	},
 }
 
-// sweepGap gives work that was under way when the tenant left time to land.
-const sweepGap = 500 * time.Millisecond
+const (
+	// sweepGap gives work that was under way when the tenant left time to land.
+	sweepGap = 500 * time.Millisecond
+	// An API server that is starting refuses everybody, so an early 403 proves nothing.
+	refusalIsFinalAfter = time.Minute
+)
 
 type sweeper struct {
 	leftovers
@@ -80,7 +84,8 @@ func (s sweeper) sweep(ctx context.Context, tenant nswatch.NamespaceRecord) erro
 			}
 		}
 		if err := errors.Join(failures...); err != nil {
-			if slices.ContainsFunc(failures, func(err error) bool { return !apierrors.IsForbidden(err) }) {
+			mayPass := func(err error) bool { return !apierrors.IsForbidden(err) }
+			if slices.ContainsFunc(failures, mayPass) || time.Since(tenant.UpdatedAt) < refusalIsFinalAfter {
 				return err
 			}
 			// The bindings have gone, and will not come back.

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"strconv"
 	"testing"
 	"time"
@@ -20,9 +22,10 @@ const archiveFolder = "/fission/fission-functions"
 // world is a control plane with Fission on it.
 type world struct {
 	*cluster.Cluster
-	mode  string
-	roles map[string]*role
-	heard tally
+	mode     string
+	roles    map[string]*role
+	heard    tally
+	auditLog string
 	// served lists the functions that should answer from now on.
 	served []string
 }
@@ -73,7 +76,7 @@ func newWorld(t *testing.T) *world {
 	}
 	static := isStatic(t, bundle)
 	logs := must(os.MkdirTemp("", "nswatch-e2e-logs-"))(t)
-	w.Cluster = must(cluster.Start(cluster.Options{Controllers: true}))(t)
+	w.Cluster = must(cluster.Start(cluster.Options{APIServerFlags: w.auditFlags(t)}))(t)
 	t.Cleanup(func() {
 		for _, r := range w.roles {
 			r.kill()
@@ -86,6 +89,10 @@ func newWorld(t *testing.T) *world {
 	})
 
 	pods := install(t, w.Cluster, os.Getenv("FISSION_SRC"), w.mode)
+	// Started after the CRDs, or its watches on them would open in mid-measurement.
+	if out, err := exec.Command(filepath.Join(cluster.Root(), "tools", "control-plane"), "controllers", w.Dir).CombinedOutput(); err != nil {
+		t.Fatalf("start kube-controller-manager: %v\n%s", err, out)
+	}
 	startKubelet(t, w.Cluster).servePods(t, &w.heard, func(name string) (string, error) {
 		return archiveURL(name), w.storeArchive(name)
 	})

@@ -3,9 +3,12 @@
 package e2e
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -42,22 +45,28 @@ func sumMetric(text, name string, matches func(line string) bool) (sum int) {
 	return sum
 }
 
-func (w *world) serverMetrics(t *testing.T) string {
-	return string(must(w.Client.CoreV1().RESTClient().Get().AbsPath("/metrics").DoRaw(t.Context()))(t))
-}
-
 func (w *world) openWatches(t *testing.T) int {
-	return sumMetric(w.serverMetrics(t), "apiserver_longrunning_requests", func(line string) bool { return strings.Contains(line, `verb="WATCH"`) })
+	metrics := must(w.Client.CoreV1().RESTClient().Get().AbsPath("/metrics").DoRaw(t.Context()))(t)
+	return sumMetric(string(metrics), "apiserver_longrunning_requests", func(line string) bool { return strings.Contains(line, `verb="WATCH"`) })
 }
 
-// namespacedRequests counts finished requests for anything in a namespace, but
-// the leases and endpoints that the API server keeps for itself.
-func (w *world) namespacedRequests(t *testing.T) int {
-	return sumMetric(w.serverMetrics(t), "apiserver_request_total", func(line string) bool {
-		has := func(text string) bool { return strings.Contains(line, text) }
-		return (has(`scope="namespace"`) || has(`scope="resource"`) && has(`group="fission.io"`)) &&
-			!has(`verb="WATCH"`) && !has(`resource="leases"`) && !has(`resource="endpoint`) && !has(`resource="services"`)
-	})
+const auditPolicy = `
+apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived]
+rules: [{level: Metadata, userGroups: ["system:serviceaccounts:fission"]}]
+`
+
+// auditFlags make the API server log what Fission's roles ask of it.
+func (w *world) auditFlags(t *testing.T) []string {
+	policy := filepath.Join(os.Getenv(scratchVariable), "audit-policy.yaml")
+	check(t, os.WriteFile(policy, []byte(auditPolicy), 0o644))
+	w.auditLog = filepath.Join(os.Getenv(scratchVariable), "audit.log")
+	return []string{"--audit-policy-file=" + policy, "--audit-log-path=" + w.auditLog, "--audit-log-maxsize=4000"}
+}
+
+func (w *world) requestsInEmptyTenants(t *testing.T) int {
+	return bytes.Count(must(os.ReadFile(w.auditLog))(t), []byte(`"namespace":"empty`))
 }
 
 func (r *role) activeTenants() int {
@@ -75,11 +84,11 @@ func (w *world) awaitTenant(t *testing.T, name string) {
 }
 
 func (w *world) measureEmptyTenants(t *testing.T, names []string) {
-	type footprint struct{ tenants, resident int }
+	type footprint struct{ tenants, pss, rss int }
 	measure := func() map[string]footprint {
 		all := map[string]footprint{}
 		for name, r := range w.roles {
-			all[name] = footprint{r.activeTenants(), r.residentBytes(t)}
+			all[name] = footprint{r.activeTenants(), r.memory(t, "Pss"), r.memory(t, "Rss")}
 		}
 		return all
 	}
@@ -105,23 +114,25 @@ func (w *world) measureEmptyTenants(t *testing.T, names []string) {
 		time.Sleep(quiet) // Their first lists are still on their way.
 	}
 
-	requests := w.namespacedRequests(t)
+	provisioning := w.requestsInEmptyTenants(t)
 	time.Sleep(quiet)
-	requests = w.namespacedRequests(t) - requests
+	requests := w.requestsInEmptyTenants(t) - provisioning
 	after, watches := measure(), w.openWatches(t)-watchesBefore
-	var total float64
+	var total, withRepeats float64
 	var shares []string
 	for _, name := range roleNames {
-		gained := float64(after[name].resident-before[name].resident) / 1e6
+		withRepeats += float64(after[name].rss-before[name].rss) / 1e6
+		gained := float64(after[name].pss-before[name].pss) / 1e6
 		total, shares = total+gained, append(shares, fmt.Sprintf("%s %.1f", name, gained))
 	}
 	t.Logf("they added %d watches to %d, and caused %d requests in %v", watches, watchesBefore, requests, quiet)
-	t.Logf("they added %.1f MB of resident memory over all roles (%s)", total, strings.Join(shares, ", "))
+	t.Logf("they added %.1f MB over all roles, as PSS (%s)", total, strings.Join(shares, ", "))
+	t.Logf("or %.1f MB as a sum of RSS, which counts each page of the shared binary once per role", withRepeats)
 	if w.mode == "cluster" && len(names) == 250 {
-		t.Logf("target, under 15 MB: %s", verdict(total < 15))
+		t.Logf("target, under 15 MB of PSS: %s", verdict(total < 15))
 	}
-	if watchesBefore == 0 {
-		t.Error("the API server's metrics show no watch at all")
+	if watchesBefore == 0 || provisioning == 0 {
+		t.Error("the API server's metrics show no watch, or its audit log no request, at all")
 	}
 	if w.mode == "cluster" && (watches > 0 || requests > 0) {
 		t.Error("an empty tenant must cost no watch and no periodic request")

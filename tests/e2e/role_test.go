@@ -173,7 +173,8 @@ func (r *role) await(t *testing.T, probe string) {
 	})
 }
 
-func (r *role) residentBytes(t *testing.T) int {
-	pages := strings.Fields(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/statm", r.process.Pid)))(t)))
-	return must(strconv.Atoi(pages[1]))(t) * os.Getpagesize()
+// memory returns a line of the process's smaps_rollup, in bytes.
+func (r *role) memory(t *testing.T, field string) int {
+	words := strings.Fields(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", r.process.Pid)))(t)))
+	return 1024 * must(strconv.Atoi(words[slices.Index(words, field+":")+1]))(t)
 }
