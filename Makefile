@@ -40,7 +40,7 @@ build/bin/nswatch: $(RUST_SOURCES)
 header: ## Write include/nswatch.h, and Go's copy, from the Rust source
 	NSWATCH_WRITE_HEADER=1 cargo test --locked --test header
 
-test: test-rust test-go test-cluster ## Run every test that needs no Fission build
+test: test-rust test-c test-go test-cluster ## Run every test that needs no Fission build
 
 test-rust: ## The Rust tests: unit, simulation, and the fake API server
 	cargo test --locked
@@ -52,12 +52,13 @@ test-go: lib ## The Go tests, under the race detector
 test-cluster: lib cli check-rbac ## The tests against a real API server
 	cd tests && go test -race -p 1 ./...
 
-lint: lib ## Run the linters; needs golangci-lint and shellcheck
-	cargo fmt --check
-	cargo clippy --locked --all-targets -- -D warnings
+lint: lib ## Run the linters; needs golangci-lint, shellcheck and mypy
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
 	unformatted=$$(gofmt -l $(GO_MODULES)); [ -z "$$unformatted" ] || { echo "run gofmt on: $$unformatted" >&2; exit 1; }
 	for module in $(GO_MODULES); do (cd $$module && golangci-lint run --timeout 10m ./...); done
 	git grep -lE '^#!.*\b(ba)?sh\b' | xargs shellcheck
+	mypy --strict --cache-dir build/mypy examples/python
 
 clean: ## Remove what was built
 	rm -rf build dist $(TARGET_DIR) go/native/libnswatch.a go/native/archive_id.go

@@ -54,6 +54,7 @@ pub mod internals {
             wire::{Encoding, ListDecoder, Meta, Object, WatchDecoder},
         },
         error::{is_denied, printable},
+        ffi::exports as ffi,
         names::check_namespace,
         provision::{Holdings, Plan, Profile, RBAC, Site, fission_namespace, has_default_for, load_plan, survey},
         selector::Selector,

@@ -7,16 +7,21 @@ use http::{HeaderValue, Method, Request, Response, header};
 use http_body_util::BodyExt;
 use kube::client::Body;
 use serde_json::Value;
-use tokio::{sync::Mutex, task::spawn_blocking, time::timeout};
+use tokio::{
+    sync::Mutex,
+    task::{JoinHandle, spawn_blocking},
+    time::timeout,
+};
 
 use super::{
     config::{self, ClusterSource, Target},
     connect,
+    credentials::{self, Credentials, FILE_LIFETIME},
+    tls,
     wire::{self, ApiStatus, Encoding, MAX_OBJECT_BYTES},
 };
 use crate::{Error, ErrorKind, Result, VERSION, error::with_causes};
 
-const TOKEN_LIFETIME: Duration = Duration::from_secs(60);
 /// A request about one object gets less time than a list or a watch.
 const CALL_TIMEOUT: Duration = Duration::from_secs(15);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(30);
@@ -72,8 +77,9 @@ impl Failure {
 #[derive(Default)]
 struct Session {
     client: Option<kube::Client>,
-    token: Option<HeaderValue>,
-    token_read: Option<Instant>,
+    credentials: Credentials,
+    /// Kept here so that a request which times out leaves a slow plugin running for the next.
+    renewal: Option<JoinHandle<Result<(kube::Client, Credentials), String>>>,
 }
 
 /// A connection to one cluster, made when first needed and again after it breaks.
@@ -132,7 +138,10 @@ impl Cluster {
         stale_after: Duration,
     ) -> Result<Self> {
         let target = config::load(source, context)?;
-        connect::check(&target).map_err(|cause| Error::config(format!("unusable credentials: {cause}")))?;
+        // Finds at once what would fail on every try, short of running a plugin.
+        credentials::load_stored(&target.config.auth_info)
+            .and_then(|stored| tls::config(&target, stored.identity.as_ref()))
+            .map_err(Error::config)?;
         let user_agent = match component {
             Some(component) => format!("nswatch/{VERSION} ({component})"),
             None => format!("nswatch/{VERSION}"),
@@ -199,42 +208,43 @@ impl Cluster {
     }
 
     async fn credentials(&self) -> Result<(kube::Client, Option<HeaderValue>), String> {
-        let mut session = self.session.lock().await;
-        if let Some(path) = self.target.token_file.clone()
-            && session.token_read.is_none_or(|at| at.elapsed() > TOKEN_LIFETIME)
-        {
-            match blocking(move || connect::read_token(&path)).await {
-                Ok(token) => {
-                    // A client built before the file could be read would add the literal token.
-                    if session.token.replace(token).is_none() {
-                        session.client = None;
-                    }
-                }
-                // A file in mid-rotation is no reason to drop a token that may still work.
-                Err(cause) if session.token.is_some() || self.target.config.auth_info.token.is_some() => {
-                    tracing::debug!("{cause}");
-                }
-                Err(cause) => return Err(cause),
-            }
-            session.token_read = Some(Instant::now());
+        let Session { client, credentials, renewal } = &mut *self.session.lock().await;
+        if let Some(client) = client.as_ref().filter(|_| credentials.renew_at.is_none_or(|at| Instant::now() < at)) {
+            return Ok((client.clone(), credentials.authorization.clone()));
         }
-        let client = match &session.client {
-            Some(client) => client.clone(),
-            None => {
-                let mut target = self.target.clone();
-                // As in client-go, the file wins over a literal token.
-                target.config.auth_info.token.take_if(|_| session.token.is_some());
-                session.client.insert(blocking(move || connect::client(&target)).await?).clone()
+        let renewing = renewal.get_or_insert_with(|| {
+            let (target, old_client, old_identity) =
+                (self.target.clone(), client.clone(), credentials.identity.clone());
+            spawn_blocking(move || {
+                let new = credentials::load(&target.config.auth_info)?;
+                // Connections stay unless the certificate that they were made with has changed.
+                let kept = old_client.filter(|_| new.identity == old_identity);
+                Ok((kept.map_or_else(|| connect::client(&target, new.identity.as_ref()), Ok)?, new))
+            })
+        });
+        let renewed = renewing.await.unwrap_or_else(|error| Err(error.to_string()));
+        *renewal = None;
+        let current = match (renewed, client.take()) {
+            (Ok((new_client, new)), _) => {
+                *credentials = new;
+                new_client
             }
+            // A file in mid-rotation is no reason to drop what may still work. A 401 will say if not.
+            (Err(cause), Some(old_client)) => {
+                tracing::warn!("keeping the old credentials: {cause}");
+                credentials.renew_at = Some(Instant::now() + FILE_LIFETIME);
+                old_client
+            }
+            (Err(cause), None) => return Err(cause),
         };
-        Ok((client, session.token.clone()))
+        Ok((client.insert(current).clone(), credentials.authorization.clone()))
     }
 
     /// Drops the connections, and has the next request load its credentials anew.
     fn reset(&self) {
         // Whoever holds the lock is making a new session already.
         if let Ok(mut session) = self.session.try_lock() {
-            (session.client, session.token_read) = (None, None);
+            session.client = None;
         }
     }
 
@@ -260,8 +270,4 @@ impl Cluster {
         let authority = self.target.config.cluster_url.authority().map_or("", |authority| authority.as_str());
         authority.rsplit('@').next().unwrap_or_default()
     }
-}
-
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, String> + Send + 'static) -> Result<T, String> {
-    spawn_blocking(work).await.unwrap_or_else(|error| Err(error.to_string()))
 }

@@ -3,17 +3,16 @@
 
 use std::{
     env,
-    io::{ErrorKind, IsTerminal},
+    io::ErrorKind,
     path::{Path, PathBuf},
 };
 
-use base64::Engine;
 use http::Uri;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
-use kube::config::{AuthInfo, Cluster, ExecInteractiveMode, Kubeconfig, KubeconfigError};
+use kube::config::{AuthInfo, Cluster, Kubeconfig, KubeconfigError};
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::{Error, Result, error::with_causes};
+use crate::{Error, Result};
 
 /// Where a manager finds its cluster.
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -36,10 +35,11 @@ pub enum ClusterSource {
 /// A cluster and an identity.
 #[derive(Clone)]
 pub(super) struct Target {
+    /// Holds the server's URL and the user.
     pub config: kube::Config,
+    /// Holds the TLS settings.
+    pub cluster: Cluster,
     pub proxy: Option<Intercept>,
-    /// Ours to read: kube neither trims the file nor reads it again after a 401.
-    pub token_file: Option<PathBuf>,
 }
 
 pub(super) fn load(source: &ClusterSource, context: Option<&str>) -> Result<Target> {
@@ -66,8 +66,11 @@ pub(super) fn load(source: &ClusterSource, context: Option<&str>) -> Result<Targ
 }
 
 fn in_cluster() -> Result<Target> {
-    let config = kube::Config::incluster().map_err(|error| error.to_string());
-    config.and_then(|config| finish(config, None)).map_err(|cause| {
+    let target = kube::Config::incluster().map_err(|error| error.to_string()).and_then(|config| {
+        let certificate_authority = config.root_cert_file.as_ref().map(|path| path.display().to_string());
+        finish(config, Cluster { certificate_authority, ..Cluster::default() })
+    });
+    target.map_err(|cause| {
         Error::config(format!(
             "cannot use the pod's ServiceAccount: {cause}; run in a pod that mounts its token, or name a kubeconfig"
         ))
@@ -135,30 +138,16 @@ fn select(kubeconfig: Kubeconfig, context: Option<&str>) -> Result<Target, Strin
         }
     };
     drop_blanks(&mut cluster, &mut user);
-    if let Some(exec) = &mut user.exec {
-        if exec.provide_cluster_info {
-            exec.cluster = Some((&cluster).try_into().map_err(|error| explain(&error))?);
-        }
-        if !std::io::stdin().is_terminal() {
-            exec.interactive_mode = Some(ExecInteractiveMode::Never);
-        }
+    if let Some(exec) = user.exec.as_mut().filter(|exec| exec.provide_cluster_info) {
+        exec.cluster = Some((&cluster).try_into().map_err(|error| explain(&error))?);
     }
     let mut config = kube::Config::new(server_url(&cluster)?);
-    config.root_cert = authorities(&cluster)?;
-    config.accept_invalid_certs = cluster.insecure_skip_tls_verify.unwrap_or(false);
-    config.tls_server_name = cluster.tls_server_name;
     config.auth_info = user;
-    finish(config, cluster.proxy_url)
+    finish(config, cluster)
 }
 
-/// To kubectl an empty field is an absent one, and base64 may be wrapped.
+/// To kubectl an empty field is an absent one.
 fn drop_blanks(cluster: &mut Cluster, user: &mut AuthInfo) {
-    let unwrap = |text: &str| text.split_whitespace().collect::<String>();
-    for data in [&mut cluster.certificate_authority_data, &mut user.client_certificate_data].into_iter().flatten() {
-        *data = unwrap(data);
-    }
-    user.client_key_data = user.client_key_data.take().map(|key| unwrap(key.expose_secret()).into());
-    user.token = user.token.take().map(|token| token.expose_secret().trim().into());
     for field in [
         &mut cluster.server,
         &mut cluster.certificate_authority,
@@ -194,30 +183,8 @@ fn server_url(cluster: &Cluster) -> Result<Uri, String> {
     url.ok_or_else(|| format!("the server {server:?} is not a URL such as https://host:6443"))
 }
 
-fn authorities(cluster: &Cluster) -> Result<Option<Vec<Vec<u8>>>, String> {
-    let (field, bytes) = match (&cluster.certificate_authority_data, &cluster.certificate_authority) {
-        (Some(data), _) => {
-            let decoded = base64::engine::general_purpose::STANDARD.decode(data);
-            ("certificate-authority-data", decoded.map_err(|error| format!("it is not base64 ({error})")))
-        }
-        (None, Some(path)) => {
-            ("certificate-authority", std::fs::read(path).map_err(|error| format!("cannot read {path}: {error}")))
-        }
-        (None, None) => return Ok(None),
-    };
-    let blocks = bytes.and_then(|bytes| pem::parse_many(bytes).map_err(|error| with_causes(&error)));
-    let blocks = blocks.map_err(|cause| format!("{field}: {cause}"))?.into_iter();
-    let found: Vec<_> = blocks.filter(|block| block.tag() == "CERTIFICATE").map(pem::Pem::into_contents).collect();
-    if found.is_empty() {
-        return Err(format!("{field} holds no PEM certificate"));
-    }
-    Ok(Some(found))
-}
-
-fn finish(mut config: kube::Config, proxy_url: Option<String>) -> Result<Target, String> {
-    let proxy = proxy_for(&config.cluster_url, proxy_url)?;
-    let token_file = config.auth_info.token_file.take().map(PathBuf::from);
-    Ok(Target { config, proxy, token_file })
+fn finish(config: kube::Config, cluster: Cluster) -> Result<Target, String> {
+    Ok(Target { proxy: proxy_for(&config.cluster_url, cluster.proxy_url.clone())?, config, cluster })
 }
 
 fn proxy_for(server: &Uri, proxy_url: Option<String>) -> Result<Option<Intercept>, String> {

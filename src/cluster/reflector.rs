@@ -151,9 +151,9 @@ impl<'a, T> Reflector<'a, T> {
             self.shared.report_alive(self.part);
             return Ok(None);
         };
-        let (object, update): (_, Option<fn(T) -> Update<T>>) = match watch.events.next().await? {
-            Some(WatchEvent::Applied(object)) => (object, Some(Update::Applied)),
-            Some(WatchEvent::Deleted(object)) => (object, Some(Update::Deleted)),
+        let (object, update) = match watch.events.next().await? {
+            Some(WatchEvent::Applied(object)) => (object, Some(Update::Applied as fn(T) -> Update<T>)),
+            Some(WatchEvent::Deleted(object)) => (object, Some(Update::Deleted as _)),
             Some(WatchEvent::Bookmark(object)) => (object, None),
             None if watch.since.elapsed() < SHORTEST_WATCH => {
                 return Err(Failure::Transport("the server ended the watch at once".to_owned()));

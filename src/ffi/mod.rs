@@ -16,3 +16,8 @@ pub(crate) mod signals;
 mod subscription;
 #[cfg(test)]
 mod tests;
+
+/// The ABI under its C names, for the fuzz target.
+pub mod exports {
+    pub use super::{codes::*, manager::*, object::nsw_object, options::nsw_options, reading::*, subscription::*};
+}

@@ -86,8 +86,8 @@ const LOG_LEVELS: [(nsw_log_level, LogLevel); 4] = [
 pub(super) unsafe fn read(options: *const nsw_options) -> Call<(Options, Adoption)> {
     // SAFETY: the caller's promise; every field is valid as zero.
     let given = unsafe { read_sized(options, FIRST_SIZE) }?;
-    // SAFETY: each text is null or a C string, for the length of this call.
     let text = |pointer, name| {
+        // SAFETY: each text is null or a C string, for the length of this call.
         Call::Ok(unsafe { optional_str(pointer, name) }?.filter(|text| !text.is_empty()).map(str::to_owned))
     };
     // SAFETY: each array has the length that comes with it.

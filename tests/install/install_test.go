@@ -1,0 +1,162 @@
+// Package install_test builds programs outside the checkout against the
+// installed files, and runs each against a real API server.
+package install_test
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"k8s.io/client-go/tools/clientcmd"
+
+	"nswatch-tests/internal/cluster"
+)
+
+const maxAddedBytes = 6_000_000
+
+type site struct {
+	*testing.T
+	plane      *cluster.Cluster
+	prefix     string
+	kubeconfig string
+}
+
+func (s site) check(err error) {
+	s.Helper()
+	if err != nil {
+		s.Fatal(err)
+	}
+}
+
+// shell runs a script in dir, offline, with only the installed files to go by.
+func (s site) shell(dir, script string) {
+	s.Helper()
+	command := exec.Command("bash", "-euc", script)
+	command.Dir = dir
+	command.Env = append(os.Environ(), "P="+s.prefix, "EXAMPLES="+filepath.Join(cluster.Root(), "examples"),
+		"PKG_CONFIG_PATH="+s.prefix+"/lib/pkgconfig", "GOPROXY=off", "GOSUMDB=off")
+	if output, err := command.CombinedOutput(); err != nil {
+		s.Fatalf("%s: %v\n%s", script, err, output)
+	}
+}
+
+// watches expects a program to report a label coming and going, and to end cleanly.
+func (s site) watches(program *exec.Cmd) {
+	s.Helper()
+	ctx, cancel := context.WithTimeout(s.Context(), 2*time.Minute)
+	defer cancel()
+	if program.Env == nil {
+		program.Env = append(os.Environ(), "KUBECONFIG="+s.kubeconfig, "LD_LIBRARY_PATH="+s.prefix+"/lib")
+	}
+	program.Stderr = s.Output()
+	stdout, err := program.StdoutPipe()
+	s.check(err)
+	s.check(program.Start())
+	context.AfterFunc(ctx, func() { _ = program.Process.Kill() })
+
+	lines := bufio.NewScanner(stdout)
+	expect := func(err error, want string) {
+		s.Helper()
+		if s.check(err); !lines.Scan() || lines.Text() != want {
+			s.Fatalf("got %q, want %q", lines.Text(), want)
+		}
+	}
+	expect(s.plane.Label(ctx, "tenant"), "added tenant")
+	expect(s.plane.Unlabel(ctx, "tenant"), "removed tenant")
+	s.check(errors.Join(program.Process.Signal(os.Interrupt), program.Wait()))
+}
+
+func (s site) need(program string) {
+	if _, err := exec.LookPath(program); err != nil {
+		s.Skipf("SKIPPED: this test needs %s", program)
+	}
+}
+
+func (s site) run(name string, test func(site)) {
+	s.Run(name, func(t *testing.T) {
+		s.T = t
+		test(s)
+	})
+}
+
+func TestInstalledFiles(t *testing.T) {
+	s := site{T: t, prefix: t.TempDir()}
+	s.shell(cluster.Root(), `make install PREFIX="$P"`)
+	var err error
+	s.plane, err = cluster.Start(cluster.Options{})
+	s.check(err)
+	t.Cleanup(func() { s.check(s.plane.Close()) })
+	s.check(s.plane.InstallChart(t.Context(), nil))
+	_, err = s.plane.CreateNamespace(t.Context(), "tenant", nil)
+	s.check(err)
+	s.kubeconfig, err = s.plane.ServiceAccountKubeconfig(t.Context(), "fission", "fission-router")
+	s.check(err)
+
+	s.run("the commands run", func(s site) {
+		s.shell(s.prefix, `bin/nswatch --version && bin/nswatch-port --help`)
+	})
+	s.run("the archive holds the same files", func(s site) {
+		s.shell(cluster.Root(), `make dist && cd dist && sha256sum -c ./*.sha256`)
+		s.shell(s.TempDir(), `tar -xzf "$(ls -t "$EXAMPLES"/../dist/*.tar.gz | head -n 1)" && diff -r --no-dereference nswatch-* "$P"`)
+	})
+	s.run("C, shared and static", func(s site) {
+		s.need("pkg-config")
+		dir := s.TempDir()
+		s.shell(dir, `cc -std=c99 -Wall -Wextra -Werror "$EXAMPLES/c/watch.c" $(pkg-config --cflags --libs nswatch) -o shared
+			cc -static "$EXAMPLES/c/watch.c" $(pkg-config --static --cflags --libs nswatch) -o static`)
+		s.watches(exec.Command(dir + "/shared"))
+		s.watches(exec.Command(dir + "/static"))
+	})
+	s.run("Python", func(s site) {
+		s.need("python3")
+		s.watches(exec.Command("python3", filepath.Join(cluster.Root(), "examples/python/watch.py")))
+	})
+
+	module := t.TempDir()
+	s.shell(module, `cp "$EXAMPLES/watch/main.go" . && go mod init outside
+		go mod edit -require nswatch@v0.0.0 -replace "nswatch=$P/share/nswatch/go" && go build -mod=mod -o with .`)
+	s.run("Go", func(s site) { s.watches(exec.Command(module + "/with")) })
+	s.run("the library adds at most 6 MB", func(s site) {
+		s.shell(module, `mkdir twin && sed -e '/"nswatch\/native"/d' -e 's/native\.Open/open/' main.go >twin/main.go
+			echo 'var open = func(o nswatch.Options) (nswatch.NamespaceManager, error) { return nil, fmt.Errorf("%v", o) }' >>twin/main.go
+			go build -o without ./twin && rm -r twin`)
+		with, err := os.Stat(module + "/with")
+		s.check(err)
+		without, err := os.Stat(module + "/without")
+		s.check(err)
+		added := with.Size() - without.Size()
+		if s.Logf("the library adds %d bytes", added); added > maxAddedBytes {
+			s.Fatalf("that is over %d", maxAddedBytes)
+		}
+	})
+	s.run("Go, vendored and static, resolves a host name in an empty root", func(s site) {
+		s.shell(module, `go mod vendor && rm -r "$P/share/nswatch/go" && mkdir -p root/etc
+			go build -tags netgo,osusergo -ldflags '-linkmode external -extldflags -static' -o root/watch .
+			echo '127.0.0.1 cluster.test' >root/etc/hosts`)
+		config, err := clientcmd.LoadFromFile(s.kubeconfig)
+		s.check(err)
+		for _, named := range config.Clusters {
+			if named.CertificateAuthority != "" {
+				named.CertificateAuthorityData, err = os.ReadFile(named.CertificateAuthority)
+				s.check(err)
+			}
+			named.CertificateAuthority, named.TLSServerName = "", "127.0.0.1"
+			named.Server = strings.Replace(named.Server, "127.0.0.1", "cluster.test", 1)
+		}
+		s.check(clientcmd.WriteToFile(*config, module+"/root/kubeconfig"))
+		if os.Geteuid() != 0 {
+			s.Skip("SKIPPED: the static program was built, but only root can run it in an empty root")
+		}
+		program := exec.Command("/watch")
+		program.Dir, program.Env = "/", []string{"KUBECONFIG=/kubeconfig"}
+		program.SysProcAttr = &syscall.SysProcAttr{Chroot: module + "/root"}
+		s.watches(program)
+	})
+}
