@@ -17,6 +17,8 @@ import (
 const (
 	concurrentJoins = 8
 	joinTimeout     = time.Minute
+	// newest, as a list's resource version, asks for a consistent read.
+	newest = ""
 )
 
 // clusterReader runs one reflector on all namespaces, and drops what is out of
@@ -28,8 +30,10 @@ type clusterReader struct {
 	// population counts each namespace's objects as the watch has them, in scope
 	// or not. An empty namespace has no entry, and joins without a request.
 	population map[string]int
-	listed     bool
-	joinSlots  chan struct{}
+	// position is the version that the watch has reached.
+	position  string
+	listed    bool
+	joinSlots chan struct{}
 }
 
 type member struct {
@@ -80,7 +84,7 @@ func (r *clusterReader) join(namespace string) {
 	}
 	r.members[namespace] = member{}
 	if r.population[namespace] > 0 {
-		r.startList(namespace)
+		r.startList(namespace, r.position)
 	}
 }
 
@@ -97,6 +101,7 @@ func (m member) cancelList() {
 
 func (r *clusterReader) onEvent(kind watch.EventType, it item) {
 	namespace := it.GetNamespace()
+	r.position = it.GetResourceVersion()
 	switch {
 	case kind == watch.Added:
 		r.population[namespace]++
@@ -119,7 +124,7 @@ func (r *clusterReader) pass(m member, event watchedItem) {
 }
 
 func (r *clusterReader) onList(items []item, version string) {
-	r.population = map[string]int{}
+	r.population, r.position = map[string]int{}, version
 	inScope := map[string][]item{}
 	for _, it := range items {
 		namespace := it.GetNamespace()
@@ -132,8 +137,8 @@ func (r *clusterReader) onList(items []item, version string) {
 		m.cancelList()
 		if m.floor > ordinal(version) {
 			// This list is older than what was shown: a stale replica, or a restored
-			// backup. A new list of the namespace is right in both cases.
-			r.startList(namespace)
+			// backup. The newest list of the namespace is right in both cases.
+			r.startList(namespace, newest)
 			continue
 		}
 		r.members[namespace] = member{}
@@ -145,7 +150,9 @@ func (r *clusterReader) onList(items []item, version string) {
 	}
 }
 
-func (r *clusterReader) startList(namespace string) {
+// startList lists a namespace at a version no older than since. Naming one lets
+// the API server answer from its cache.
+func (r *clusterReader) startList(namespace, since string) {
 	ctx, cancel := context.WithCancel(r.ctx)
 	j := &joining{cancel: cancel}
 	r.members[namespace] = member{floor: r.members[namespace].floor, joining: j}
@@ -153,9 +160,7 @@ func (r *clusterReader) startList(namespace string) {
 	r.tasks.Start(func() {
 		defer cancel()
 		for retry := newBackoff(longestRetry); ; {
-			// The list will be at least as new as these events.
-			d.locked(func() { j.backlog = nil })
-			items, version, err := r.listNamespace(ctx, namespace)
+			items, version, err := r.listNamespace(ctx, namespace, since)
 			if err == nil {
 				d.locked(func() { r.splice(namespace, items, version, j.backlog) })
 				return
@@ -166,6 +171,8 @@ func (r *clusterReader) startList(namespace string) {
 			if !retry.sleep(ctx) {
 				return
 			}
+			// The next list will be at least as new as these events.
+			d.locked(func() { j.backlog, since = nil, newest })
 		}
 	})
 }
@@ -179,8 +186,7 @@ func (r *clusterReader) splice(namespace string, items []item, version string, b
 	}
 }
 
-// listNamespace names no resource version, so its answer is the newest there is.
-func (r *clusterReader) listNamespace(ctx context.Context, namespace string) (items []item, version string, err error) {
+func (r *clusterReader) listNamespace(ctx context.Context, namespace, since string) (items []item, version string, err error) {
 	select {
 	case r.joinSlots <- struct{}{}:
 		defer func() { <-r.joinSlots }()
@@ -190,7 +196,11 @@ func (r *clusterReader) listNamespace(ctx context.Context, namespace string) (it
 	ctx, cancel := context.WithTimeout(ctx, joinTimeout)
 	defer cancel()
 	lister := cache.ToListerWatcherWithContext(r.source(namespace))
-	list, _, err := pager.New(lister.ListWithContext).ListWithAlloc(ctx, metav1.ListOptions{})
+	options := metav1.ListOptions{ResourceVersion: since}
+	if since != newest {
+		options.ResourceVersionMatch = metav1.ResourceVersionMatchNotOlderThan
+	}
+	list, _, err := pager.New(lister.ListWithContext).ListWithAlloc(ctx, options)
 	if err != nil {
 		return nil, "", err
 	}

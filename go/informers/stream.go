@@ -2,7 +2,6 @@ package informers
 
 import (
 	"context"
-	"errors"
 	"sync"
 
 	metainternal "k8s.io/apimachinery/pkg/apis/meta/internalversion"
@@ -21,7 +20,9 @@ func newMergedStream(f *follower) cache.ListerWatcher {
 	}
 }
 
-func (f *follower) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+// restart waits for the first objects, returns all that there are, and queues
+// every later event.
+func (f *follower) restart(ctx context.Context) (objects []runtime.Object, _ error) {
 	for _, step := range []<-chan struct{}{f.scope.complete, f.synced} {
 		select {
 		case <-step:
@@ -34,26 +35,39 @@ func (f *follower) list(ctx context.Context, _ metav1.ListOptions) (runtime.Obje
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	list := &metainternal.List{}
 	for _, namespace := range f.objects {
 		for _, held := range namespace {
-			list.Items = append(list.Items, held.object)
+			objects = append(objects, held.object)
 		}
 	}
 	f.out = &eventQueue{wake: make(chan struct{}, 1)}
-	return list, nil
+	return objects, nil
 }
 
-func (f *follower) watch(_ context.Context, options metav1.ListOptions) (watch.Interface, error) {
+func (f *follower) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+	objects, err := f.restart(ctx)
+	return &metainternal.List{Items: objects}, err
+}
+
+func (f *follower) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	var first []watch.Event
+	// client-go 0.34 knows no opt-out from streaming lists.
+	if options.SendInitialEvents != nil {
+		objects, err := f.restart(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, object := range objects {
+			first = append(first, watch.Event{Type: watch.Added, Object: object})
+		}
+		end := metav1.ObjectMeta{Annotations: map[string]string{metav1.InitialEventsAnnotationKey: "true"}}
+		first = append(first, watch.Event{Type: watch.Bookmark, Object: &metav1.PartialObjectMetadata{ObjectMeta: end}})
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if options.SendInitialEvents != nil || f.out == nil {
-		// client-go 0.34 knows no opt-out, and answers this with a list.
-		return nil, errors.New("the first objects are in memory: list them")
-	}
 	events := make(chan watch.Event)
 	stream := watch.NewProxyWatcher(events)
-	go f.out.drain(events, stream.StopChan())
+	go f.out.drain(first, events, stream.StopChan())
 	return stream, nil
 }
 
@@ -77,18 +91,9 @@ func (q *eventQueue) push(kind watch.EventType, object runtime.Object) {
 	}
 }
 
-func (q *eventQueue) drain(to chan<- watch.Event, stop <-chan struct{}) {
+func (q *eventQueue) drain(batch []watch.Event, to chan<- watch.Event, stop <-chan struct{}) {
 	defer close(to)
 	for {
-		select {
-		case <-q.wake:
-		case <-stop:
-			return
-		}
-		q.mu.Lock()
-		batch := q.events
-		q.events = nil
-		q.mu.Unlock()
 		for _, event := range batch {
 			select {
 			case to <- event:
@@ -96,5 +101,13 @@ func (q *eventQueue) drain(to chan<- watch.Event, stop <-chan struct{}) {
 				return
 			}
 		}
+		select {
+		case <-q.wake:
+		case <-stop:
+			return
+		}
+		q.mu.Lock()
+		batch, q.events = q.events, nil
+		q.mu.Unlock()
 	}
 }

@@ -41,7 +41,7 @@ func TestBundle(t *testing.T) {
 		t.Fatalf("E2E_TENANTS is %q: set it to a positive number", os.Getenv("E2E_TENANTS"))
 	}
 	empty := numbered("empty", tenants)
-	w := newWorld(t)
+	w := newWorld(t, empty)
 	for _, step := range []struct {
 		name string
 		run  func(*testing.T)
@@ -68,7 +68,7 @@ func TestBundle(t *testing.T) {
 	}
 }
 
-func newWorld(t *testing.T) *world {
+func newWorld(t *testing.T, audited []string) *world {
 	bundle := os.Getenv("FISSION_BUNDLE")
 	w := &world{mode: cmp.Or(os.Getenv("E2E_MODE"), "cluster"), roles: map[string]*role{}}
 	if w.mode != "cluster" && w.mode != "namespaced" {
@@ -76,7 +76,7 @@ func newWorld(t *testing.T) *world {
 	}
 	static := isStatic(t, bundle)
 	logs := must(os.MkdirTemp("", "nswatch-e2e-logs-"))(t)
-	w.Cluster = must(cluster.Start(cluster.Options{APIServerFlags: w.auditFlags(t)}))(t)
+	w.Cluster = must(cluster.Start(cluster.Options{APIServerFlags: w.auditFlags(t, audited)}))(t)
 	t.Cleanup(func() {
 		for _, r := range w.roles {
 			r.kill()

@@ -54,19 +54,19 @@ const auditPolicy = `
 apiVersion: audit.k8s.io/v1
 kind: Policy
 omitStages: [RequestReceived]
-rules: [{level: Metadata, userGroups: ["system:serviceaccounts:fission"]}]
+rules: [{level: Metadata, userGroups: ["system:serviceaccounts:fission"], namespaces: [%s]}]
 `
 
-// auditFlags make the API server log what Fission's roles ask of it.
-func (w *world) auditFlags(t *testing.T) []string {
+// auditFlags make the API server log what Fission's roles ask of it in some namespaces.
+func (w *world) auditFlags(t *testing.T, namespaces []string) []string {
 	policy := filepath.Join(os.Getenv(scratchVariable), "audit-policy.yaml")
-	check(t, os.WriteFile(policy, []byte(auditPolicy), 0o644))
+	check(t, os.WriteFile(policy, fmt.Appendf(nil, auditPolicy, strings.Join(namespaces, ", ")), 0o644))
 	w.auditLog = filepath.Join(os.Getenv(scratchVariable), "audit.log")
 	return []string{"--audit-policy-file=" + policy, "--audit-log-path=" + w.auditLog, "--audit-log-maxsize=4000"}
 }
 
 func (w *world) requestsInEmptyTenants(t *testing.T) int {
-	return bytes.Count(must(os.ReadFile(w.auditLog))(t), []byte(`"namespace":"empty`))
+	return bytes.Count(must(os.ReadFile(w.auditLog))(t), []byte("\n"))
 }
 
 func (r *role) activeTenants() int {

@@ -3,6 +3,7 @@ package informers_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"runtime"
 	"sync"
@@ -22,6 +23,16 @@ type roundTripFunc func(*http.Request) (*http.Response, error)
 
 func (f roundTripFunc) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }
 
+type watchBody struct {
+	io.ReadCloser
+	onClose func()
+}
+
+func (b watchBody) Close() error {
+	b.onClose()
+	return b.ReadCloser.Close()
+}
+
 func liveBytes() float64 {
 	var stats runtime.MemStats
 	runtime.GC()
@@ -33,13 +44,14 @@ func liveBytes() float64 {
 // footprint runs the informers that build returns, and measures them once each
 // has synced and is watching.
 func footprint(b *testing.B, pods, wantWatches int, build func(kubernetes.Interface) []cache.SharedIndexInformer) (bytes, watches float64) {
-	var opened atomic.Int64
+	var watching atomic.Int64
 	config, _ := asExecutor(b)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		return roundTripFunc(func(request *http.Request) (*http.Response, error) {
 			response, err := next.RoundTrip(request)
 			if err == nil && request.URL.Query().Has("watch") {
-				opened.Add(1)
+				watching.Add(1)
+				response.Body = watchBody{response.Body, sync.OnceFunc(func() { watching.Add(-1) })}
 			}
 			return response, err
 		})
@@ -63,12 +75,12 @@ func footprint(b *testing.B, pods, wantWatches int, build func(kubernetes.Interf
 		for _, informer := range all {
 			held += len(informer.GetStore().ListKeys())
 		}
-		if held != pods || opened.Load() < int64(wantWatches) {
-			return fmt.Errorf("%d pods and %d watches", held, opened.Load())
+		if held != pods || watching.Load() < int64(wantWatches) {
+			return fmt.Errorf("%d pods and %d watches", held, watching.Load())
 		}
 		return nil
 	}))
-	return liveBytes() - before, float64(opened.Load())
+	return liveBytes() - before, float64(watching.Load())
 }
 
 // BenchmarkFootprint compares one resource's informer in cluster mode with an
