@@ -60,15 +60,31 @@ impl Item {
         Kind { prefix, resource, name }
     }
 
-    /// Items are written in waves: the confinement before any pod can start, then what a cold
-    /// start needs, and the router's binding last, so that no request comes too early.
-    pub fn wave(self) -> u8 {
+    pub fn wave(self) -> Wave {
         match self {
-            Self::NetworkPolicy | Self::ResourceQuota | Self::LimitRange => 0,
-            Self::Account(_) | Self::Binding(Role::Fetcher | Role::Executor) => 1,
-            Self::Binding(Role::Router) => 3,
-            Self::Binding(_) => 2,
+            Self::NetworkPolicy | Self::ResourceQuota | Self::LimitRange => Wave::Confinement,
+            Self::Account(_) | Self::Binding(Role::Fetcher | Role::Executor) => Wave::ColdStart,
+            Self::Binding(Role::Router) => Wave::Router,
+            Self::Binding(_) => Wave::OtherRoles,
         }
+    }
+}
+
+/// The order of writes: the confinement before any pod can start, and the router's binding last,
+/// so that no request comes before the executor can act.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Wave {
+    Confinement,
+    ColdStart,
+    OtherRoles,
+    Router,
+}
+
+impl Wave {
+    /// How many writes go at once. The executor starts its pool during `OtherRoles`, and on a small
+    /// API server its requests would queue behind ours.
+    pub fn width(self) -> usize {
+        if self == Self::OtherRoles { 2 } else { ITEMS }
     }
 }
 
@@ -77,6 +93,8 @@ impl Item {
 pub struct Holdings([u64; ITEMS]);
 
 pub(super) const ABSENT: u64 = 0;
+/// After a failed write: the object may exist, so it must still be revoked.
+pub(super) const UNKNOWN: u64 = 2;
 
 impl Holdings {
     pub(super) fn get(&self, item: Item) -> u64 {
@@ -269,7 +287,7 @@ pub(super) fn role_ref(role: Role) -> Reference {
     Reference { kind: "ClusterRole".to_owned(), name: format!("nswatch-tenant-{role}"), namespace: String::new() }
 }
 
-/// Never [`ABSENT`]. Fingerprints are not stored, so the hash may change between releases.
+/// Odd, so never [`ABSENT`] or [`UNKNOWN`]. Fingerprints are not stored, so the hash may change between releases.
 fn hash(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);

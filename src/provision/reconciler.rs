@@ -174,9 +174,7 @@ impl Reconciler<'_> {
 
     async fn provision(&self, tenant: &Tenant) -> Result<Next, Setback> {
         self.revoke_at.borrow_mut().remove(&tenant.name);
-        let note = |item, fingerprint| {
-            self.note(&tenant.name, item, fingerprint);
-        };
+        let note = |item, fingerprint| _ = self.note(&tenant.name, item, fingerprint);
         let writer = Writer { cluster: self.cluster, plan: &self.plan, note: &note };
         let written = writer.provision(tenant.into(), self.held(&tenant.name)).await?;
         if written > 0 {
@@ -203,7 +201,8 @@ impl Reconciler<'_> {
         if !synced || fetch_namespace(self.cluster, name).await?.is_some_and(is_tenant) {
             return Ok(Next::At(now + grace.max(RECHECK)));
         }
-        let writer = Writer { cluster: self.cluster, plan: &self.plan, note: &|_, _| {} };
+        let note = |item, fingerprint| _ = self.note(name, item, fingerprint);
+        let writer = Writer { cluster: self.cluster, plan: &self.plan, note: &note };
         writer.revoke(name, self.held(name).bindings()).await?;
         tracing::info!("revoked the RoleBindings of the former tenant {name}");
         self.revoke_at.borrow_mut().remove(name);

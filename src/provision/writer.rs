@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::{StreamExt, future::join_all, stream};
 use http::Method;
 use serde_json::{Value, json};
 
 use super::{
     MANAGED_BY, OURS, UID_ANNOTATION,
-    plan::{ABSENT, Holdings, Item, Plan, Site, fingerprint, role_ref},
+    plan::{ABSENT, Holdings, Item, Plan, Site, UNKNOWN, fingerprint, role_ref},
     profile::PodSecurity,
 };
 use crate::{
@@ -75,16 +75,32 @@ impl Writer<'_> {
         for wave in gaps.chunk_by(|a, b| a.wave() == b.wave()) {
             let writes = wave.iter().map(|item| async move {
                 (self.note)(*item, self.plan.wanted(*item, site));
-                self.put(*item, site, holdings.get(*item) != ABSENT).await.inspect_err(|_| (self.note)(*item, ABSENT))
+                let exists = !matches!(holdings.get(*item), ABSENT | UNKNOWN);
+                self.put(*item, site, exists).await.inspect_err(|_| (self.note)(*item, UNKNOWN))
             });
-            join_all(writes).await.into_iter().collect::<Result<(), _>>()?;
+            // Not `try_collect`: a write that is dropped midway would stay noted as done.
+            let results: Vec<_> = stream::iter(writes).buffer_unordered(wave[0].wave().width()).collect().await;
+            results.into_iter().collect::<Result<(), _>>()?;
         }
         self.revoke(site.name, self.plan.strays(holdings)).await?;
         Ok(gaps.len())
     }
 
     pub async fn revoke(&self, namespace: &str, bindings: impl Iterator<Item = Item>) -> Result<(), Setback> {
-        join_all(bindings.map(|item| self.delete(item, namespace, None))).await.into_iter().collect()
+        join_all(bindings.map(|item| self.revoke_one(item, namespace))).await.into_iter().collect()
+    }
+
+    /// Looks first, since what has our binding's name by now may be someone else's.
+    async fn revoke_one(&self, item: Item, namespace: &str) -> Result<(), Setback> {
+        let failed = |failure| self.setback(&failure, "get", item, namespace);
+        if let Some(current) = self.cluster.get(&self.path(item, namespace, true)).await.map_err(failed)? {
+            let object = Object::from_json(&current).map_err(failed)?;
+            if fingerprint(item, &object) != ABSENT {
+                self.delete(item, namespace, &object.metadata.uid).await?;
+            }
+        }
+        (self.note)(item, ABSENT);
+        Ok(())
     }
 
     async fn enforce(&self, namespace: &str, level: PodSecurity) -> Result<(), Setback> {
@@ -111,7 +127,7 @@ impl Writer<'_> {
                 self.plan.render(item, site, &mut current);
                 return self.cluster.call(Method::PUT, &path, Some(&current)).await.map(drop).map_err(failed("update"));
             }
-            self.delete(item, site.name, Some(&object.metadata.uid)).await?;
+            self.delete(item, site.name, &object.metadata.uid).await?;
         }
         if self.create(item, site).await? {
             return Ok(());
@@ -144,10 +160,9 @@ impl Writer<'_> {
         }
     }
 
-    async fn delete(&self, item: Item, namespace: &str, uid: Option<&str>) -> Result<(), Setback> {
-        let options =
-            uid.map(|uid| json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": uid}}));
-        match self.cluster.call(Method::DELETE, &self.path(item, namespace, true), options.as_ref()).await {
+    async fn delete(&self, item: Item, namespace: &str, uid: &str) -> Result<(), Setback> {
+        let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": uid}});
+        match self.cluster.call(Method::DELETE, &self.path(item, namespace, true), Some(&options)).await {
             Err(failure) if failure.code() != Some(404) => Err(self.setback(&failure, "delete", item, namespace)),
             _ => Ok(()),
         }
