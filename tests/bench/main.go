@@ -1,0 +1,81 @@
+// Bench measures nswatch beside its peers in one run, and prints the ratios.
+//
+//	go run ./bench [latency] [sync] [restart] [scale] [reads]
+//
+// A missed target is printed, not failed: times are no test.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"slices"
+
+	"nswatch-tests/internal/cluster"
+)
+
+type bench struct {
+	ctx   context.Context
+	plane *cluster.Cluster
+	// kubeconfig is the router's, so every contender has the rights that we ship.
+	kubeconfig string
+}
+
+var measures = []struct {
+	name        string
+	needsServer bool
+	run         func(*bench)
+}{
+	{"reads", false, (*bench).reads},
+	{"scale", false, (*bench).scale},
+	{"latency", true, (*bench).latency},
+	{"restart", true, (*bench).restart},
+	{"sync", true, (*bench).firstSync},
+}
+
+func main() {
+	log.SetFlags(0)
+	if len(os.Args) > 1 && os.Args[1] == probeCommand {
+		probe(os.Args[2], os.Args[3], os.Args[4])
+		return
+	}
+	wanted := os.Args[1:]
+	var names []string
+	for _, measure := range measures {
+		names = append(names, measure.name)
+	}
+	for _, name := range wanted {
+		if !slices.Contains(names, name) {
+			log.Fatalf("there is no measure %q: choose from %v", name, names)
+		}
+	}
+
+	b := &bench{ctx: context.Background()}
+	fmt.Printf(rowFormat, "measure", "nswatch", "peer", "ratio", "target")
+	for _, measure := range measures {
+		if len(wanted) > 0 && !slices.Contains(wanted, measure.name) {
+			continue
+		}
+		if measure.needsServer && b.plane == nil {
+			b.plane = must(cluster.Start(cluster.Options{}))
+			defer func() { check(b.plane.Close()) }()
+			check(b.plane.InstallChart(b.ctx, nil))
+			b.kubeconfig = must(b.plane.ServiceAccountKubeconfig(b.ctx, "fission", "fission-router"))
+		}
+		measure.run(b)
+	}
+}
+
+// check panics, so that deferred clean-ups run.
+func check(errs ...error) {
+	if err := errors.Join(errs...); err != nil {
+		log.Panic(err)
+	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
