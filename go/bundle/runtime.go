@@ -135,18 +135,12 @@ func (c *Config) connect() (err error) {
 	return err
 }
 
-// subscribe puts the informers after the sweeper: they let go of a tenant before
-// it is swept, and take it back only once the sweep has ended.
 func (r *Runtime) subscribe() error {
-	var order []nswatch.SubscribeOption
+	manager := r.manager
 	if leftovers, sweeps := leftoversOf[r.config.Role]; sweeps {
-		s := sweeper{leftovers, r.config.metadata, r.manager, r.config.Logger}
-		if _, err := r.manager.Subscribe("sweeper", nswatch.Funcs{RemoveFunc: s.sweep}); err != nil {
-			return err
-		}
-		order = append(order, nswatch.After("sweeper"))
+		manager = sweepingManager{manager, sweeper{leftovers, r.config.metadata, r.manager, r.config.Logger}}
 	}
-	r.tenants = informers.Follow(r.manager, order...)
+	r.tenants = informers.Follow(manager)
 	return r.tenants.Err()
 }
 

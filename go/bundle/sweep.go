@@ -55,7 +55,8 @@ var leftoversOf = map[nswatch.Role]leftovers{
 
 const (
 	// sweepGap gives work that was under way when the tenant left time to land.
-	sweepGap = 500 * time.Millisecond
+	sweepGap         = 500 * time.Millisecond
+	concurrentSweeps = 1024
 	// An API server that is starting refuses everybody, so an early 403 proves nothing.
 	refusalIsFinalAfter = time.Minute
 )
@@ -65,6 +66,26 @@ type sweeper struct {
 	client  metadata.Interface
 	tenants nswatch.Tenants
 	logger  *slog.Logger
+}
+
+// sweepingManager adds a sweep to its subscriber's removals. The informers thus
+// let go of a tenant before it is swept, and take it back only afterwards. A
+// second subscriber could do that too, but would delay every join.
+type sweepingManager struct {
+	nswatch.NamespaceManager
+	sweeper sweeper
+}
+
+func (m sweepingManager) Subscribe(name string, subscriber nswatch.NamespaceSubscriber, options ...nswatch.SubscribeOption) (nswatch.Subscription, error) {
+	handlers := subscriber.(nswatch.Funcs)
+	handlers.RemoveFunc = func(ctx context.Context, tenant nswatch.NamespaceRecord) error {
+		if err := subscriber.OnNamespaceRemove(ctx, tenant); err != nil {
+			return err
+		}
+		return m.sweeper.sweep(ctx, tenant)
+	}
+	// A sweep mostly waits, and many at once must not keep a new tenant waiting.
+	return m.NamespaceManager.Subscribe(name, handlers, append(options, nswatch.WithConcurrency(concurrentSweeps))...)
 }
 
 // sweep deletes the leftovers in a tenant that has left, until a later look finds none.

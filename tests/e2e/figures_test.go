@@ -149,7 +149,7 @@ func (w *world) measureLabelTo200(t *testing.T) {
 		w.awaitTenant(t, name)
 	}
 	timeTo200 := func(name string, act func() error) time.Duration {
-		time.Sleep(150 * time.Millisecond) // The last sample's pool is replacing its pod.
+		time.Sleep(300 * time.Millisecond) // The last sample's pool is replacing its pod.
 		began := time.Now()
 		check(t, act())
 		w.serve(t, name+"/hello")
