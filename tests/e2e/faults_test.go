@@ -128,7 +128,7 @@ func (w *world) deleteAndRecreate(t *testing.T) {
 func (w *world) apiServerOutage(t *testing.T) {
 	check(t, errors.Join(w.createTenant("watcher"), w.createHello("watcher"), w.createWatchTrigger("watcher")))
 	w.serve(t, "watcher/hello")
-	w.requireWatchFires(t, "watcher", "before")
+	w.requireWatchFires(t, "watcher")
 
 	check(t, w.StopAPIServer())
 	time.Sleep(outage)
@@ -140,7 +140,7 @@ func (w *world) apiServerOutage(t *testing.T) {
 
 	check(t, errors.Join(w.createTenant("latecomer"), w.createHello("latecomer")))
 	w.serve(t, "latecomer/hello")
-	w.requireWatchFires(t, "watcher", "after")
+	w.requireWatchFires(t, "watcher")
 }
 
 // restart kills a role, and calls every route from the moment that the chart's

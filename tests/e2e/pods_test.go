@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"golang.org/x/net/dns/dnsmessage"
 	corev1 "k8s.io/api/core/v1"
@@ -122,7 +123,13 @@ func (k *kubelet) fetch(request *http.Request, pod *corev1.Pod, pkg metav1.Objec
 
 func (k *kubelet) inPod(handle func(*http.Request, *corev1.Pod, *container) (any, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, request *http.Request) {
-		pod, c := k.podAt(request.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr).IP.String())
+		address := request.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr).IP.String()
+		pod, c := k.podAt(address)
+		// A Service without a pod would refuse the connection, and the router would
+		// dial again. This one has been accepted, so it waits instead.
+		for began := time.Now(); pod == nil && isService(address) && time.Since(began) < 20*time.Second; pod, c = k.podAt(address) {
+			time.Sleep(20 * time.Millisecond)
+		}
 		if pod == nil {
 			panic(http.ErrAbortHandler) // drops the connection, as a pod that has gone does
 		}
@@ -135,9 +142,11 @@ func (k *kubelet) inPod(handle func(*http.Request, *corev1.Pod, *container) (any
 	}
 }
 
+func isService(address string) bool { return strings.HasPrefix(address, "10.96.") }
+
 // podAt returns the pod that has an address, or one behind the Service that has it.
 func (k *kubelet) podAt(address string) (*corev1.Pod, *container) {
-	if strings.HasPrefix(address, "10.96.") {
+	if isService(address) {
 		all, _ := k.services.List(labels.Everything())
 		for _, service := range all {
 			if service.Spec.ClusterIP != address {

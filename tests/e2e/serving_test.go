@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -100,7 +101,7 @@ func (w *world) everyRole(t *testing.T) {
 		// One that can never work comes first, and must hold up no other.
 		check(t, w.create(tenant, "kuberneteswatchtriggers", "broken", `spec: {namespace: NS, type: nonsense, functionref: {type: name, name: hello}}`))
 		check(t, w.createWatchTrigger(tenant))
-		w.requireWatchFires(t, tenant, "seen")
+		w.requireWatchFires(t, tenant)
 	})
 	t.Run("PackageBuilds", func(t *testing.T) {
 		check(t, w.createBuild(tenant))
@@ -167,17 +168,25 @@ func (w *world) createWatchTrigger(tenant string) error {
 	return w.create(tenant, "kuberneteswatchtriggers", "watch", `spec: {namespace: NS, type: replicationcontroller, functionref: {type: name, name: hello}}`)
 }
 
-func (w *world) requireWatchFires(t *testing.T, tenant, name string) {
+// requireWatchFires keeps making objects: with etcd 3.4, a new watch does not
+// start until there is a later event of its kind.
+func (w *world) requireWatchFires(t *testing.T, tenant string) {
 	what := "watch " + tenant + "/hello"
 	before := w.heard.count(what)
-	template := &corev1.PodTemplateSpec{
-		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": name}},
-		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app"}}},
+	watched := &corev1.ReplicationController{
+		ObjectMeta: metav1.ObjectMeta{GenerateName: "watched-"},
+		Spec: corev1.ReplicationControllerSpec{Replicas: new(int32), Template: &corev1.PodTemplateSpec{
+			ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": "watched"}},
+			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app"}}},
+		}},
 	}
-	must(w.Client.CoreV1().ReplicationControllers(tenant).Create(t.Context(), &corev1.ReplicationController{
-		ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.ReplicationControllerSpec{Replicas: new(int32), Template: template},
-	}, metav1.CreateOptions{}))(t)
-	w.awaitHeard(t, what, before)
+	eventually(t, what, func() error {
+		must(w.Client.CoreV1().ReplicationControllers(tenant).Create(t.Context(), watched, metav1.CreateOptions{}))(t)
+		if time.Sleep(500 * time.Millisecond); w.heard.count(what) == before {
+			return errors.New("the function was not called")
+		}
+		return nil
+	})
 }
 
 func (w *world) createQueueTrigger(tenant, kind string) error {
