@@ -13,6 +13,9 @@ import (
 // reasonMissed closes an account whose tenant went unseen, at some time before the entry's.
 const reasonMissed nswatch.RemovalReason = "missed"
 
+// recheck is the time between looks at the inherited accounts.
+var recheck = time.Second
+
 type accounts struct {
 	mu   sync.Mutex
 	book *ledger
@@ -44,7 +47,7 @@ func follow(ctx context.Context, manager nswatch.NamespaceManager, book *ledger)
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(200 * time.Millisecond):
+		case <-time.After(recheck):
 		}
 	}
 }

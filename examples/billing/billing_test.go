@@ -22,6 +22,8 @@ import (
 	"nswatch/nswatchtest"
 )
 
+func init() { recheck = time.Millisecond }
+
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {

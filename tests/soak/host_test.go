@@ -161,7 +161,9 @@ func startHost(t *testing.T, config hostConfig) *host {
 			t.Errorf("the host did not end cleanly: %v", err)
 		}
 		if text, err := os.ReadFile(log.Name()); t.Failed() && err == nil {
-			lines := slices.DeleteFunc(strings.Split(string(text), "\n"), func(line string) bool { return strings.Contains(line, "on purpose") })
+			lines := slices.DeleteFunc(strings.Split(string(text), "\n"), func(line string) bool {
+				return strings.Contains(line, "on purpose") || strings.Contains(line, "subscriber hanging is stuck")
+			})
 			t.Logf("the end of the host's log:\n%s", strings.Join(lines[max(0, len(lines)-200):], "\n"))
 		}
 	})
