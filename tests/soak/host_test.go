@@ -147,7 +147,9 @@ func startHost(t *testing.T, config hostConfig) *host {
 	log, err := os.Create(filepath.Join(t.TempDir(), "host.log"))
 	must(t, err)
 	command := exec.Command(os.Args[0])
-	command.Env, command.Stderr = append(os.Environ(), hostVariable+"=1"), log
+	// malloc counts each thread's cache of freed blocks as in use, and those fill over minutes.
+	command.Env = append(os.Environ(), hostVariable+"=1", "GLIBC_TUNABLES=glibc.malloc.tcache_count=0")
+	command.Stderr = log
 	in, err := command.StdinPipe()
 	must(t, err)
 	out, err := command.StdoutPipe()

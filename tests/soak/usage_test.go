@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 )
 
 // usage holds what a process has of each resource.
@@ -28,7 +29,11 @@ var resources = []struct {
 	{"goroutines", 3},
 }
 
+// lingering is how long an idle goroutine may wait for more work before it counts.
+const lingering = 300 * time.Millisecond
+
 func measure() (usage, error) {
+	time.Sleep(lingering)
 	runtime.GC() // The second collection, below, empties the pools.
 	debug.FreeOSMemory()
 	var memory runtime.MemStats
