@@ -10,7 +10,9 @@ import (
 // Calls for one tenant never overlap; calls for different tenants do. An error
 // or a panic is retried with backoff, unless it is Final. All calls for a
 // tenant, retries included, get the same context, which ends when the tenant is
-// released or the subscription ends.
+// released or the subscription ends. If an add or resync goes on running after
+// its tenant has left, the context ends within a second, and the removal gets a
+// new one.
 type NamespaceSubscriber interface {
 	OnNamespaceAdd(ctx context.Context, record NamespaceRecord) error
 	// OnNamespaceRemove also follows an add that never succeeded.

@@ -456,6 +456,11 @@ nsw_status nsw_complete(uint64_t manager,
                         const char *message,
                         struct nsw_error *err);
 
+// Writes 0 to `is_wanted` once the tenant of an add or a resync has left, or the delivery is no
+// longer out, and otherwise 1. Long work should ask now and then, and on 0 stop and answer: the
+// removal, and the next tenant of that name, wait for it.
+nsw_status nsw_is_wanted(uint64_t manager, uint64_t delivery, uint32_t *is_wanted, struct nsw_error *err);
+
 // Writes 1 to `is_tenant` if the namespace is served now, and 0 if not.
 nsw_status nsw_is_tenant(uint64_t manager, const char *name, uint32_t *is_tenant, struct nsw_error *err);
 

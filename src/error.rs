@@ -96,6 +96,9 @@ const MAX_MESSAGE_BYTES: usize = 2048;
 
 /// Makes foreign text safe for one line of a log or a terminal, and bounds its length.
 pub fn printable(text: &str) -> String {
+    if text.len() <= MAX_MESSAGE_BYTES && text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
+        return text.to_owned();
+    }
     let mut line = String::with_capacity(text.len().min(MAX_MESSAGE_BYTES));
     for c in text.chars() {
         if line.len() >= MAX_MESSAGE_BYTES {

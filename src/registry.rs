@@ -1,10 +1,8 @@
 //! Turns observations into transitions. Pure: no I/O, clock or lock.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-    time::SystemTime,
-};
+use std::{sync::Arc, time::SystemTime};
+
+use foldhash::{HashMap, HashSet};
 
 use crate::{
     Error, ErrorKind, Reason, Removal, Result, Source, Sources, Tenant, model::Labels, provision::PodSecurity,
@@ -36,6 +34,15 @@ pub(crate) enum Transition {
     Left(Arc<Farewell>),
 }
 
+impl Transition {
+    pub fn name(&self) -> &Arc<str> {
+        match self {
+            Self::Joined(tenant) | Self::Changed(tenant) => &tenant.name,
+            Self::Left(farewell) => &farewell.tenant.name,
+        }
+    }
+}
+
 pub(crate) struct Registry {
     removal: Removal,
     tenants: HashMap<Arc<str>, Arc<Tenant>>,
@@ -44,7 +51,7 @@ pub(crate) struct Registry {
 
 impl Registry {
     pub fn new(removal: Removal) -> Self {
-        Self { removal, tenants: HashMap::new(), transitions: Vec::new() }
+        Self { removal, tenants: HashMap::default(), transitions: Vec::new() }
     }
 
     pub fn get(&self, name: &str) -> Option<&Arc<Tenant>> {

@@ -298,6 +298,22 @@ func TestAHungHandlerIsReportedAndHoldsUpNobody(t *testing.T) {
 	eventually(t, "the other tenant", func() bool { return phase(m, "other") == nswatch.NamespacePhaseActive })
 }
 
+func TestAnAddThatWaitsOnItsContextDoesNotBlockTheNextTenantOfThatName(t *testing.T) {
+	m := nswatchtest.New(t, dispatch)
+	subscribe(t, m, "s", nswatch.Funcs{
+		AddFunc: func(ctx context.Context, tenant record) error {
+			if tenant.UID == "uid-1" {
+				<-ctx.Done()
+			}
+			return ctx.Err()
+		},
+		RemoveFunc: func(ctx context.Context, _ record) error { return ctx.Err() },
+	}, nswatch.WithStuckAfter(time.Millisecond))
+	m.Label("a")
+	m.Recreate("a")
+	eventually(t, "the successor", func() bool { return phase(m, "a") == nswatch.NamespacePhaseActive })
+}
+
 func TestAHandlerMayCallAnything(t *testing.T) {
 	m := nswatchtest.New(t, dispatch)
 	self, result := make(chan nswatch.Subscription, 1), make(chan error, 1)

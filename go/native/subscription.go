@@ -13,10 +13,13 @@ import (
 	"runtime/debug"
 	"strings"
 	"sync"
+	"time"
 	"unsafe"
 
 	"nswatch"
 )
+
+const workerPatience = 100 * time.Millisecond
 
 type subscription struct {
 	manager *manager
@@ -28,15 +31,19 @@ type subscription struct {
 	cancel context.CancelFunc
 
 	mu      sync.Mutex
-	tenants map[string]tenantContext
+	tenants map[string]*tenantContext
 
+	// idle hands a job to a worker that has none.
+	idle    chan job
 	running sync.WaitGroup
 	done    chan struct{}
 }
 
-type tenantContext struct {
-	context.Context
-	cancel context.CancelFunc
+// job is one event, and what the core needs to hear of its answer.
+type job struct {
+	event      nswatch.NamespaceEvent
+	delivery   C.uint64_t
+	generation uint64
 }
 
 func (m *manager) Subscribe(name string, subscriber nswatch.NamespaceSubscriber, options ...nswatch.SubscribeOption) (nswatch.Subscription, error) {
@@ -61,7 +68,8 @@ func (m *manager) Subscribe(name string, subscriber nswatch.NamespaceSubscriber,
 		manager: m,
 		name:    name,
 		handler: asEventSubscriber(subscriber),
-		tenants: map[string]tenantContext{},
+		tenants: map[string]*tenantContext{},
+		idle:    make(chan job),
 		done:    make(chan struct{}),
 	}
 	s.ctx, s.cancel = context.WithCancel(m.ctx)
@@ -100,6 +108,7 @@ func (s *subscription) Done() <-chan struct{} { return s.done }
 
 func (s *subscription) end() {
 	s.cancel()
+	close(s.idle)
 	s.running.Wait()
 	close(s.done)
 	s.manager.life.leave()
@@ -110,8 +119,28 @@ func (s *subscription) end() {
 //export nswgoEvent
 func nswgoEvent(self C.uintptr_t, event *C.nsw_object, tenant *C.nswgo_tenant) {
 	s := cgo.Handle(self).Value().(*subscription)
-	s.running.Add(1)
-	go s.deliver(readEvent(object{event}, tenant), tenant.delivery, uint64(tenant.generation))
+	next := job{readEvent(object{event}, tenant), tenant.delivery, uint64(tenant.generation)}
+	select {
+	case s.idle <- next:
+	default:
+		s.running.Add(1)
+		go s.work(next)
+	}
+}
+
+// work stays a moment for more jobs, since growing a new stack for each slows a first sync.
+func (s *subscription) work(next job) {
+	defer s.running.Done()
+	guard, patience := newWatchdog(s), time.NewTimer(workerPatience)
+	for more := true; more; {
+		s.deliver(next, guard)
+		patience.Reset(workerPatience)
+		select {
+		case next, more = <-s.idle:
+		case <-patience.C:
+			return
+		}
+	}
 }
 
 //export nswgoRelease
@@ -122,8 +151,8 @@ func nswgoRelease(self C.uintptr_t) {
 
 var errExited = errors.New("the handler ended its goroutine")
 
-func (s *subscription) deliver(event nswatch.NamespaceEvent, delivery C.uint64_t, generation uint64) {
-	defer s.running.Done()
+func (s *subscription) deliver(job job, guard *watchdog) {
+	event := job.event
 	outcome, message := C.nsw_outcome(C.NSW_OUTCOME_RETRY), errExited.Error()
 	defer func() {
 		if value := recover(); value != nil {
@@ -137,10 +166,12 @@ func (s *subscription) deliver(event nswatch.NamespaceEvent, delivery C.uint64_t
 			defer C.free(unsafe.Pointer(text))
 		}
 		// This fails only once the subscription has ended, and then nobody waits for it.
-		C.nsw_complete(s.manager.handle, delivery, outcome, text, nil)
+		C.nsw_complete(s.manager.handle, job.delivery, outcome, text, nil)
 	}()
 
-	s.manager.catchUpTo(generation)
+	s.manager.catchUpTo(job.generation)
+	guard.arm(job.delivery, event.Record.Name)
+	defer guard.disarm()
 	err := s.handler.OnNamespaceEvent(s.contextFor(event), event)
 	if err == nil {
 		outcome = C.NSW_OUTCOME_DONE
@@ -153,22 +184,26 @@ func (s *subscription) deliver(event nswatch.NamespaceEvent, delivery C.uint64_t
 }
 
 func (s *subscription) contextFor(event nswatch.NamespaceEvent) context.Context {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	name := event.Record.Name
-	tenant, known := s.tenants[name]
 	if event.Type == nswatch.NamespaceEventReleased {
-		if known {
-			tenant.cancel()
-			delete(s.tenants, name)
-		}
+		s.endContext(name)
 		return s.ctx
 	}
-	if !known {
-		tenant.Context, tenant.cancel = context.WithCancel(s.ctx)
-		s.tenants[name] = tenant
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.tenants[name] == nil {
+		s.tenants[name] = &tenantContext{parent: s}
 	}
-	return tenant.Context
+	return s.tenants[name]
+}
+
+func (s *subscription) endContext(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if tenant := s.tenants[name]; tenant != nil {
+		tenant.end()
+		delete(s.tenants, name)
+	}
 }
 
 // inHandler reports whether this goroutine is running a handler. The context

@@ -11,11 +11,12 @@ mod subscriber;
 mod track;
 
 use std::{
-    collections::{BTreeSet, HashMap, VecDeque},
+    collections::{BTreeSet, VecDeque},
     sync::Arc,
     time::Instant,
 };
 
+use foldhash::HashMap;
 pub use subscriber::SubscribeOptions;
 use subscriber::Subscriber;
 pub(crate) use subscriber::{SubscriberId, View};
@@ -60,8 +61,8 @@ impl Dispatcher {
     pub fn new(seed: u64) -> Self {
         Self {
             subscribers: Vec::new(),
-            tracks: HashMap::new(),
-            in_flight: HashMap::new(),
+            tracks: HashMap::default(),
+            in_flight: HashMap::default(),
             timers: BTreeSet::new(),
             removed: VecDeque::new(),
             troubles: VecDeque::new(),

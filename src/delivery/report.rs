@@ -6,7 +6,7 @@ use super::{
     Dispatcher, no_such_tenant,
     track::{Track, Work},
 };
-use crate::{Phase, Record, Result, Status, registry::Farewell};
+use crate::{EventKind, Phase, Record, Result, Status, registry::Farewell};
 
 const MAX_PROBLEMS: usize = 100;
 
@@ -29,6 +29,15 @@ impl Dispatcher {
                 .is_none_or(|track| track.slots.iter().all(|slot| !matches!(slot.work, Work::Queued | Work::Running))),
             None => self.subscribers.iter().all(|whose| whose.running == 0 && whose.queue.is_empty()),
         }
+    }
+
+    /// False for a delivery that is no longer out, and for an add or resync whose tenant has left.
+    pub fn is_wanted(&self, id: u64) -> bool {
+        self.in_flight.get(&id).is_some_and(|delivery| {
+            let slot = || self.tracks.get(&delivery.name)?.slots.get(self.position(delivery.subscriber)?);
+            matches!(delivery.kind, EventKind::Removed | EventKind::Released)
+                || slot().is_some_and(|slot| slot.farewell.is_none())
+        })
     }
 
     pub fn record(&self, name: &str) -> Result<Record> {

@@ -37,6 +37,8 @@ pub(crate) struct Engine {
     journal: VecDeque<Arc<str>>,
     generation: u64,
     served: usize,
+    /// The names whose tenant has joined, changed or left since this was last drained.
+    pub touched: Vec<Arc<str>>,
 }
 
 impl Engine {
@@ -48,6 +50,7 @@ impl Engine {
             journal: VecDeque::new(),
             generation: 1,
             served: 0,
+            touched: Vec::new(),
         }
     }
 
@@ -64,6 +67,7 @@ impl Engine {
     pub fn observe<T>(&mut self, now: Now, change: impl FnOnce(&mut Registry) -> T) -> T {
         let result = change(&mut self.registry);
         for transition in self.registry.poll_transitions().collect::<Vec<_>>() {
+            self.touched.push(transition.name().clone());
             self.apply(transition, now.instant);
         }
         result
@@ -118,10 +122,7 @@ impl Engine {
     }
 
     fn apply(&mut self, transition: Transition, now: Instant) {
-        let name = match &transition {
-            Transition::Joined(tenant) | Transition::Changed(tenant) => tenant.name.clone(),
-            Transition::Left(farewell) => farewell.tenant.name.clone(),
-        };
+        let name = transition.name().clone();
         let was_served = self.dispatcher.is_served(&name);
         match transition {
             Transition::Joined(tenant) => {
@@ -140,7 +141,7 @@ impl Engine {
         self.served = if was_served { self.served - 1 } else { self.served + 1 };
         self.generation += 1;
         // A reader that falls further behind than this is better off with the whole snapshot.
-        while self.journal.len() >= self.served.max(MIN_JOURNAL) {
+        while self.journal.len() >= (self.served / 4).max(MIN_JOURNAL) {
             self.journal.pop_front();
         }
         self.journal.push_back(name);

@@ -174,3 +174,22 @@ pub unsafe extern "C" fn nsw_complete(
         })
     }
 }
+
+/// Writes 0 to `is_wanted` once the tenant of an add or a resync has left, or the delivery is no
+/// longer out, and otherwise 1. Long work should ask now and then, and on 0 stop and answer: the
+/// removal, and the next tenant of that name, wait for it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn nsw_is_wanted(
+    manager: u64,
+    delivery: u64,
+    is_wanted: *mut u32,
+    err: *mut nsw_error,
+) -> nsw_status {
+    // SAFETY: the pointers are as the header asks.
+    unsafe {
+        guard(err, || {
+            output(is_wanted, "is_wanted")?.write(handles::manager(manager)?.shared.is_wanted(delivery)?.into());
+            Ok(())
+        })
+    }
+}

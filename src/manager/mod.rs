@@ -20,8 +20,11 @@ pub use subscription::{Delivery, Subscription};
 use tokio::sync::mpsc;
 
 use crate::{
-    Changes, ClusterSource, Error, ErrorKind, Event, PROVISIONER, Record, Result, Source, Status, SubscribeOptions,
-    cluster::client::Cluster, delivery::View, names::check_namespace, provision::EnsureRequest,
+    Changes, ClusterSource, Error, ErrorKind, PROVISIONER, Record, Result, Source, Status, SubscribeOptions,
+    cluster::client::Cluster,
+    delivery::View,
+    names::check_namespace,
+    provision::{EnsureRequest, Notice},
 };
 
 const LONGEST_ENSURE: Duration = Duration::from_secs(3600);
@@ -55,19 +58,19 @@ impl Manager {
             ensure_requests: cluster.is_some().then_some(sender),
         };
         manager.bootstrap(&static_tenants)?;
-        let deliveries = options.provision.then(|| manager.subscribe_provisioner()).transpose()?;
-        let io = cluster.map(|cluster| runtime::Io { cluster, requests, deliveries });
+        let notices = options.provision.then(|| manager.subscribe_provisioner()).transpose()?;
+        let io = cluster.map(|cluster| runtime::Io { cluster, requests, notices });
         runtime::start(&manager.shared, io, log_thread)?;
         Ok(manager)
     }
 
-    fn subscribe_provisioner(&self) -> Result<mpsc::UnboundedReceiver<(u64, Event)>> {
-        let (inbox, deliveries) = mpsc::unbounded_channel();
+    fn subscribe_provisioner(&self) -> Result<mpsc::UnboundedReceiver<Notice>> {
+        let (inbox, notices) = mpsc::unbounded_channel();
         self.shared.update(|state, now| {
             let options = SubscribeOptions::new(PROVISIONER);
             let id = state.engine.dispatcher.subscribe(&options, View::Everything, now.instant)?;
-            state.inboxes.insert(id, Inbox::Task(inbox));
-            Ok(deliveries)
+            state.inboxes.insert(id, Inbox::Provisioner(inbox));
+            Ok(notices)
         })?
     }
 

@@ -10,16 +10,16 @@ use tokio::sync::mpsc;
 
 use super::{logging::LogThread, shared::Shared, threads};
 use crate::{
-    Error, ErrorKind, Event, Result,
+    Error, ErrorKind, Result,
     cluster::{client::Cluster, namespaces, rights},
-    provision::{self, EnsureRequest},
+    provision::{self, EnsureRequest, Notice},
 };
 
 /// What the thread needs to talk to a cluster.
 pub(super) struct Io {
     pub cluster: Cluster,
     pub requests: mpsc::UnboundedReceiver<EnsureRequest>,
-    pub deliveries: Option<mpsc::UnboundedReceiver<(u64, Event)>>,
+    pub notices: Option<mpsc::UnboundedReceiver<Notice>>,
 }
 
 pub(super) fn start(shared: &Arc<Shared>, io: Option<Io>, log_thread: Option<LogThread>) -> Result<()> {
@@ -51,11 +51,11 @@ pub(super) fn start(shared: &Arc<Shared>, io: Option<Io>, log_thread: Option<Log
 /// All tasks are one future, so a panic in any of them is seen, and closing drops them all.
 async fn run(shared: &Shared, io: Option<Io>) {
     let cluster_tasks = async {
-        let Some(Io { cluster, requests, deliveries }) = io else { return pending().await };
+        let Some(Io { cluster, requests, notices }) = io else { return pending().await };
         tokio::join!(
             namespaces::follow(shared, &cluster),
             rights::follow(shared, &cluster),
-            provision::serve(shared, &cluster, requests, deliveries),
+            provision::serve(shared, &cluster, requests, notices),
         );
     };
     tokio::select! {

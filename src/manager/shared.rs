@@ -1,12 +1,12 @@
 //! The state that a manager's threads share, and the one way to change it.
 
 use std::{
-    collections::HashMap,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, Condvar, Mutex, PoisonError},
     time::{Duration, Instant, SystemTime},
 };
 
+use foldhash::HashMap;
 use tokio::sync::{Notify, mpsc};
 use tracing::Dispatch;
 
@@ -19,6 +19,7 @@ use crate::{
     Error, ErrorKind, Event, Result, Status, SubscriberPhase, SubscriberState,
     delivery::{Output, SubscriberId},
     engine::{Engine, Now},
+    provision::Notice,
 };
 
 /// Something to wait for.
@@ -40,7 +41,7 @@ pub enum Condition {
 /// Where a subscriber's deliveries go. Neither kind of send can block.
 pub(crate) enum Inbox {
     Thread(crossbeam_channel::Sender<(u64, Event)>),
-    Task(mpsc::UnboundedSender<(u64, Event)>),
+    Provisioner(mpsc::UnboundedSender<Notice>),
 }
 
 pub(crate) struct State {
@@ -66,13 +67,20 @@ impl State {
 
     /// Hands out what is due, and returns what should be logged.
     fn flush(&mut self, now: Instant) -> Vec<SubscriberState> {
+        for name in self.engine.touched.drain(..) {
+            for inbox in self.inboxes.values() {
+                if let Inbox::Provisioner(inbox) = inbox {
+                    let _ = inbox.send(Notice::Touched(name.clone()));
+                }
+            }
+        }
         let mut troubles = Vec::new();
         while let Some(output) = self.engine.poll_output(now) {
             match output {
                 Output::Trouble(state) => troubles.push(state),
                 Output::Deliver { to, id, event } => match self.inboxes.get(&to) {
                     Some(Inbox::Thread(inbox)) => drop(inbox.send((id, event))),
-                    Some(Inbox::Task(inbox)) => drop(inbox.send((id, event))),
+                    Some(Inbox::Provisioner(inbox)) => drop(inbox.send(Notice::Delivery(id, event))),
                     None => {}
                 },
             }
@@ -102,7 +110,8 @@ impl Shared {
             health.expect(Part::Profile);
         }
         let engine = Engine::new(settings.removal, waits_for_rights, fastrand::u64(..));
-        let state = State { engine, health, inboxes: HashMap::new(), ended: None, awaited: Vec::new(), alarm: None };
+        let state =
+            State { engine, health, inboxes: HashMap::default(), ended: None, awaited: Vec::new(), alarm: None };
         Self {
             settings,
             threads,

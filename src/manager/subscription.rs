@@ -29,6 +29,12 @@ impl Delivery {
         &self.event
     }
 
+    /// False once the tenant of an add or a resync has left, or the subscription has ended. Long work
+    /// should then stop and answer, since the removal, and the next tenant of that name, wait for it.
+    pub fn is_wanted(&self) -> bool {
+        self.id.is_some_and(|id| self.shared.is_wanted(id) == Ok(true))
+    }
+
     /// Answers. After the subscription has ended, this does nothing.
     pub fn complete(mut self, outcome: Outcome) {
         self.answer(outcome);
@@ -55,6 +61,10 @@ impl Drop for Delivery {
 }
 
 impl Shared {
+    pub fn is_wanted(&self, id: u64) -> Result<bool> {
+        self.read(|state| state.engine.dispatcher.is_wanted(id))
+    }
+
     pub fn complete(&self, id: u64, outcome: Outcome) -> Result<()> {
         self.update(|state, now| state.engine.dispatcher.handle_outcome(id, outcome, now.instant))?
     }

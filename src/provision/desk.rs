@@ -42,10 +42,10 @@ impl Desk {
 
     pub fn handle_delivery(&self, shared: &Shared, id: u64, event: &Event) {
         let tenant = &event.tenant;
-        self.queue.add(&tenant.name);
         // Fission's chart serves a static tenant, so it must not wait for us, even if labelled.
         let waits = tenant.is_labelled() && !tenant.sources.contains(Source::Env);
         if waits && matches!(event.kind, EventKind::Added | EventKind::Resynced) {
+            self.queue.add(&tenant.name);
             self.wait(&tenant.name, Asker::Delivery(id));
         } else {
             let _ = shared.complete(id, Outcome::Done);

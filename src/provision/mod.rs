@@ -56,6 +56,14 @@ pub fn fission_namespace(named: Option<&str>) -> Result<String> {
     Ok(name)
 }
 
+pub(crate) enum Notice {
+    /// A tenant has joined, changed or left. Deliveries alone would not do: they are coalesced, and
+    /// wait for the subscribers that come after the provisioner.
+    Touched(Arc<str>),
+    /// To be answered once the tenant is provisioned.
+    Delivery(u64, Event),
+}
+
 pub(crate) struct EnsureRequest {
     pub name: Arc<str>,
     pub timeout: Duration,
@@ -67,7 +75,7 @@ pub(crate) async fn serve(
     shared: &Shared,
     cluster: &Cluster,
     mut requests: mpsc::UnboundedReceiver<EnsureRequest>,
-    deliveries: Option<mpsc::UnboundedReceiver<(u64, Event)>>,
+    notices: Option<mpsc::UnboundedReceiver<Notice>>,
 ) {
     let desk = Desk::default();
     let callers = async {
@@ -81,10 +89,13 @@ pub(crate) async fn serve(
         }
     };
     let provisioner = async {
-        let Some(mut deliveries) = deliveries else { return };
+        let Some(mut notices) = notices else { return };
         let intake = async {
-            while let Some((id, event)) = deliveries.recv().await {
-                desk.handle_delivery(shared, id, &event);
+            while let Some(notice) = notices.recv().await {
+                match notice {
+                    Notice::Touched(name) => desk.queue.add(&name),
+                    Notice::Delivery(id, event) => desk.handle_delivery(shared, id, &event),
+                }
             }
         };
         let (profiles, latest) = watch::channel(shared.settings.profile.clone());

@@ -80,14 +80,6 @@ pub(super) enum Wave {
     Router,
 }
 
-impl Wave {
-    /// How many writes go at once. The executor starts its pool during `OtherRoles`, and on a small
-    /// API server its requests would queue behind ours.
-    pub fn width(self) -> usize {
-        if self == Self::OtherRoles { 2 } else { ITEMS }
-    }
-}
-
 /// What one namespace holds, as a fingerprint for each item: small enough for 10,000 tenants.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Holdings([u64; ITEMS]);
@@ -103,6 +95,10 @@ impl Holdings {
 
     pub(super) fn set(&mut self, item: Item, fingerprint: u64) {
         self.0[item.index()] = fingerprint;
+    }
+
+    pub(super) fn forget_unknown(&mut self) {
+        self.0.iter_mut().filter(|fingerprint| **fingerprint == UNKNOWN).for_each(|fingerprint| *fingerprint = ABSENT);
     }
 
     pub(super) fn bindings(self) -> impl Iterator<Item = Item> {

@@ -187,8 +187,7 @@ impl Reconciler<'_> {
     async fn retire(&self, name: &Arc<str>) -> Result<Next, Setback> {
         let revokes = self.shared.settings.removal == Removal::DispatchRemove && !self.plan.protects(name);
         if !revokes || self.held(name).bindings().next().is_none() {
-            self.revoke_at.borrow_mut().remove(name);
-            return Ok(Next::Done);
+            return Ok(self.let_go(name));
         }
         let (now, grace) = (Instant::now(), self.plan.profile.grace());
         let due = *self.revoke_at.borrow_mut().entry(name.clone()).or_insert(now + grace);
@@ -205,7 +204,19 @@ impl Reconciler<'_> {
         let writer = Writer { cluster: self.cluster, plan: &self.plan, note: &note };
         writer.revoke(name, self.held(name).bindings()).await?;
         tracing::info!("revoked the RoleBindings of the former tenant {name}");
+        Ok(self.let_go(name))
+    }
+
+    /// No watch event will ever clear the note of a write that failed.
+    fn let_go(&self, name: &str) -> Next {
         self.revoke_at.borrow_mut().remove(name);
-        Ok(Next::Done)
+        let mut all = self.holdings.borrow_mut();
+        if let Some(holdings) = all.get_mut(name) {
+            holdings.forget_unknown();
+            if *holdings == Holdings::default() {
+                all.remove(name);
+            }
+        }
+        Next::Done
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures_util::{StreamExt, future::join_all, stream};
+use futures_util::future::join_all;
 use http::Method;
 use serde_json::{Value, json};
 
@@ -27,12 +27,10 @@ pub(super) struct Setback {
 }
 
 impl Setback {
+    /// Never final. Even "the namespace is being terminated" may be about an earlier namesake that
+    /// admission still has in its cache; one that really is terminating stops being a tenant.
     pub fn of(failure: &Failure, attempt: impl std::fmt::Display) -> Self {
-        let error = failure.explain(attempt);
-        match failure {
-            Failure::Status(status) if status.namespace_terminating => Self::refusal(error.to_string()),
-            _ => Self { error, retry_after: failure.retry_after() },
-        }
+        Self { error: failure.explain(attempt), retry_after: failure.retry_after() }
     }
 
     pub fn refusal(message: String) -> Self {
@@ -78,9 +76,7 @@ impl Writer<'_> {
                 let exists = !matches!(holdings.get(*item), ABSENT | UNKNOWN);
                 self.put(*item, site, exists).await.inspect_err(|_| (self.note)(*item, UNKNOWN))
             });
-            // Not `try_collect`: a write that is dropped midway would stay noted as done.
-            let results: Vec<_> = stream::iter(writes).buffer_unordered(wave[0].wave().width()).collect().await;
-            results.into_iter().collect::<Result<(), _>>()?;
+            join_all(writes).await.into_iter().collect::<Result<(), _>>()?;
         }
         self.revoke(site.name, self.plan.strays(holdings)).await?;
         Ok(gaps.len())

@@ -317,3 +317,43 @@ fn a_retained_tenant_is_released_once_a_resync_or_the_sweep_finds_it_deleted() {
         assert_eq!(scene.snapshot(), "");
     }
 }
+
+#[test]
+fn provisioning_outlasts_admission_that_still_sees_a_terminating_namesake() {
+    let lag = json!({"message": "it is being terminated", "details": {"causes": [{"reason": "NamespaceTerminating"}]}});
+    let scene = Scene::running(&[], |server, options| {
+        provision(options);
+        server.with(|state| state.always.insert(Step::Create, Fault::Forbidden(lag)));
+    });
+    scene.server.with(|state| state.label("a"));
+    let is = |phase| scene.manager.record("a").is_ok_and(|record| record.phase == phase);
+    eventually(|| "the failure in its status".to_owned(), || is(Phase::Failed));
+    scene.server.with(|state| state.always.clear());
+    eventually(|| "the tenant provisioned".to_owned(), || is(Phase::Active));
+}
+
+#[test]
+fn a_stuck_follower_of_the_provisioner_does_not_keep_a_recreated_tenant_unprovisioned() {
+    let scene = Scene::running(&[], |_, options| provision(options));
+    let (keep, unanswered) = std::sync::mpsc::channel();
+    let mut follower = nswatch::SubscribeOptions::new("follower");
+    follower.after = vec![nswatch::PROVISIONER.to_owned()];
+    scene.manager.subscribe(follower, move |delivery| drop(keep.send(delivery))).unwrap();
+    scene.server.with(|state| state.label("a"));
+    let add = unanswered.recv_timeout(PATIENCE).unwrap();
+    assert!(add.is_wanted());
+    let writes = || scene.server.with(|state| state.count(Step::Create) + state.count(Step::Other));
+    let before = writes();
+    scene.server.with(|state| {
+        state.delete("a");
+        state.label("a");
+    });
+    eventually(|| "a request about the new tenant's binding".to_owned(), || writes() > before);
+    assert!(!add.is_wanted());
+}
+
+fn provision(options: &mut nswatch::Options) {
+    let bindings = json!([{"role": "router", "serviceAccount": "r"}]);
+    let profile = json!({"version": 1, "fissionNamespace": "fission", "bindings": bindings});
+    (options.provision, options.profile) = (true, Some(profile.to_string()));
+}

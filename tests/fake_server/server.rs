@@ -20,11 +20,17 @@ pub enum Step {
     /// A list by name, or of every namespace.
     Lookup,
     Watch,
+    /// Any request about another resource, of which it has none.
+    Other,
+    /// A POST, which succeeds and stores nothing.
+    Create,
 }
 
 #[derive(Clone, Debug)]
 pub enum Fault {
     Status(u16),
+    /// 403, with this Status.
+    Forbidden(Value),
     /// 429, with this Retry-After.
     Throttle(u64),
     Reset,
@@ -209,7 +215,8 @@ impl Drop for Server {
 }
 
 fn read_request(stream: &TcpStream) -> io::Result<Request> {
-    let mut lines = BufReader::new(stream).lines();
+    let mut reader = BufReader::new(stream);
+    let mut lines = (&mut reader).lines();
     let mut first = lines.next().ok_or(io::ErrorKind::UnexpectedEof)??;
     let mut head = || lines.by_ref().map_while(Result::ok).take_while(|line| !line.is_empty()).collect::<Vec<_>>();
     let mut fields = head();
@@ -226,13 +233,16 @@ fn read_request(stream: &TcpStream) -> io::Result<Request> {
     let query = target.split_once('?').map_or("", |(_, query)| query);
     let query: HashMap<_, _> = form_urlencoded::parse(query.as_bytes()).into_owned().collect();
     let headers = fields.iter().filter_map(|line| line.split_once(": "));
+    let headers: HashMap<_, _> = headers.map(|(name, value)| (name.to_lowercase(), value.to_owned())).collect();
+    let length = headers.get("content-length").map_or(0, |length| length.parse().unwrap());
+    io::copy(&mut io::Read::take(reader, length), &mut io::sink())?;
     let steps = [("watch", Step::Watch), ("continue", Step::NextPage), ("labelSelector", Step::List)];
-    Ok(Request {
-        step: steps.into_iter().find(|(key, _)| query.contains_key(*key)).map_or(Step::Lookup, |(_, step)| step),
-        at: Instant::now(),
-        headers: headers.map(|(name, value)| (name.to_lowercase(), value.to_owned())).collect(),
-        query,
-    })
+    let step = match steps.into_iter().find(|(key, _)| query.contains_key(*key)) {
+        _ if first.starts_with("POST ") => Step::Create,
+        _ if !target.starts_with("/api/v1/namespaces?") => Step::Other,
+        found => found.map_or(Step::Lookup, |(_, step)| step),
+    };
+    Ok(Request { step, at: Instant::now(), headers, query })
 }
 
 fn begin(mut stream: &TcpStream, code: u16, headers: &str) -> io::Result<()> {
@@ -260,6 +270,7 @@ fn status(code: u16) -> Value {
 fn disturb(stream: &TcpStream, fault: &Fault) -> io::Result<()> {
     match fault {
         Fault::Status(code) => finish(stream, &format!("{}\n", json!({"type": "ERROR", "object": status(*code)}))),
+        Fault::Forbidden(status) => finish(stream, &status.to_string()),
         Fault::Throttle(_) => disturb(stream, &Fault::Status(429)),
         Fault::Reset => socket2::SockRef::from(stream).set_linger(Some(Duration::ZERO)),
         Fault::ResetMidway => chunk(stream, r#"{"items":[{"meta"#).and_then(|()| disturb(stream, &Fault::Reset)),
@@ -289,11 +300,20 @@ impl Shared {
             Some(Fault::Status(code)) => {
                 begin(&stream, code, "").and_then(|()| finish(&stream, &status(code).to_string()))
             }
+            Some(fault @ Fault::Forbidden(_)) => begin(&stream, 403, "").and_then(|()| disturb(&stream, &fault)),
             Some(Fault::Throttle(seconds)) => {
                 begin(&stream, 429, &format!("Retry-After: {seconds}\r\n")).and_then(|()| finish(&stream, "slow down"))
             }
             Some(fault @ (Fault::Reset | Fault::BlackHole)) => disturb(&stream, &fault),
             Some(fault) => begin(&stream, 200, "").and_then(|()| disturb(&stream, &fault)),
+            None if request.step == Step::Other => {
+                let none = json!({"items": [], "metadata": {"resourceVersion": "1"}}).to_string();
+                begin(&stream, 200, "")?;
+                disturb(
+                    &stream,
+                    &if request.query.contains_key("watch") { Fault::BlackHole } else { Fault::Body(none) },
+                )
+            }
             None => {
                 begin(&stream, 200, "")?;
                 page.map_or_else(|| self.watch(&stream, &request, epoch), |page| finish(&stream, &page))

@@ -89,11 +89,9 @@ pub(super) fn event(line: &[u8]) -> Result<WatchEvent, Failure> {
 }
 
 pub(super) fn status(value: &Value) -> ApiStatus {
-    let mut causes = value["details"]["causes"].as_array().into_iter().flatten();
     ApiStatus {
         code: value["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or_default(),
         message: value["message"].as_str().unwrap_or_default().to_owned(),
-        namespace_terminating: causes.any(|cause| cause["reason"] == "NamespaceTerminating"),
         ..ApiStatus::default()
     }
 }

@@ -105,8 +105,6 @@ pub struct ApiStatus {
     pub code: u16,
     pub message: String,
     pub retry_after: Duration,
-    /// The namespace is being deleted, so nothing can ever be created in it.
-    pub namespace_terminating: bool,
 }
 
 impl ApiStatus {
@@ -215,7 +213,7 @@ impl WatchDecoder {
                 return Err(too_large());
             }
             let whole = self.buffer.len() >= 4 + length;
-            return whole.then(|| protobuf::event(&self.buffer.split_to(4 + length)[4..])).transpose();
+            return whole.then(|| protobuf::event(&self.buffer.split_to(4 + length).freeze().slice(4..))).transpose();
         }
         while let Some(end) = self.buffer[self.scanned..].iter().position(|byte| *byte == b'\n') {
             let line = self.buffer.split_to(std::mem::take(&mut self.scanned) + end + 1);

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 
+use bytes::Bytes;
 use prost::Message;
 
 use super::{ApiStatus, Failure, MAX_OBJECT_BYTES, Meta, Object, Page, Reference, WatchEvent, malformed, too_large};
@@ -18,26 +19,26 @@ const LONGEST_VARINT: usize = 10;
 /// ListMeta, a RoleRef, a watch event.
 #[derive(Clone, Message)]
 struct Fields {
-    #[prost(bytes, tag = 1)]
-    first: Vec<u8>,
-    #[prost(bytes, tag = 2)]
-    second: Vec<u8>,
-    #[prost(bytes, tag = 3)]
-    third: Vec<u8>,
+    #[prost(bytes = "bytes", tag = 1)]
+    first: Bytes,
+    #[prost(bytes = "bytes", tag = 2)]
+    second: Bytes,
+    #[prost(bytes = "bytes", tag = 3)]
+    third: Bytes,
 }
 
 #[derive(Clone, Message)]
 struct ObjectMeta {
-    #[prost(bytes, tag = 1)]
-    name: Vec<u8>,
-    #[prost(bytes, tag = 3)]
-    namespace: Vec<u8>,
-    #[prost(bytes, tag = 5)]
-    uid: Vec<u8>,
-    #[prost(bytes, tag = 6)]
-    resource_version: Vec<u8>,
-    #[prost(bytes, optional, tag = 9)]
-    deletion_timestamp: Option<Vec<u8>>,
+    #[prost(bytes = "bytes", tag = 1)]
+    name: Bytes,
+    #[prost(bytes = "bytes", tag = 3)]
+    namespace: Bytes,
+    #[prost(bytes = "bytes", tag = 5)]
+    uid: Bytes,
+    #[prost(bytes = "bytes", tag = 6)]
+    resource_version: Bytes,
+    #[prost(bytes = "bytes", optional, tag = 9)]
+    deletion_timestamp: Option<Bytes>,
     #[prost(message, repeated, tag = 11)]
     labels: Vec<Fields>,
     #[prost(message, repeated, tag = 12)]
@@ -60,37 +61,41 @@ struct Binding {
 
 #[derive(Message)]
 struct Subject {
-    #[prost(bytes, tag = 1)]
-    kind: Vec<u8>,
-    #[prost(bytes, tag = 3)]
-    name: Vec<u8>,
-    #[prost(bytes, tag = 4)]
-    namespace: Vec<u8>,
+    #[prost(bytes = "bytes", tag = 1)]
+    kind: Bytes,
+    #[prost(bytes = "bytes", tag = 3)]
+    name: Bytes,
+    #[prost(bytes = "bytes", tag = 4)]
+    namespace: Bytes,
 }
 
 #[derive(Message)]
 struct Status {
-    #[prost(bytes, tag = 3)]
-    message: Vec<u8>,
+    #[prost(bytes = "bytes", tag = 3)]
+    message: Bytes,
     #[prost(int32, tag = 6)]
     code: i32,
 }
 
-fn text(bytes: Vec<u8>) -> String {
-    String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+fn text(bytes: Bytes) -> String {
+    str::from_utf8(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes).into_owned(), str::to_owned)
 }
 
-fn decode<T: Message + Default>(bytes: &[u8]) -> Result<T, Failure> {
-    T::decode(bytes).map_err(malformed)
+/// From `Bytes`, so that fields share its memory rather than copy it.
+fn decode<T: Message + Default>(bytes: &Bytes) -> Result<T, Failure> {
+    T::decode(bytes.clone()).map_err(malformed)
 }
 
-fn is_binding(type_meta: &[u8]) -> Result<bool, Failure> {
+fn is_binding(type_meta: &Bytes) -> Result<bool, Failure> {
     Ok(text(decode::<Fields>(type_meta)?.second).contains("RoleBinding"))
 }
 
-fn object(bytes: &[u8], is_binding: bool) -> Result<Object, Failure> {
+fn object(bytes: &Bytes, is_binding: bool) -> Result<Object, Failure> {
     let map = |entries: Vec<Fields>| -> BTreeMap<_, _> {
-        entries.into_iter().map(|entry| (text(entry.first), text(entry.second))).collect()
+        // `collect` would sort and copy them once more, which shows in a first sync.
+        let mut map = BTreeMap::new();
+        map.extend(entries.into_iter().map(|entry| (text(entry.first), text(entry.second))));
+        map
     };
     let meta = decode::<AnyObject>(bytes)?.metadata;
     let metadata = Meta {
@@ -108,13 +113,13 @@ fn object(bytes: &[u8], is_binding: bool) -> Result<Object, Failure> {
         let reference =
             |kind, name, namespace| Reference { kind: text(kind), name: text(name), namespace: text(namespace) };
         object.subjects = subjects.into_iter().map(|who| reference(who.kind, who.name, who.namespace)).collect();
-        object.role_ref = reference(role_ref.second, role_ref.third, Vec::new());
+        object.role_ref = reference(role_ref.second, role_ref.third, Bytes::new());
     }
     Ok(object)
 }
 
 fn envelope(bytes: &[u8]) -> Result<Fields, Failure> {
-    decode(bytes.strip_prefix(MAGIC).ok_or_else(|| malformed("no protobuf prefix"))?)
+    decode(&Bytes::copy_from_slice(bytes.strip_prefix(MAGIC).ok_or_else(|| malformed("no protobuf prefix"))?))
 }
 
 pub(super) fn status(bytes: &[u8]) -> Result<ApiStatus, Failure> {
@@ -122,10 +127,10 @@ pub(super) fn status(bytes: &[u8]) -> Result<ApiStatus, Failure> {
     Ok(ApiStatus { code: code.try_into().unwrap_or_default(), message: text(message), ..ApiStatus::default() })
 }
 
-pub(super) fn event(frame: &[u8]) -> Result<WatchEvent, Failure> {
+pub(super) fn event(frame: &Bytes) -> Result<WatchEvent, Failure> {
     let Fields { first: kind, second: extension, .. } = decode(frame)?;
     let raw = decode::<Fields>(&extension)?.first;
-    if kind == b"ERROR" {
+    if kind == "ERROR" {
         return Err(Failure::Status(status(&raw)?));
     }
     let envelope = envelope(&raw)?;
@@ -178,7 +183,7 @@ impl ListSplitter {
         if length > MAX_OBJECT_BYTES {
             return Err(too_large());
         }
-        let Some(value) = rest.get(..length) else { return Ok(None) };
+        let Some(value) = &rest.get(..length).map(Bytes::copy_from_slice) else { return Ok(None) };
         match (self.list_left, key) {
             (None, FIRST_FIELD) => self.is_binding = is_binding(value)?,
             (Some(1..), FIRST_FIELD) => {

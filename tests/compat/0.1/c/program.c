@@ -59,6 +59,8 @@ static const nsw_object *open_result(uint64_t result) {
 static nsw_outcome first(void *user_data, const nsw_object *event) {
   CHECK(user_data == &releases && number(event, NSW_FIELD_ATTEMPT) == 1);
   if (!is(event, NSW_FIELD_NAME, "manual")) return NSW_OUTCOME_DONE;
+  uint32_t wanted;
+  CHECK(nsw_is_wanted(manager, number(event, NSW_FIELD_DELIVERY), &wanted, NULL) == NSW_OK && wanted == 1);
   OK(nsw_complete(manager, number(event, NSW_FIELD_DELIVERY), NSW_OUTCOME_FINAL, "no", NULL));
   return NSW_OUTCOME_PENDING;
 }
