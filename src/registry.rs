@@ -1,8 +1,13 @@
 //! Turns observations into transitions. Pure: no I/O, clock or lock.
 
-use std::{sync::Arc, time::SystemTime};
+use std::{
+    borrow::Borrow,
+    hash::{Hash, Hasher},
+    sync::Arc,
+    time::SystemTime,
+};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
 use crate::{
     Error, ErrorKind, Reason, Removal, Result, Source, Sources, Tenant, model::Labels, provision::PodSecurity,
@@ -43,19 +48,46 @@ impl Transition {
     }
 }
 
+/// Lets a set find a tenant by name, in a third of the room that a map would take.
+struct ByName(Arc<Tenant>);
+
+impl Borrow<str> for ByName {
+    fn borrow(&self) -> &str {
+        &self.0.name
+    }
+}
+
+impl Hash for ByName {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.name.hash(state);
+    }
+}
+
+impl PartialEq for ByName {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.name == other.0.name
+    }
+}
+
+impl Eq for ByName {}
+
 pub(crate) struct Registry {
     removal: Removal,
-    tenants: HashMap<Arc<str>, Arc<Tenant>>,
+    tenants: HashSet<ByName>,
     transitions: Vec<Transition>,
 }
 
 impl Registry {
     pub fn new(removal: Removal) -> Self {
-        Self { removal, tenants: HashMap::default(), transitions: Vec::new() }
+        Self { removal, tenants: HashSet::default(), transitions: Vec::new() }
     }
 
     pub fn get(&self, name: &str) -> Option<&Arc<Tenant>> {
-        self.tenants.get(name)
+        self.tenants.get(name).map(|ByName(tenant)| tenant)
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Arc<Tenant>> {
+        self.tenants.iter().map(|ByName(tenant)| tenant)
     }
 
     /// What the `handle_*` calls since the last poll have changed, in order.
@@ -69,7 +101,7 @@ impl Registry {
     }
 
     pub fn handle_labelled(&mut self, seen: Observed, now: SystemTime) {
-        let known = self.tenants.get(&seen.name).cloned();
+        let known = self.get(&seen.name).cloned();
         let recreated = known.as_ref().is_some_and(|old| !old.uid.is_empty() && old.uid != seen.uid);
         if seen.terminating {
             if let Some(old) = known {
@@ -101,7 +133,7 @@ impl Registry {
 
     /// The namespace with this UID is no longer selected. News of an older namesake is ignored.
     pub fn handle_gone(&mut self, name: &str, uid: &str, reason: Reason, now: SystemTime) {
-        let Some(old) = self.tenants.get(name).filter(|old| *old.uid == *uid).cloned() else { return };
+        let Some(old) = self.get(name).filter(|old| *old.uid == *uid).cloned() else { return };
         let rest = old.sources.without(Source::Watcher);
         let retains = self.removal == Removal::TrackOnly && reason == Reason::Unlabelled;
         if rest.is_empty() && !retains {
@@ -113,7 +145,7 @@ impl Registry {
 
     /// Gives a tenant the source `env` or `manual`. Returns whether the tenant is new.
     pub fn handle_add(&mut self, name: &str, source: Source, now: SystemTime) -> bool {
-        let Some(old) = self.tenants.get(name) else {
+        let Some(old) = self.get(name) else {
             self.put(Tenant {
                 name: name.into(),
                 uid: Box::default(),
@@ -132,7 +164,7 @@ impl Registry {
 
     /// Takes the source `manual` away, or ends a retained tenant.
     pub fn handle_remove(&mut self, name: &str, now: SystemTime) -> Result<()> {
-        let Some(old) = self.tenants.get(name).cloned() else { return Ok(()) };
+        let Some(old) = self.get(name).cloned() else { return Ok(()) };
         let rest = old.sources.without(Source::Manual);
         if rest.is_empty() {
             self.leave(&old, Reason::Manual, now);
@@ -151,7 +183,7 @@ impl Registry {
 
     /// The labelled and retained tenants that a complete list lacks. The list cannot say why.
     pub fn missing_from(&self, list: &[Observed]) -> Vec<Arc<Tenant>> {
-        let followed = || self.tenants.values().filter(|tenant| tenant.is_labelled() || tenant.is_retained());
+        let followed = || self.all().filter(|tenant| tenant.is_labelled() || tenant.is_retained());
         if followed().next().is_none() {
             return Vec::new();
         }
@@ -160,16 +192,16 @@ impl Registry {
     }
 
     pub fn retained(&self) -> Vec<Arc<Tenant>> {
-        sorted(self.tenants.values().filter(|tenant| tenant.is_retained()))
+        sorted(self.all().filter(|tenant| tenant.is_retained()))
     }
 
     pub fn labelled(&self) -> Vec<Arc<Tenant>> {
-        sorted(self.tenants.values().filter(|tenant| tenant.is_labelled()))
+        sorted(self.all().filter(|tenant| tenant.is_labelled()))
     }
 
     fn put(&mut self, tenant: Tenant) {
         let tenant = Arc::new(tenant);
-        let transition = match self.tenants.insert(tenant.name.clone(), tenant.clone()) {
+        let transition = match self.tenants.replace(ByName(tenant.clone())) {
             Some(_) => Transition::Changed(tenant),
             None => Transition::Joined(tenant),
         };
@@ -177,7 +209,7 @@ impl Registry {
     }
 
     fn leave(&mut self, old: &Tenant, reason: Reason, now: SystemTime) {
-        self.tenants.remove(&old.name);
+        self.tenants.remove(old.name());
         self.transitions.push(Transition::Left(Arc::new(Farewell {
             tenant: Arc::new(Tenant { updated_at: now, ..old.clone() }),
             reason,

@@ -96,8 +96,7 @@ impl Dispatcher {
         let id = SubscriberId(self.last_id);
         self.subscribers.push(Subscriber::new(id, options, view, after));
         for track in self.tracks.values_mut() {
-            track.slots.reserve_exact(1);
-            track.slots.push(Slot::default());
+            track.edit_slots(|slots| slots.push(Slot::default()));
         }
         self.advance_all(now);
         Ok(id)
@@ -113,7 +112,7 @@ impl Dispatcher {
         self.in_flight.retain(|_, delivery| delivery.subscriber != id);
         self.timers.retain(|(_, whose, _)| *whose != id);
         for track in self.tracks.values_mut() {
-            track.slots.remove(position);
+            track.edit_slots(|slots| drop(slots.remove(position)));
         }
         self.advance_all(now);
     }

@@ -88,10 +88,17 @@ pub(super) enum Occupant {
 pub(super) struct Track {
     pub occupant: Occupant,
     /// One for each subscriber, in the same order.
-    pub slots: Vec<Slot>,
+    pub slots: Box<[Slot]>,
 }
 
 impl Track {
+    pub fn edit_slots(&mut self, edit: impl FnOnce(&mut Vec<Slot>)) {
+        let mut slots = std::mem::take(&mut self.slots).into_vec();
+        slots.reserve_exact(1);
+        edit(&mut slots);
+        self.slots = slots.into();
+    }
+
     pub fn tenant(&self) -> &Arc<Tenant> {
         match &self.occupant {
             Occupant::Here { tenant, .. } => tenant,

@@ -22,6 +22,9 @@ use crate::{
     provision::Notice,
 };
 
+/// How long a handler may run before those who wait for the same change are woken too.
+const HEAD_START: Duration = Duration::from_millis(1);
+
 /// Something to wait for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -65,8 +68,8 @@ impl State {
         }
     }
 
-    /// Hands out what is due, and returns what should be logged.
-    fn flush(&mut self, now: Instant) -> Vec<SubscriberState> {
+    /// Hands out what is due. Returns whether anything was, and what should be logged.
+    fn flush(&mut self, now: Instant) -> (bool, Vec<SubscriberState>) {
         for name in self.engine.touched.drain(..) {
             for inbox in self.inboxes.values() {
                 if let Inbox::Provisioner(inbox) = inbox {
@@ -74,8 +77,9 @@ impl State {
                 }
             }
         }
-        let mut troubles = Vec::new();
+        let (mut handed_out, mut troubles) = (false, Vec::new());
         while let Some(output) = self.engine.poll_output(now) {
+            handed_out |= matches!(output, Output::Deliver { .. });
             match output {
                 Output::Trouble(state) => troubles.push(state),
                 Output::Deliver { to, id, event } => match self.inboxes.get(&to) {
@@ -85,7 +89,7 @@ impl State {
                 },
             }
         }
-        troubles
+        (handed_out, troubles)
     }
 }
 
@@ -138,7 +142,7 @@ impl Shared {
         }
         let now = Now { instant: Instant::now(), wall: SystemTime::now() };
         let done = catch_unwind(AssertUnwindSafe(|| (change(&mut state, now), state.flush(now.instant))));
-        let (result, troubles) = match done {
+        let (result, (handed_out, troubles)) = match done {
             Ok(done) => done,
             Err(payload) => {
                 let error = Error::from_panic(&*payload);
@@ -148,17 +152,20 @@ impl Shared {
                 return Err(error);
             }
         };
-        let deadline = state.engine.dispatcher.next_deadline();
+        // A waiter that woke now would compete with the handler for a core. Its answer, or the alarm,
+        // brings us back here.
+        let met = state.awaited.iter().any(|condition| state.meets(condition));
+        let wake_at = (met && handed_out).then(|| now.instant + HEAD_START);
+        let deadline = state.engine.dispatcher.next_deadline().into_iter().chain(wake_at).min();
         let sooner = deadline.is_some_and(|at| state.alarm.is_none_or(|alarm| at < alarm));
         if sooner {
             state.alarm = deadline;
         }
-        let met = state.awaited.iter().any(|condition| state.meets(condition));
         drop(state);
         if sooner {
             self.alarm_moved.notify_one();
         }
-        if met {
+        if met && !handed_out {
             self.progress.notify_all();
         }
         for trouble in &troubles {
@@ -222,14 +229,15 @@ impl Shared {
     /// Fires retries and stuck deadlines, for ever.
     pub async fn run_alarm(&self) {
         loop {
-            let alarm = self.update(|state, now| {
-                state.engine.dispatcher.handle_timeout(now.instant);
-                state.alarm = state.engine.dispatcher.next_deadline();
-                state.alarm
-            });
-            match alarm {
-                Ok(Some(at)) => drop(tokio::time::timeout_at(at.into(), self.alarm_moved.notified()).await),
-                _ => self.alarm_moved.notified().await,
+            let Ok(Some(at)) = self.read(|state| state.alarm) else {
+                self.alarm_moved.notified().await;
+                continue;
+            };
+            if tokio::time::timeout_at(at.into(), self.alarm_moved.notified()).await.is_err() {
+                self.report(|state, now| {
+                    state.alarm = None;
+                    state.engine.dispatcher.handle_timeout(now.instant);
+                });
             }
         }
     }

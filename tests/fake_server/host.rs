@@ -121,3 +121,20 @@ fn a_manager_opens_and_closes_inside_another_runtime() {
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
     runtime.block_on(async { assert_eq!(Scene::running(&["a"], |_, _| {}).snapshot(), "a") });
 }
+
+#[test]
+fn a_waiter_hears_of_a_change_whose_delivery_is_never_answered() {
+    let scene = Scene::running(&[], |_, _| {});
+    let manager = Manager::open(options(&scene.server)).unwrap();
+    let (keep, _unanswered) = mpsc::channel();
+    let mut mute = SubscribeOptions::new("mute");
+    mute.stuck_after = Duration::from_secs(3600);
+    manager.subscribe(mute, move |delivery| drop(keep.send(delivery))).unwrap();
+    manager.wait(&Condition::Healthy, PATIENCE).unwrap();
+    let changed = Condition::ChangedSince(manager.changes_since(0).unwrap().generation);
+    let (woken, waking) = mpsc::channel();
+    std::thread::spawn(move || woken.send(manager.wait(&changed, Duration::MAX)));
+    scene.server.with(|state| state.label("a"));
+    // Sooner than the watch's own next turn, which would wake it too.
+    waking.recv_timeout(Duration::from_secs(20)).unwrap().unwrap();
+}
