@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"runtime/debug"
@@ -20,7 +21,7 @@ import (
 const (
 	probeCommand = "probe"
 	tenants      = 10_000
-	syncRounds   = 15
+	syncRounds   = 61
 )
 
 // tenant has three labels and one annotation. The label "first" picks one alone.
@@ -92,10 +93,14 @@ func (b *bench) firstSync() {
 	creating.Wait()
 
 	var ours, informer series
+	names, all := []string{"nswatch", "informer"}, []*series{&ours, &informer}
+	random := rand.New(rand.NewPCG(1, 1))
 	kubeconfig := func(int) string { return b.kubeconfig }
 	for range syncRounds {
-		ours.measure(b.ctx, "nswatch", kubeconfig, tenants)
-		informer.measure(b.ctx, "informer", kubeconfig, tenants)
+		// In a random order, so that the server's own collections fall on both alike.
+		for _, turn := range random.Perm(len(names)) {
+			all[turn].measure(b.ctx, names[turn], kubeconfig, tenants)
+		}
 	}
 	row("first sync of 10,000, beside an informer", "ms", ours.millis, informer.millis, 50, 1)
 	row("memory gained by 10,000, beside an informer", "MB", ours.gained, informer.gained, 50, 1.0/3)
