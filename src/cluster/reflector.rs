@@ -23,8 +23,9 @@ const BACKOFF: Backoff = Backoff { first: Duration::from_millis(50), longest: Du
 const AFTER_TOO_LARGE: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(30) };
 /// A watch that ends sooner has failed, whatever it said.
 const SHORTEST_WATCH: Duration = Duration::from_millis(500);
-/// When only watches fail, lists may take a fifth of the time at most.
-const REST_PER_LIST: u32 = 4;
+/// When only watches fail, long lists must not follow each other closely. This goes by a list's
+/// length, not its time: a server that is starting takes a second over an empty one.
+const REST_PER_OBJECT: Duration = Duration::from_micros(50);
 
 pub(crate) enum Update<T> {
     Listed(Vec<T>),
@@ -51,7 +52,8 @@ pub(crate) struct Reflector<'a, T> {
     version: Option<String>,
     watch: Option<OpenWatch<'a>>,
     failures: u32,
-    last_list_took: Duration,
+    /// The length of the list since the last failure, if there was one.
+    listed: usize,
     rng: fastrand::Rng,
 }
 
@@ -74,7 +76,7 @@ impl<'a, T> Reflector<'a, T> {
             version: None,
             watch: None,
             failures: 0,
-            last_list_took: Duration::ZERO,
+            listed: 0,
             rng: fastrand::Rng::new(),
         }
     }
@@ -122,11 +124,7 @@ impl<'a, T> Reflector<'a, T> {
         }
         self.restart();
         self.failures = self.failures.saturating_add(1);
-        let backoff = if matches!(failure, Failure::TooLarge(_)) { AFTER_TOO_LARGE } else { BACKOFF };
-        let list_took = std::mem::take(&mut self.last_list_took);
-        let rest =
-            if self.failures > 1 { (list_took * REST_PER_LIST).min(AFTER_TOO_LARGE.longest) } else { Duration::ZERO };
-        sleep(backoff.delay(self.failures, &mut self.rng).max(failure.retry_after()).max(rest)).await;
+        sleep(pause(failure, self.failures, std::mem::take(&mut self.listed), &mut self.rng)).await;
     }
 
     async fn list(&mut self) -> Result<Update<T>, Failure> {
@@ -135,8 +133,8 @@ impl<'a, T> Reflector<'a, T> {
         let mut keep = |object| items.extend((self.shrink)(object));
         self.version = Some(self.cluster.list_pages(&self.query, self.freshness, &mut keep).await?);
         self.freshness = Freshness::Latest;
-        self.last_list_took = started.elapsed();
-        tracing::debug!("listed {} {} in {:?}", items.len(), self.query.resource, self.last_list_took);
+        self.listed = items.len();
+        tracing::debug!("listed {} {} in {:?}", items.len(), self.query.resource, started.elapsed());
         Ok(Update::Listed(items))
     }
 
@@ -187,5 +185,26 @@ impl<'a, T> Reflector<'a, T> {
             self.restart();
         }
         Ok(())
+    }
+}
+
+fn pause(failure: &Failure, failures: u32, listed: usize, rng: &mut fastrand::Rng) -> Duration {
+    let backoff = if matches!(failure, Failure::TooLarge(_)) { AFTER_TOO_LARGE } else { BACKOFF };
+    let rest = if failures > 1 { REST_PER_OBJECT.mul_f64(listed as f64) } else { Duration::ZERO };
+    backoff.delay(failures, rng).max(failure.retry_after()).max(rest.min(AFTER_TOO_LARGE.longest))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn however_long_an_outage_the_next_try_is_within_a_second_unless_lists_are_huge() {
+        let (refused, mut rng) = (Failure::Transport("refused".to_owned()), fastrand::Rng::with_seed(1));
+        for failures in [1, 2, 10, u32::MAX] {
+            assert!(pause(&refused, failures, 10_000, &mut rng) <= Duration::from_secs(1));
+        }
+        assert!(pause(&refused, 1, 200_000, &mut rng) <= BACKOFF.first);
+        assert_eq!(pause(&refused, 2, 200_000, &mut rng), Duration::from_secs(10));
     }
 }
