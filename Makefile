@@ -49,8 +49,10 @@ test-go: lib ## The Go tests, under the race detector
 	cd go && go test -race ./...
 	cd examples && go test -race ./...
 
+# Only -v shows why a test was skipped, so the rest of what it prints is filtered out.
 test-cluster: lib cli check-rbac ## The tests against a real API server
-	cd tests && go test -race -p 1 ./...
+	cd tests && go test -race -p 1 -v ./... 2>&1 | tee ../build/test-cluster.log | grep --line-buffered -E '^(ok|FAIL)|SKIP' \
+		|| { cat ../build/test-cluster.log; exit 1; }
 
 # -race lets golangci-lint reuse what the tests compiled.
 lint: lib ## Run the linters; needs golangci-lint, shellcheck and mypy

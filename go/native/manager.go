@@ -142,7 +142,7 @@ func (m *manager) EnsureNamespaceSA(ctx context.Context, name string) error {
 	timeout := ensureTimeout
 	if deadline, set := ctx.Deadline(); set {
 		// A little early, so that the core's message, which says what is in the way, wins.
-		timeout = max(time.Until(deadline)*19/20, 0)
+		timeout = max(time.Until(deadline)/20*19, 0)
 	}
 	answer := make(chan error, 1)
 	go func() {

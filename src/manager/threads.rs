@@ -48,14 +48,15 @@ struct Membership(Vec<Arc<Threads>>);
 impl Drop for Membership {
     fn drop(&mut self) {
         let id = thread::current().id();
-        for group in &self.0 {
+        // The widest group last, so that whoever has joined it finds the others ended too.
+        for group in self.0.iter().rev() {
             lock(&group.live).retain(|live| *live != id);
             group.ended.notify_all();
         }
     }
 }
 
-/// Runs `work` on a new thread, which belongs to `groups` until `work` and all it owns are gone.
+/// Runs `work` on a new thread, which belongs to `groups`, the widest first, until `work` and all it owns are gone.
 pub(crate) fn spawn(name: &str, groups: &[&Arc<Threads>], work: impl FnOnce() + Send + 'static) -> Result<()> {
     let membership: Vec<_> = groups.iter().copied().cloned().collect();
     let (registered, wait) = crossbeam_channel::bounded::<()>(0);
