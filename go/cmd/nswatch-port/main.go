@@ -22,8 +22,8 @@ Exit status: 0 on success, 1 if --check finds work to do, 2 on any error.
 
 `
 
-const nextSteps = `Build it with cgo and a C compiler. This binary is static, so it runs in any image:
-  CGO_ENABLED=1 go build -tags netgo,osusergo -ldflags '-linkmode external -extldflags -static' ./cmd/fission-bundle
+const nextSteps = `The bundle now needs CGO_ENABLED=1 and a C compiler. With these flags a Go program runs in any image:
+  -tags netgo,osusergo -ldflags '-linkmode external -extldflags -static'
 Install the nswatch chart before you deploy it.
 `
 
