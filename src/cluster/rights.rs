@@ -50,12 +50,14 @@ pub(crate) async fn follow(shared: &Shared, cluster: &Cluster) {
 
 impl Gate<'_> {
     async fn watch(&self) {
-        let name = binding_name(self.role);
-        let query = Query::new(RBAC, None, "rolebindings").labelled(format_args!("{ROLE_LABEL}={}", self.role));
+        // The API server sorts watches by name, so it need not wake this one for the other roles' bindings.
+        let query = Query::new(RBAC, None, "rolebindings")
+            .named(&binding_name(self.role))
+            .labelled(format_args!("{ROLE_LABEL}={}", self.role));
         let shrink = |mut object: Object| {
             let tenant_uid = object.metadata.annotations.remove(UID_ANNOTATION).unwrap_or_default().into();
-            let ours = object.metadata.name == name && is_dns_label(&object.metadata.namespace);
-            ours.then(|| Binding { namespace: object.metadata.namespace.into(), tenant_uid })
+            let namespace = object.metadata.namespace;
+            is_dns_label(&namespace).then(|| Binding { namespace: namespace.into(), tenant_uid })
         };
         let mut reflector = Reflector::new(self.shared, self.cluster, Part::Rights, query, shrink);
         loop {

@@ -57,6 +57,11 @@ impl WorkQueue {
         self.added.notify_one();
     }
 
+    /// Whether a name is waiting for its turn.
+    pub fn has_due(&self) -> bool {
+        self.schedule.borrow().order.first().is_some_and(|(at, _)| *at <= Instant::now())
+    }
+
     /// Calls `work` with each name that is due and its failures so far, for ever.
     pub async fn run<F: Future<Output = Next>>(&self, concurrency: usize, work: impl Fn(Arc<str>, u32) -> F) {
         self.resume_abandoned();

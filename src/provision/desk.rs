@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 
 use super::writer::Setback;
 use crate::{Event, EventKind, Outcome, Result, Source, cluster::work_queue::WorkQueue, manager::shared::Shared};
@@ -16,10 +16,17 @@ enum Asker {
     Caller(oneshot::Sender<Result<()>>),
 }
 
+impl Asker {
+    fn is_caller(&self) -> bool {
+        matches!(self, Self::Caller(_))
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Desk {
     pub queue: WorkQueue,
     waiting: RefCell<HashMap<Arc<str>, Vec<Asker>>>,
+    requested: Notify,
     /// A reconciler has started on the queue.
     is_open: Cell<bool>,
 }
@@ -45,8 +52,7 @@ impl Desk {
         // Fission's chart serves a static tenant, so it must not wait for us, even if labelled.
         let waits = tenant.is_labelled() && !tenant.sources.contains(Source::Env);
         if waits && matches!(event.kind, EventKind::Added | EventKind::Resynced) {
-            self.queue.add(&tenant.name);
-            self.wait(&tenant.name, Asker::Delivery(id));
+            self.request_run(&tenant.name, Asker::Delivery(id));
         } else {
             let _ = shared.complete(id, Outcome::Done);
         }
@@ -54,9 +60,26 @@ impl Desk {
 
     pub fn ask(&self, name: &Arc<str>) -> oneshot::Receiver<Result<()>> {
         let (sender, answer) = oneshot::channel();
-        self.queue.add(name);
-        self.wait(name, Asker::Caller(sender));
+        self.request_run(name, Asker::Caller(sender));
         answer
+    }
+
+    fn request_run(&self, name: &Arc<str>, asker: Asker) {
+        self.queue.add(name);
+        self.wait(name, asker);
+        self.requested.notify_waiters();
+    }
+
+    /// Whether the run for a name should hurry: a caller waits for it, or another name for its turn.
+    pub fn is_pressed(&self, name: &str) -> bool {
+        self.queue.has_due()
+            || self.waiting.borrow().get(name).is_some_and(|askers| askers.iter().any(Asker::is_caller))
+    }
+
+    pub async fn pressed(&self, name: &str) {
+        while !self.is_pressed(name) {
+            self.requested.notified().await;
+        }
     }
 
     fn wait(&self, name: &Arc<str>, asker: Asker) {
@@ -71,6 +94,10 @@ impl Desk {
 impl Askers<'_> {
     pub fn is_empty(&self) -> bool {
         self.askers.is_empty()
+    }
+
+    pub fn has_caller(&self) -> bool {
+        self.askers.iter().any(Asker::is_caller)
     }
 
     pub fn answer(mut self, shared: &Shared, result: &Result<(), Setback>) {
@@ -90,5 +117,32 @@ impl Askers<'_> {
 impl Drop for Askers<'_> {
     fn drop(&mut self) {
         self.askers.drain(..).for_each(|asker| self.desk.wait(&self.name, asker));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{future::pending, pin::pin};
+
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    /// Whether a run for "running", which has the only slot, is pressed by a later request.
+    fn is_pressed_by(name: &str, asker: Asker) -> bool {
+        let desk = Desk::default();
+        desk.queue.add(&"running".into());
+        let mut queue = pin!(desk.queue.run(1, |_, _| pending()));
+        let mut pressed = pin!(desk.pressed("running"));
+        assert!(queue.as_mut().now_or_never().is_none() && pressed.as_mut().now_or_never().is_none());
+        desk.request_run(&name.into(), asker);
+        pressed.now_or_never().is_some()
+    }
+
+    #[test]
+    fn a_caller_or_a_queued_tenant_presses_a_run_and_its_own_delivery_does_not() {
+        assert!(is_pressed_by("running", Asker::Caller(oneshot::channel().0)));
+        assert!(is_pressed_by("queued", Asker::Delivery(1)));
+        assert!(!is_pressed_by("running", Asker::Delivery(1)));
     }
 }

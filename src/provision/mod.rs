@@ -1,6 +1,7 @@
 //! Gives each labelled tenant its ServiceAccounts, RoleBindings and confinement.
 
 mod desk;
+mod head_start;
 mod once;
 mod plan;
 mod profile;

@@ -96,5 +96,5 @@ async fn attempt(settings: &Settings, cluster: &Cluster, name: &str) -> Result<(
         None => load_plan(cluster, &settings.fission_namespace).await?,
     };
     let holdings = survey(cluster, &plan, Some(name)).await?.remove(name).unwrap_or_default();
-    Writer { cluster, plan: &plan, note: &|_, _| {} }.provision((&namespace).into(), holdings).await.map(drop)
+    Writer { cluster, plan: &plan, note: &|_, _| {} }.provision((&namespace).into(), holdings, None).await.map(drop)
 }

@@ -70,9 +70,9 @@ impl Item {
     }
 }
 
-/// The order of writes: the confinement before any pod can start, and the router's binding last,
-/// so that no request comes before the executor can act.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// Items that are written together. The confinement comes before any pod can start, and the
+/// router's binding after the executor's, so that no request comes before the executor can act.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Wave {
     Confinement,
     ColdStart,

@@ -12,7 +12,8 @@ use futures_util::future::join_all;
 use tokio::sync::Notify;
 
 use super::{
-    desk::Desk,
+    desk::{Askers, Desk},
+    head_start::HeadStart,
     once::fetch_namespace,
     plan::{ABSENT, Feed, Holdings, Item, Plan},
     writer::{Setback, Writer},
@@ -141,7 +142,7 @@ impl Reconciler<'_> {
         let askers = self.desk.askers(&name);
         let tenant = self.shared.read(|state| state.engine.registry().get(&name).cloned()).unwrap_or_default();
         let result = match tenant.filter(|tenant| tenant.is_labelled()) {
-            Some(tenant) => self.provision(&tenant).await,
+            Some(tenant) => self.provision(&tenant, &askers).await,
             None => self.retire(&name).await,
         };
         match result {
@@ -172,11 +173,12 @@ impl Reconciler<'_> {
         self.holdings.borrow().get(name).copied().unwrap_or_default()
     }
 
-    async fn provision(&self, tenant: &Tenant) -> Result<Next, Setback> {
+    async fn provision(&self, tenant: &Tenant, askers: &Askers<'_>) -> Result<Next, Setback> {
         self.revoke_at.borrow_mut().remove(&tenant.name);
         let note = |item, fingerprint| _ = self.note(&tenant.name, item, fingerprint);
         let writer = Writer { cluster: self.cluster, plan: &self.plan, note: &note };
-        let written = writer.provision(tenant.into(), self.held(&tenant.name)).await?;
+        let head_start = HeadStart::offer(self.shared, self.cluster, self.desk, &tenant.name, askers);
+        let written = writer.provision(tenant.into(), self.held(&tenant.name), head_start).await?;
         if written > 0 {
             tracing::info!("provisioned {} ({written} objects)", tenant.name);
         }

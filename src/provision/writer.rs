@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 
 use super::{
     MANAGED_BY, OURS, UID_ANNOTATION,
-    plan::{ABSENT, Holdings, Item, Plan, Site, UNKNOWN, fingerprint, role_ref},
+    head_start::HeadStart,
+    plan::{ABSENT, Holdings, Item, Plan, Site, UNKNOWN, Wave, fingerprint, role_ref},
     profile::PodSecurity,
 };
 use crate::{
@@ -58,7 +59,12 @@ pub(super) struct Writer<'a> {
 
 impl Writer<'_> {
     /// Returns how many objects needed a write.
-    pub async fn provision(&self, site: Site<'_>, holdings: Holdings) -> Result<usize, Setback> {
+    pub async fn provision(
+        &self,
+        site: Site<'_>,
+        holdings: Holdings,
+        head_start: Option<HeadStart<'_>>,
+    ) -> Result<usize, Setback> {
         if self.plan.protects(site.name) {
             let name = site.name;
             return Err(Setback::refusal(format!(
@@ -68,15 +74,29 @@ impl Writer<'_> {
         if let Some(level) = self.plan.pod_security_gap(site) {
             self.enforce(site.name, level).await?;
         }
-        let mut gaps: Vec<_> = self.plan.gaps(site, &holdings).collect();
-        gaps.sort_by_key(|item| item.wave());
-        for wave in gaps.chunk_by(|a, b| a.wave() == b.wave()) {
-            let writes = wave.iter().map(|item| async move {
+        let gaps: Vec<_> = self.plan.gaps(site, &holdings).collect();
+        let write = async |wave| {
+            let writes = gaps.iter().filter(|item| item.wave() == wave).map(|item| async move {
                 (self.note)(*item, self.plan.wanted(*item, site));
                 let exists = !matches!(holdings.get(*item), ABSENT | UNKNOWN);
                 self.put(*item, site, exists).await.inspect_err(|_| (self.note)(*item, UNKNOWN))
             });
-            join_all(writes).await.into_iter().collect::<Result<(), _>>()?;
+            join_all(writes).await.into_iter().collect::<Result<(), _>>()
+        };
+        write(Wave::Confinement).await?;
+        write(Wave::ColdStart).await?;
+        let lacks = |wave| gaps.iter().any(|item| item.wave() == wave);
+        let is_new = [Wave::ColdStart, Wave::OtherRoles, Wave::Router].into_iter().all(lacks);
+        match head_start {
+            Some(head_start) if is_new && head_start.is_useful().await => {
+                write(Wave::Router).await?;
+                head_start.give().await;
+                write(Wave::OtherRoles).await?;
+            }
+            _ => {
+                write(Wave::OtherRoles).await?;
+                write(Wave::Router).await?;
+            }
         }
         self.revoke(site.name, self.plan.strays(holdings)).await?;
         Ok(gaps.len())

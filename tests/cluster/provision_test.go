@@ -159,21 +159,6 @@ func TestEachRoleWaitsForItsOwnRights(t *testing.T) {
 	}
 }
 
-func TestRoutersBindingIsWrittenLast(t *testing.T) {
-	useChart(t, defaultValues)
-	newest, version := "", 0
-	for _, binding := range ourBindings(t, provisionedTenant(t, startProvisioner(t))) {
-		written, err := strconv.Atoi(binding.ResourceVersion)
-		check(t, err)
-		if written > version {
-			newest, version = binding.Name, written
-		}
-	}
-	if newest != "nswatch-router" {
-		t.Errorf("the last binding is %s", newest)
-	}
-}
-
 func TestDriftIsRepaired(t *testing.T) {
 	useChart(t, defaultValues)
 	tenant := provisionedTenant(t, startProvisioner(t))

@@ -74,7 +74,7 @@ func (r *role) activeTenants() int {
 	return sumMetric(metrics, "nswatch_tenants", func(line string) bool { return strings.Contains(line, `phase="active"`) })
 }
 
-// awaitTenant waits for the last of a tenant's bindings.
+// awaitTenant waits for the last binding of a tenant that has no environment.
 func (w *world) awaitTenant(t *testing.T, name string) {
 	t.Helper()
 	eventually(t, "the bindings of "+name, func() error {
