@@ -272,7 +272,7 @@ func TestSweepGivesUpOnlyWithoutRights(t *testing.T) {
 	} {
 		r := start(t, nswatch.RoleExecutor, true)
 		r.metadata.PrependReactor("list", "pods", func(clienttesting.Action) (bool, runtime.Object, error) { return true, nil, failure })
-		s := sweeper{leftoversOf[nswatch.RoleExecutor], r.metadata, r.manager, r.config.Logger}
+		s := r.sweeper(leftoversOf[nswatch.RoleExecutor])
 		if err := s.sweep(t.Context(), nswatch.NamespaceRecord{Name: "former"}); !errors.Is(err, failure) || nswatch.IsFinal(err) != final {
 			t.Errorf("%v became %v", failure, err)
 		}

@@ -108,6 +108,7 @@ func Start(ctx context.Context, config Config) (_ *Runtime, err error) {
 	if err := r.persist(ctx, "list the tenants (is the nswatch chart installed?)", r.waitSynced); err != nil {
 		return nil, err
 	}
+	r.catchUp(ctx, settings)
 	if settings.mode == modeAuto {
 		choose := func(ctx context.Context) (err error) {
 			settings.mode, err = r.allowedMode(ctx)
@@ -137,8 +138,8 @@ func (c *Config) connect() (err error) {
 
 func (r *Runtime) subscribe() error {
 	manager := r.manager
-	if leftovers, sweeps := leftoversOf[r.config.Role]; sweeps {
-		manager = sweepingManager{manager, sweeper{leftovers, r.config.metadata, r.manager, r.config.Logger}}
+	if leftovers, sweeps := leftoversOf[r.config.Role]; sweeps && !leftovers.onlyAtStart {
+		manager = sweepingManager{manager, r.sweeper(leftovers)}
 	}
 	r.tenants = informers.Follow(manager)
 	return r.tenants.Err()

@@ -32,6 +32,8 @@ type leftovers struct {
 	resources []schema.GroupVersionResource
 	selector  string
 	ours      func(metav1.ObjectMeta) bool
+	// onlyAtStart is set where those handlers miss nothing while the role runs.
+	onlyAtStart bool
 }
 
 var leftoversOf = map[nswatch.Role]leftovers{
@@ -40,6 +42,12 @@ var leftoversOf = map[nswatch.Role]leftovers{
 		selector:  "executorType in (poolmgr,newdeploy,container)",
 		// Pods that a Deployment owns go with it; a specialized pod has this too.
 		ours: func(object metav1.ObjectMeta) bool { return object.Annotations["executorInstanceId"] != "" },
+	},
+	nswatch.RoleBuildermgr: {
+		resources:   []schema.GroupVersionResource{deployments, services},
+		selector:    "owner=buildermgr",
+		ours:        func(object metav1.ObjectMeta) bool { return object.Labels["envNamespace"] == object.Namespace },
+		onlyAtStart: true,
 	},
 	nswatch.RoleKeda: {
 		resources: []schema.GroupVersionResource{
@@ -66,6 +74,10 @@ type sweeper struct {
 	client  metadata.Interface
 	tenants nswatch.Tenants
 	logger  *slog.Logger
+}
+
+func (r *Runtime) sweeper(of leftovers) sweeper {
+	return sweeper{of, r.config.metadata, r.manager, r.config.Logger}
 }
 
 // sweepingManager adds a sweep to its subscriber's removals. The informers thus
@@ -95,15 +107,7 @@ func (s sweeper) sweep(ctx context.Context, tenant nswatch.NamespaceRecord) erro
 		return nil // Kubernetes empties the namespace.
 	}
 	for first := true; !s.tenants.IsTenant(tenant.Name); first = false {
-		var failures []error
-		deleted := 0
-		for _, resource := range s.resources {
-			n, err := s.deleteAll(ctx, resource, tenant.Name)
-			deleted += n
-			if err != nil {
-				failures = append(failures, fmt.Errorf("delete the %s that Fission made: %w", resource.Resource, err))
-			}
-		}
+		deleted, failures := s.pass(ctx, tenant.Name)
 		if err := errors.Join(failures...); err != nil {
 			mayPass := func(err error) bool { return !apierrors.IsForbidden(err) }
 			if slices.ContainsFunc(failures, mayPass) || time.Since(tenant.UpdatedAt) < refusalIsFinalAfter {
@@ -112,9 +116,7 @@ func (s sweeper) sweep(ctx context.Context, tenant nswatch.NamespaceRecord) erro
 			// The bindings have gone, and will not come back.
 			return nswatch.Final(err)
 		}
-		if deleted > 0 {
-			s.logger.Info("deleted the workloads of a former tenant", "namespace", tenant.Name, "objects", deleted)
-		} else if !first {
+		if deleted == 0 && !first {
 			return nil
 		}
 		if !pause(ctx, sweepGap) {
@@ -122,6 +124,21 @@ func (s sweeper) sweep(ctx context.Context, tenant nswatch.NamespaceRecord) erro
 		}
 	}
 	return nil
+}
+
+// pass deletes the leftovers that are in a namespace now.
+func (s sweeper) pass(ctx context.Context, namespace string) (deleted int, failures []error) {
+	for _, resource := range s.resources {
+		n, err := s.deleteAll(ctx, resource, namespace)
+		deleted += n
+		if err != nil {
+			failures = append(failures, fmt.Errorf("delete the %s that Fission made: %w", resource.Resource, err))
+		}
+	}
+	if deleted > 0 {
+		s.logger.Info("deleted the workloads of a former tenant", "namespace", namespace, "objects", deleted)
+	}
+	return deleted, failures
 }
 
 func (s sweeper) deleteAll(ctx context.Context, resource schema.GroupVersionResource, namespace string) (deleted int, _ error) {

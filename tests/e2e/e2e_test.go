@@ -60,6 +60,7 @@ func TestBundle(t *testing.T) {
 		{"RouterRestart", w.restart("router")},
 		{"ExecutorRestart", w.restart("executor")},
 		{"Pruner", w.pruner},
+		{"UnlabelWhileDown", w.unlabelWhileDown},
 	} {
 		t.Run(step.name, step.run)
 		for _, r := range w.roles {

@@ -61,9 +61,9 @@ func (w *world) underTraffic(fault func(*testing.T)) func(*testing.T) {
 	}
 }
 
-func (w *world) unlabel(t *testing.T) {
-	const tenant = "leaver"
-	functions := []string{tenant + "/hello", tenant + "/deployed", tenant + "/boxed"}
+// busyTenant makes a tenant with a workload of each kind, and returns its functions.
+func (w *world) busyTenant(t *testing.T, tenant string) (functions []string) {
+	functions = []string{tenant + "/hello", tenant + "/deployed", tenant + "/boxed"}
 	check(t, errors.Join(w.createTenant(tenant), w.createHello(tenant), w.createBuild(tenant), w.createTimeTrigger(tenant),
 		w.createFunction(tenant, "deployed", "newdeploy", ""), w.createFunction(tenant, "boxed", "container", containerSpec),
 		w.createQueueTrigger(tenant, "keda")))
@@ -79,14 +79,11 @@ func (w *world) unlabel(t *testing.T) {
 		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app"}}},
 	}
 	must(w.Client.CoreV1().Pods(tenant).Create(t.Context(), own, metav1.CreateOptions{}))(t)
+	return functions
+}
 
-	stop := traffic(functions[0])
-	began := time.Now()
-	check(t, w.Unlabel(t.Context(), tenant))
-	for _, function := range functions {
-		awaitNotFound(t, function)
-	}
-	notFound := time.Since(began)
+func (w *world) awaitOnlyOwnPod(t *testing.T, tenant string) {
+	t.Helper()
 	eventually(t, "Fission's workloads to go", func() error {
 		names, err := w.workloads(tenant)
 		if err == nil && names != "pod/own\n" {
@@ -94,6 +91,19 @@ func (w *world) unlabel(t *testing.T) {
 		}
 		return err
 	})
+}
+
+func (w *world) unlabel(t *testing.T) {
+	const tenant = "leaver"
+	functions := w.busyTenant(t, tenant)
+	stop := traffic(functions[0])
+	began := time.Now()
+	check(t, w.Unlabel(t.Context(), tenant))
+	for _, function := range functions {
+		awaitNotFound(t, function)
+	}
+	notFound := time.Since(began)
+	w.awaitOnlyOwnPod(t, tenant)
 	stop()
 	t.Logf("404 after %v, and no pod left after %v", notFound.Round(time.Millisecond), time.Since(began).Round(time.Millisecond))
 
@@ -101,6 +111,27 @@ func (w *world) unlabel(t *testing.T) {
 	check(t, w.Label(t.Context(), tenant))
 	for _, function := range functions {
 		w.serve(t, function)
+	}
+}
+
+// unlabelWhileDown takes a label off while no role that makes workloads runs.
+func (w *world) unlabelWhileDown(t *testing.T) {
+	const tenant = "unseen"
+	functions := w.busyTenant(t, tenant)
+	makers := []*role{w.roles["executor"], w.roles["buildermgr"], w.roles["mqtrigger-keda"]}
+	for _, r := range makers {
+		r.kill()
+	}
+	check(t, w.Unlabel(t.Context(), tenant))
+	for _, function := range functions {
+		awaitNotFound(t, function)
+	}
+	for _, r := range makers {
+		r.start(t)
+	}
+	w.awaitOnlyOwnPod(t, tenant)
+	for _, r := range makers {
+		r.await(t, r.readyURL)
 	}
 }
 
