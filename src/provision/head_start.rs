@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{Role, cluster::client::Cluster, manager::shared::Shared};
 
-/// About what a control plane takes to turn a Deployment into a pod.
-const LENGTH: Duration = Duration::from_millis(75);
+/// Enough for a busy control plane to turn a Deployment into a pod.
+const LENGTH: Duration = Duration::from_millis(100);
 
 pub(super) struct HeadStart<'a> {
     cluster: &'a Cluster,
