@@ -50,7 +50,7 @@ pub(crate) async fn follow(shared: &Shared, cluster: &Cluster) {
 
 impl Gate<'_> {
     async fn watch(&self) {
-        // The API server sorts watches by name, so it need not wake this one for the other roles' bindings.
+        // The API server indexes watches by name, so it need not wake this one for the other roles' bindings.
         let query = Query::new(RBAC, None, "rolebindings")
             .named(&binding_name(self.role))
             .labelled(format_args!("{ROLE_LABEL}={}", self.role));

@@ -94,8 +94,10 @@ impl WorkQueue {
     }
 
     fn pop_due(&self) -> Option<(Arc<str>, u32)> {
+        if !self.has_due() {
+            return None;
+        }
         let Schedule { entries, order } = &mut *self.schedule.borrow_mut();
-        order.first().filter(|(at, _)| *at <= Instant::now())?;
         let (_, name) = order.pop_first()?;
         let entry = entries.get_mut(&name)?;
         entry.due = None;

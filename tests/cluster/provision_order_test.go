@@ -19,7 +19,7 @@ func inTheExecutor(_ *testing.T, options *nswatch.Options) {
 }
 
 // boundBeforeTheRouter labels a new namespace, waits for all of its bindings, and
-// returns the sorted roles of those that were written before the router's.
+// returns the roles of those that were written before the router's.
 func boundBeforeTheRouter(t *testing.T, m nswatch.NamespaceManager, hasEnvironment bool) (roles []string) {
 	t.Helper()
 	tenant := newNamespace(t, "tenant")
@@ -44,7 +44,7 @@ func boundBeforeTheRouter(t *testing.T, m nswatch.NamespaceManager, hasEnvironme
 			roles = append(roles, strings.TrimPrefix(binding.Name, "nswatch-"))
 		}
 	}
-	return slices.Sorted(slices.Values(roles))
+	return roles
 }
 
 func TestRoutersBindingIsWrittenLast(t *testing.T) {
