@@ -14,49 +14,63 @@
 //! # Ok::<(), nswatch::Error>(())
 //! ```
 
-mod backoff;
+mod base;
 mod cluster;
-mod delivery;
 mod engine;
-mod error;
 #[allow(unsafe_code, non_camel_case_types)]
 mod ffi;
 mod manager;
-mod model;
-mod names;
-mod provision;
-mod registry;
-mod selector;
+mod plan;
+mod state;
+mod tasks;
 
-pub use cluster::ClusterSource;
-pub use delivery::SubscribeOptions;
-pub use error::{Error, ErrorKind, Result};
-pub use manager::{Condition, Delivery, LogLevel, LogSink, Manager, Options, Subscription};
-pub use model::{
-    Changes, Event, EventKind, Outcome, Phase, Reason, Record, Removal, Role, Source, Sources, Status, SubscriberPhase,
-    SubscriberState, SubscriberStatus, Tenant,
+pub use base::{
+    VERSION,
+    error::{Error, ErrorKind, Result},
+    model::{
+        Changes, Event, EventKind, Outcome, Phase, Reason, Record, Removal, Role, Source, Sources, Status,
+        SubscriberPhase, SubscriberState, SubscriberStatus, Tenant,
+    },
+    selector::DEFAULT_SELECTOR,
 };
-pub use provision::PROVISIONER;
-pub use selector::DEFAULT_SELECTOR;
-
-/// This library's version.
-pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+pub use cluster::config::ClusterSource;
+pub use engine::delivery::subscriber::SubscribeOptions;
+pub use manager::{
+    Manager,
+    logging::{LogLevel, LogSink},
+    options::Options,
+    subscription::{Delivery, Subscription},
+};
+pub use state::shared::Condition;
+pub use tasks::provision::PROVISIONER;
 
 /// What the `nswatch` command and the fuzz targets share with the library.
 /// It is not part of the API, and changes without notice.
 #[doc(hidden)]
 pub mod internals {
     pub use crate::{
-        cluster::{
-            client::{Cluster, Failure},
-            query::Query,
-            rights::probe,
-            wire::{Encoding, ListDecoder, Meta, Object, WatchDecoder},
+        base::{
+            error::{is_denied, printable},
+            names::check_namespace,
+            object::{Meta, Object},
+            selector::Selector,
         },
-        error::{is_denied, printable},
+        cluster::{
+            client::Cluster,
+            failure::Failure,
+            query::Query,
+            wire::{Encoding, ListDecoder, WatchDecoder},
+        },
         ffi::exports as ffi,
-        names::check_namespace,
-        provision::{Holdings, Plan, Profile, RBAC, Site, fission_namespace, has_default_for, load_plan, survey},
-        selector::Selector,
+        plan::{
+            desired::{Holdings, Plan, Site},
+            item::RBAC,
+            profile::{Profile, has_default_for},
+        },
+        state::settings::fission_namespace,
+        tasks::{
+            provision::once::{load_plan, survey},
+            rights::probe,
+        },
     };
 }

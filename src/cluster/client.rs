@@ -17,62 +17,20 @@ use super::{
     config::{self, ClusterSource, Target},
     connect,
     credentials::{self, Credentials, FILE_LIFETIME},
+    failure::{ApiStatus, Failure},
     tls,
-    wire::{self, ApiStatus, Encoding, MAX_OBJECT_BYTES},
+    wire::{
+        Encoding,
+        message::{MAX_OBJECT_BYTES, too_large},
+    },
 };
-use crate::{Error, ErrorKind, Result, VERSION, error::with_causes};
+use crate::base::{
+    VERSION,
+    error::{Error, Result, with_causes},
+};
 
 /// A request about one object gets less time than a list or a watch.
 const CALL_TIMEOUT: Duration = Duration::from_secs(15);
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(30);
-
-/// Why a request failed.
-#[derive(Clone, Debug)]
-pub enum Failure {
-    /// No answer, or only part of one.
-    Transport(String),
-    /// The server said no.
-    Status(ApiStatus),
-    /// The answer makes no sense.
-    Malformed(String),
-    /// The answer is over a stated limit.
-    TooLarge(String),
-}
-
-impl Failure {
-    /// The HTTP status, if the server gave one.
-    pub fn code(&self) -> Option<u16> {
-        match self {
-            Self::Status(status) => Some(status.code),
-            _ => None,
-        }
-    }
-
-    pub(crate) fn retry_after(&self) -> Duration {
-        match self {
-            Self::Status(status) => status.retry_after.min(LONGEST_RETRY_AFTER),
-            _ => Duration::ZERO,
-        }
-    }
-
-    /// The error for users, given what was tried, such as "list namespaces".
-    pub fn explain(&self, attempt: impl std::fmt::Display) -> Error {
-        let kind = if matches!(self, Self::TooLarge(_)) { ErrorKind::Limit } else { ErrorKind::Cluster };
-        let cause = match self {
-            Self::Transport(cause) | Self::TooLarge(cause) => cause.clone(),
-            Self::Malformed(cause) => format!("the answer is malformed: {cause}"),
-            Self::Status(ApiStatus { code, message, .. }) => {
-                let fix = match code {
-                    401 => "; check the token or client certificate",
-                    403 if message.contains(" cannot ") => "; grant that right, as the nswatch chart does",
-                    _ => "",
-                };
-                format!("HTTP {code}: {message}{fix}")
-            }
-        };
-        Error::new(kind, format!("cannot {attempt}: {cause}")).denied_if(matches!(self.code(), Some(401 | 403)))
-    }
-}
 
 #[derive(Default)]
 struct Session {
@@ -86,7 +44,7 @@ struct Session {
 pub struct Cluster {
     target: Target,
     user_agent: HeaderValue,
-    pub(super) stale_after: Duration,
+    pub(crate) stale_after: Duration,
     session: Mutex<Session>,
 }
 
@@ -120,7 +78,7 @@ impl Answer<'_> {
             while let Some(chunk) = self.chunk().await? {
                 bytes.extend_from_slice(&chunk);
                 if bytes.len() > MAX_OBJECT_BYTES {
-                    return Err(wire::too_large());
+                    return Err(too_large());
                 }
             }
             Ok(bytes)

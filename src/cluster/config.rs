@@ -12,7 +12,7 @@ use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use kube::config::{AuthInfo, Cluster, Kubeconfig, KubeconfigError};
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::{Error, Result};
+use crate::base::error::{Error, Result};
 
 /// Where a manager finds its cluster.
 #[derive(Clone, Default, PartialEq, Eq)]

@@ -19,7 +19,7 @@ use tokio::net::TcpStream;
 use tower::{BoxError, ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
 
 use super::{config::Target, credentials::Identity, tls};
-use crate::error::with_causes;
+use crate::base::error::with_causes;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const KEEPALIVE: Duration = Duration::from_secs(15);

@@ -1,15 +1,10 @@
-//! All Kubernetes I/O.
+//! Requests to the API server: configuration, credentials, transport and decoding.
 
 pub(crate) mod client;
-mod config;
+pub(crate) mod config;
 mod connect;
 mod credentials;
-pub(crate) mod namespaces;
+pub(crate) mod failure;
 pub(crate) mod query;
-pub(crate) mod reflector;
-pub(crate) mod rights;
 mod tls;
 pub(crate) mod wire;
-pub(crate) mod work_queue;
-
-pub use config::ClusterSource;

@@ -3,9 +3,11 @@
 use std::time::{Duration, Instant};
 
 use super::{
-    client::{Answer, Cluster, Failure},
-    wire::{ListDecoder, Object, WatchDecoder, WatchEvent},
+    client::{Answer, Cluster},
+    failure::Failure,
+    wire::{ListDecoder, WatchDecoder, message::WatchEvent},
 };
+use crate::base::object::Object;
 
 const JSON: &str = "application/json";
 const PROTOBUF_OR_JSON: &str = "application/vnd.kubernetes.protobuf, application/json";

@@ -1,6 +1,8 @@
 //! Joins the registry to delivery, holding back tenants in which this role has no rights yet.
 //! Pure, like both of them.
 
+pub(crate) mod delivery;
+pub(crate) mod registry;
 #[cfg(test)]
 mod scenarios;
 #[cfg(test)]
@@ -13,9 +15,11 @@ use std::{
 };
 
 use crate::{
-    Changes, Removal, Source, Tenant,
-    delivery::{Dispatcher, Output},
-    registry::{Registry, Transition},
+    base::model::{Changes, Removal, Source, Tenant},
+    engine::{
+        delivery::{Dispatcher, Output},
+        registry::{Registry, Transition},
+    },
 };
 
 const MIN_JOURNAL: usize = 1024;

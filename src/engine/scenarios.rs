@@ -2,14 +2,20 @@
 
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
-use super::{Engine, Now};
-use crate::{
-    ErrorKind, EventKind, Outcome, Phase, Reason,
-    Removal::{self, DispatchRemove, TrackOnly},
-    Source, SubscribeOptions, SubscriberPhase,
-    delivery::{Output, View},
+use super::{
+    Engine, Now,
+    delivery::{
+        Output,
+        subscriber::{SubscribeOptions, View},
+    },
     registry::{Observed, Registry},
 };
+use crate::base::{
+    error::ErrorKind,
+    model::{EventKind, Outcome, Phase, Reason, Removal, Source, SubscriberPhase},
+};
+
+use Removal::{DispatchRemove, TrackOnly};
 
 struct Story {
     engine: Engine,

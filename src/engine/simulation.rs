@@ -8,12 +8,15 @@ use std::{
     time::{Duration, Instant, UNIX_EPOCH},
 };
 
-use super::{Engine, Now};
-use crate::{
-    Event, EventKind, Outcome, Phase, Reason, Removal, Source, SubscribeOptions,
-    delivery::{Output, SubscriberId, View},
+use super::{
+    Engine, Now,
+    delivery::{
+        Output,
+        subscriber::{SubscribeOptions, SubscriberId, View},
+    },
     registry::Observed,
 };
+use crate::base::model::{Event, EventKind, Outcome, Phase, Reason, Record, Removal, Source, SubscriberPhase};
 
 const NAMES: [&str; 4] = ["a", "b", "c", "d"];
 const STEPS: usize = 80;
@@ -339,9 +342,7 @@ impl World {
         self.pass(Duration::from_secs(60));
         self.confirm_all();
         // Only a final failure may need a resync to mend.
-        let gave_up = |record: crate::Record| {
-            record.subscribers.iter().any(|state| state.phase == crate::SubscriberPhase::GaveUp)
-        };
+        let gave_up = |record: Record| record.subscribers.iter().any(|state| state.phase == SubscriberPhase::GaveUp);
         if self.engine.dispatcher.records().into_iter().any(gave_up) {
             self.engine.dispatcher.handle_resync_all(self.now.instant).unwrap();
             self.confirm_all();

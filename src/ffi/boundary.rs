@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::codes::*;
-use crate::{Error, ErrorKind};
+use crate::base::error::{Error, ErrorKind};
 
 /// Receives a failure's message. It is the caller's own, and is written only on failure.
 #[repr(C)]

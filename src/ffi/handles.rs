@@ -16,8 +16,8 @@ use super::{
     object::nsw_object,
 };
 use crate::{
-    Manager, Subscription,
-    manager::threads::{Threads, lock},
+    manager::{Manager, subscription::Subscription},
+    state::threads::{Threads, lock},
 };
 
 const KIND_SHIFT: u32 = 56;

@@ -8,7 +8,7 @@ use super::{
     handles,
     options::{self, nsw_options},
 };
-use crate::{Condition, Manager};
+use crate::{manager::Manager, state::shared::Condition};
 
 const VERSION: &CStr = match CStr::from_bytes_with_nul(concat!(env!("CARGO_PKG_VERSION"), "\0").as_bytes()) {
     Ok(version) => version,

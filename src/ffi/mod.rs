@@ -1,4 +1,4 @@
-//! The C ABI, and all of the crate's unsafe code. It only translates.
+//! The C ABI. It only translates.
 //!
 //! cbindgen copies the doc comments in this module into `include/nswatch.h`.
 
@@ -12,7 +12,6 @@ mod manager;
 mod object;
 mod options;
 mod reading;
-pub(crate) mod signals;
 mod subscription;
 #[cfg(test)]
 mod tests;

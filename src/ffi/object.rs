@@ -7,7 +7,9 @@ use std::{
 };
 
 use super::codes::*;
-use crate::{Changes, Event, EventKind, Phase, Reason, Record, Status, SubscriberState, SubscriberStatus, Tenant};
+use crate::base::model::{
+    Changes, Event, EventKind, Phase, Reason, Record, Status, SubscriberState, SubscriberStatus, Tenant,
+};
 
 /// An event, a record, a status or a part of one. It never changes. Read it with `nsw_get_*`.
 /// A later release may add fields, and values to a field that is a name.

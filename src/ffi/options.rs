@@ -7,7 +7,14 @@ use std::{
 };
 
 use super::{boundary::*, codes::*};
-use crate::{ClusterSource, LogLevel, LogSink, Options, Removal};
+use crate::{
+    base::model::Removal,
+    cluster::config::ClusterSource,
+    manager::{
+        logging::{LogLevel, LogSink},
+        options::Options,
+    },
+};
 
 /// Gets one log line, on the manager's log thread. `line` is UTF-8 with no control characters, and
 /// is borrowed until the callback returns. A slow callback loses lines; it never stalls the watch.

@@ -8,7 +8,7 @@ use super::{
     handles,
     object::{self, Value, nsw_object},
 };
-use crate::{Condition, ErrorKind, Manager};
+use crate::{base::error::ErrorKind, manager::Manager, state::shared::Condition};
 
 /// # Safety
 /// `result` is null or writable.

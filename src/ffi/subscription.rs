@@ -12,7 +12,7 @@ use super::{
     handles,
     object::{self, EVENT_KINDS, nsw_object},
 };
-use crate::{Delivery, Outcome, SubscribeOptions};
+use crate::{base::model::Outcome, engine::delivery::subscriber::SubscribeOptions, manager::subscription::Delivery};
 
 /// Gets one event, on its subscription's own thread, with no lock held. `event` has KIND, DELIVERY,
 /// ATTEMPT, GENERATION, NAME, UID, TIME, PHASE, REASON, SOURCES and LABELS, and is borrowed until the

@@ -3,7 +3,10 @@
 use std::{ffi::CStr, ptr::null_mut};
 
 use super::{boundary::*, codes::*, handles, manager::*, reading::*};
-use crate::{ClusterSource, Manager, Options};
+use crate::{
+    cluster::config::ClusterSource,
+    manager::{Manager, options::Options},
+};
 
 fn message(error: &nsw_error) -> &str {
     // SAFETY: the buffer starts zeroed, and `guard` ends what it writes with a NUL.

@@ -2,14 +2,15 @@
 
 use serde::Deserialize;
 
-use super::{health::Part, shared::Shared};
 use crate::{
-    Error, ErrorKind, Reason, Result,
-    cluster::{
-        namespaces::{observed, reason_for},
-        wire::{Meta, Object},
+    base::{
+        error::{Error, ErrorKind, Result},
+        model::Reason,
+        names::check_namespace,
+        object::{Meta, Object},
     },
-    names::check_namespace,
+    state::{health::Part, shared::Shared},
+    tasks::namespaces::{observed, reason_for},
 };
 
 #[derive(Deserialize)]

@@ -12,8 +12,10 @@ use std::{
 use crossbeam_channel::Sender;
 use tracing::{Dispatch, Level, Metadata, field::Field, span, subscriber::Interest};
 
-use super::threads::{self, Threads};
-use crate::{Result, error::printable};
+use crate::{
+    base::error::{Result, printable},
+    state::threads::{self, Threads},
+};
 
 const MAX_QUEUED_LINES: usize = 1024;
 

@@ -1,30 +1,27 @@
 //! Owns the state machines and the threads, and is the Rust API.
 
-pub(crate) mod health;
 mod inject;
-mod logging;
-mod options;
+pub(crate) mod logging;
+pub(crate) mod options;
 mod runtime;
-pub(crate) mod shared;
-mod subscription;
-pub(crate) mod threads;
+pub(crate) mod subscription;
 
 use std::{sync::Arc, time::Duration};
 
-pub use logging::{LogLevel, LogSink};
-pub use options::Options;
-pub(crate) use options::Settings;
-pub use shared::Condition;
-use shared::{Inbox, Shared};
-pub use subscription::{Delivery, Subscription};
+use options::Options;
+use subscription::{Delivery, Subscription};
 use tokio::sync::mpsc;
 
 use crate::{
-    Changes, ClusterSource, Error, ErrorKind, PROVISIONER, Record, Result, Source, Status, SubscribeOptions,
-    cluster::client::Cluster,
-    delivery::View,
-    names::check_namespace,
-    provision::{EnsureRequest, Notice},
+    base::{
+        error::{Error, ErrorKind, Result},
+        model::{Changes, Record, Source, Status},
+        names::check_namespace,
+    },
+    cluster::{client::Cluster, config::ClusterSource},
+    engine::delivery::subscriber::{SubscribeOptions, View},
+    state::shared::{Condition, Inbox, Notice, Shared, closed},
+    tasks::provision::{EnsureRequest, PROVISIONER},
 };
 
 const LONGEST_ENSURE: Duration = Duration::from_secs(3600);
@@ -176,7 +173,7 @@ impl Manager {
         let requests = self.ensure_requests.as_ref().ok_or_else(no_cluster)?;
         let (reply, answer) = crossbeam_channel::bounded(1);
         let _ = requests.send(EnsureRequest { name: name.into(), timeout: timeout.min(LONGEST_ENSURE), reply });
-        answer.recv().unwrap_or_else(|_| self.shared.read(|_| ()).and(Err(shared::closed())))
+        answer.recv().unwrap_or_else(|_| self.shared.read(|_| ()).and(Err(closed())))
     }
 
     /// Feeds one observation, as JSON, to a manager opened on [`ClusterSource::Injected`]:

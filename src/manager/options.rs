@@ -2,11 +2,17 @@
 
 use std::time::Duration;
 
-use super::LogSink;
+use super::logging::LogSink;
 use crate::{
-    ClusterSource, DEFAULT_SELECTOR, Error, Removal, Result, Role, names,
-    provision::{self, Profile},
-    selector::Selector,
+    base::{
+        error::{Error, Result},
+        model::{Removal, Role},
+        names,
+        selector::{DEFAULT_SELECTOR, Selector},
+    },
+    cluster::config::ClusterSource,
+    plan::profile::Profile,
+    state::settings::{Settings, fission_namespace},
 };
 
 /// Configures a [`Manager`](super::Manager). Start from `Options::default()`.
@@ -69,18 +75,6 @@ impl Default for Options {
     }
 }
 
-/// What the manager's tasks need of the options, checked.
-pub(crate) struct Settings {
-    pub selector: Selector,
-    pub keep_labels: Vec<String>,
-    pub removal: Removal,
-    pub wait_for_role: Option<Role>,
-    pub provision: bool,
-    pub fission_namespace: String,
-    pub profile: Option<Profile>,
-    pub max_tenants: usize,
-}
-
 impl Options {
     pub(super) fn settings(&self) -> Result<Settings> {
         if let Some(key) = self.keep_labels.iter().find(|key| !names::is_label_key(key)) {
@@ -102,7 +96,7 @@ impl Options {
             removal: self.removal,
             wait_for_role: self.wait_for_role,
             provision: self.provision,
-            fission_namespace: provision::fission_namespace(self.fission_namespace.as_deref())?,
+            fission_namespace: fission_namespace(self.fission_namespace.as_deref())?,
             profile: self.profile.as_deref().map(Profile::parse).transpose()?,
             max_tenants: self.max_tenants,
         })

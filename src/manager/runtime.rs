@@ -8,11 +8,19 @@ use std::{
 
 use tokio::sync::mpsc;
 
-use super::{logging::LogThread, shared::Shared, threads};
+use super::logging::LogThread;
 use crate::{
-    Error, ErrorKind, Result,
-    cluster::{client::Cluster, namespaces, rights},
-    provision::{self, EnsureRequest, Notice},
+    base::error::{Error, ErrorKind, Result},
+    cluster::client::Cluster,
+    state::{
+        shared::{Notice, Shared},
+        threads,
+    },
+    tasks::{
+        namespaces,
+        provision::{self, EnsureRequest},
+        rights,
+    },
 };
 
 /// What the thread needs to talk to a cluster.

@@ -6,13 +6,16 @@ use std::{
     time::Duration,
 };
 
-use super::{
-    shared::{Inbox, Shared},
-    threads::{self, Threads},
-};
 use crate::{
-    Event, Outcome, Result, SubscribeOptions,
-    delivery::{SubscriberId, View},
+    base::{
+        error::Result,
+        model::{Event, Outcome},
+    },
+    engine::delivery::subscriber::{SubscribeOptions, SubscriberId, View},
+    state::{
+        shared::{Inbox, Shared},
+        threads::{self, Threads},
+    },
 };
 
 /// An event that awaits its answer, which may come later and from any thread.
@@ -57,16 +60,6 @@ impl Drop for Delivery {
         if self.id.is_some() {
             self.answer(Outcome::Retry("the handler panicked, or dropped the delivery unanswered".to_owned()));
         }
-    }
-}
-
-impl Shared {
-    pub fn is_wanted(&self, id: u64) -> Result<bool> {
-        self.read(|state| state.engine.dispatcher.is_wanted(id))
-    }
-
-    pub fn complete(&self, id: u64, outcome: Outcome) -> Result<()> {
-        self.update(|state, now| state.engine.dispatcher.handle_outcome(id, outcome, now.instant))?
     }
 }
 

@@ -2,11 +2,13 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use clap::{Parser, Subcommand, ValueEnum, ValueHint};
+use clap::{Parser, Subcommand, ValueHint};
 use nswatch::{
-    ClusterSource, DEFAULT_SELECTOR, Removal, Result,
+    ClusterSource, DEFAULT_SELECTOR, LogLevel, Removal, Result,
     internals::{Cluster, Selector, check_namespace, fission_namespace},
 };
+
+use crate::output::{Format, log_sink};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -41,12 +43,6 @@ pub struct Common {
     /// Log each list and retry to standard error
     #[arg(long, short, global = true)]
     pub verbose: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Format {
-    Text,
-    Json,
 }
 
 #[derive(Subcommand)]
@@ -115,7 +111,8 @@ impl Common {
         options.selector = self.selector.to_string();
         options.fission_namespace.clone_from(&self.fission_namespace);
         options.component = Some(command.to_owned());
-        options.log = Some(crate::output::log_sink(self));
+        let least = if self.verbose { LogLevel::Debug } else { LogLevel::Info };
+        options.log = Some(log_sink(self.output, least));
         // Static namespaces are Fission's own business.
         options.ignore_env = true;
         options

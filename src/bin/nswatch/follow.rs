@@ -16,9 +16,9 @@ use signal_hook::{
 };
 
 use crate::{
-    Stop,
-    args::{Common, Format},
-    output::{self, BAD, GOOD, NOTABLE},
+    args::Common,
+    output::{self, BAD, Format, GOOD, NOTABLE},
+    stop::Stop,
 };
 
 const HEALTH_CHECK: Duration = Duration::from_millis(100);

@@ -4,6 +4,7 @@ mod args;
 mod doctor;
 mod follow;
 mod output;
+mod stop;
 mod tenants;
 
 use std::{io::Write, process::ExitCode};
@@ -11,30 +12,7 @@ use std::{io::Write, process::ExitCode};
 use args::{Args, Command};
 use clap::{CommandFactory, Parser};
 use nswatch::internals::printable;
-
-/// Why a command ends early.
-enum Stop {
-    /// Whoever read our output has gone, which is no error.
-    PipeClosed,
-    Failed(String),
-    /// The output has said what is wrong.
-    Findings,
-}
-
-impl From<nswatch::Error> for Stop {
-    fn from(error: nswatch::Error) -> Self {
-        Self::Failed(error.to_string())
-    }
-}
-
-impl From<std::io::Error> for Stop {
-    fn from(error: std::io::Error) -> Self {
-        match error.kind() {
-            std::io::ErrorKind::BrokenPipe => Self::PipeClosed,
-            _ => Self::Failed(error.to_string()),
-        }
-    }
-}
+use stop::Stop;
 
 fn main() -> ExitCode {
     match run(Args::parse()) {

@@ -6,9 +6,14 @@ use std::{
 };
 
 use anstyle::{AnsiColor, Style};
+use clap::ValueEnum;
 use nswatch::{LogLevel, LogSink};
 
-use crate::args::{Common, Format};
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
 
 pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
@@ -25,9 +30,8 @@ pub fn timestamp(time: SystemTime) -> String {
     humantime::format_rfc3339_micros(time).to_string()
 }
 
-pub fn log_sink(common: &Common) -> LogSink {
-    let format = common.output;
-    LogSink::new(if common.verbose { LogLevel::Debug } else { LogLevel::Info }, move |level, message| {
+pub fn log_sink(format: Format, least: LogLevel) -> LogSink {
+    LogSink::new(least, move |level, message| {
         let (time, level) = (timestamp(SystemTime::now()), format!("{level:?}").to_lowercase());
         let text = match format {
             Format::Text => format!("{time} {level:5} {message}\n"),

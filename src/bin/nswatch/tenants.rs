@@ -10,9 +10,9 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::{
-    Stop,
-    args::{Common, Format},
-    output::{self, BAD, GOOD},
+    args::Common,
+    output::{self, BAD, Format, GOOD},
+    stop::Stop,
 };
 
 const POLL: Duration = Duration::from_millis(50);

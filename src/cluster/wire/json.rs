@@ -4,7 +4,11 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{ApiStatus, Failure, MAX_OBJECT_BYTES, Object, Page, WatchEvent, malformed, too_large};
+use super::message::{MAX_OBJECT_BYTES, Page, WatchEvent, malformed, too_large};
+use crate::{
+    base::object::Object,
+    cluster::failure::{ApiStatus, Failure},
+};
 
 const ITEMS_DEPTH: usize = 2;
 

@@ -3,27 +3,16 @@
 //! `kube::Api` reads a whole page, and a watch line of any length, before it decodes either.
 
 mod json;
+pub(crate) mod message;
 mod protobuf;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::BTreeMap, time::Duration};
-
-use serde::{Deserialize, Deserializer};
-use serde_json::Value;
-
-use super::client::Failure;
-
-/// Ten times what etcd stores by default.
-pub(crate) const MAX_OBJECT_BYTES: usize = 16 << 20;
-
-pub(crate) fn too_large() -> Failure {
-    Failure::TooLarge(format!("one object is over the limit of {} MiB", MAX_OBJECT_BYTES >> 20))
-}
-
-fn malformed(cause: impl ToString) -> Failure {
-    Failure::Malformed(cause.to_string())
-}
+use super::{
+    failure::{ApiStatus, Failure},
+    wire::message::{MAX_OBJECT_BYTES, Page, WatchEvent, malformed, too_large},
+};
+use crate::base::object::Object;
 
 /// The two encodings of the Kubernetes API.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,73 +29,6 @@ impl Encoding {
     }
 }
 
-fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(input: D) -> Result<T, D::Error> {
-    Ok(Option::deserialize(input)?.unwrap_or_default())
-}
-
-fn is_set<'de, D: Deserializer<'de>>(input: D) -> Result<bool, D::Error> {
-    Ok(Option::<serde::de::IgnoredAny>::deserialize(input)?.is_some())
-}
-
-/// The metadata that we use.
-#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
-#[serde(default, rename_all = "camelCase")]
-#[allow(missing_docs)]
-pub struct Meta {
-    pub name: String,
-    pub namespace: String,
-    pub uid: String,
-    pub resource_version: String,
-    #[serde(rename = "deletionTimestamp", deserialize_with = "is_set")]
-    pub terminating: bool,
-    #[serde(deserialize_with = "or_default")]
-    pub labels: BTreeMap<String, String>,
-    #[serde(deserialize_with = "or_default")]
-    pub annotations: BTreeMap<String, String>,
-}
-
-/// A binding's subject, or its role.
-#[derive(Clone, Debug, Default, Deserialize, PartialEq, Hash)]
-#[serde(default)]
-pub struct Reference {
-    pub kind: String,
-    pub name: String,
-    pub namespace: String,
-}
-
-/// Any object, with only the fields that we use. Over protobuf, `spec` and `data` are null.
-#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
-#[serde(default, rename_all = "camelCase")]
-#[allow(missing_docs)]
-pub struct Object {
-    pub metadata: Meta,
-    #[serde(deserialize_with = "or_default")]
-    pub subjects: Vec<Reference>,
-    pub role_ref: Reference,
-    pub spec: Value,
-    pub data: Value,
-}
-
-impl Object {
-    /// Picks our fields from an object that was fetched whole.
-    pub fn from_json(value: &Value) -> Result<Self, Failure> {
-        Self::deserialize(value).map_err(malformed)
-    }
-
-    /// Skipping an object that we cannot place could lose a tenant, so it fails its list or watch.
-    fn named(self) -> Result<Self, Failure> {
-        if self.metadata.name.is_empty() { Err(malformed("an object has no name")) } else { Ok(self) }
-    }
-}
-
-/// The server's reason for a refusal.
-#[derive(Clone, Debug, Default)]
-pub struct ApiStatus {
-    pub code: u16,
-    pub message: String,
-    pub retry_after: Duration,
-}
-
 impl ApiStatus {
     pub(crate) fn decode(encoding: Encoding, body: &[u8]) -> Self {
         let status = match encoding {
@@ -119,15 +41,6 @@ impl ApiStatus {
             ..Self::default()
         })
     }
-}
-
-/// The end of one page of a list.
-#[derive(Debug, Default, Deserialize, PartialEq)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Page {
-    pub resource_version: String,
-    #[serde(rename = "continue")]
-    pub next: String,
 }
 
 enum ListFormat {
@@ -162,26 +75,6 @@ impl ListDecoder {
             ListFormat::Protobuf(splitter) => splitter.finish(),
         }?;
         if page.resource_version.is_empty() { Err(malformed("the list has no resourceVersion")) } else { Ok(page) }
-    }
-}
-
-/// A change that a watch reports. An `ERROR` event is a [`Failure`].
-#[derive(Debug, PartialEq)]
-pub enum WatchEvent {
-    Applied(Object),
-    Deleted(Object),
-    Bookmark(Object),
-}
-
-impl WatchEvent {
-    fn new(kind: &str, object: Object) -> Result<Self, Failure> {
-        match kind {
-            "ADDED" | "MODIFIED" => object.named().map(Self::Applied),
-            "DELETED" => object.named().map(Self::Deleted),
-            "BOOKMARK" => Ok(Self::Bookmark(object)),
-            // It may have carried a change, which only a new list can recover.
-            _ => Err(malformed(format_args!("unknown event type {kind:?}"))),
-        }
     }
 }
 

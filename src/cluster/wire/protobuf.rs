@@ -7,7 +7,11 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use prost::Message;
 
-use super::{ApiStatus, Failure, MAX_OBJECT_BYTES, Meta, Object, Page, Reference, WatchEvent, malformed, too_large};
+use super::message::{MAX_OBJECT_BYTES, Page, WatchEvent, malformed, too_large};
+use crate::{
+    base::object::{Meta, Object, Reference},
+    cluster::failure::{ApiStatus, Failure},
+};
 
 const MAGIC: &[u8] = b"k8s\0";
 /// Keys of length-delimited fields 1 and 2.

@@ -14,9 +14,9 @@ use nswatch::{
 use serde::Serialize;
 
 use crate::{
-    Stop,
-    args::{Common, Format},
-    output::{self, BAD, GOOD},
+    args::Common,
+    output::{self, BAD, Format, GOOD},
+    stop::Stop,
 };
 
 #[derive(Debug, Serialize)]

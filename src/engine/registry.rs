@@ -1,0 +1,227 @@
+//! Turns observations into transitions. Pure: no I/O, clock or lock.
+
+use std::{
+    borrow::Borrow,
+    hash::{Hash, Hasher},
+    sync::Arc,
+    time::SystemTime,
+};
+
+use foldhash::HashSet;
+
+use crate::base::{
+    error::{Error, ErrorKind, Result},
+    model::{Labels, Reason, Removal, Source, Sources, Tenant},
+    object::PodSecurity,
+};
+
+/// A namespace that matches the selector, as last seen.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Observed {
+    pub name: Arc<str>,
+    pub uid: Box<str>,
+    pub labels: Labels,
+    pub pod_security: Option<PodSecurity>,
+    pub terminating: bool,
+}
+
+/// How a tenant went.
+#[derive(Debug)]
+pub(crate) struct Farewell {
+    pub tenant: Arc<Tenant>,
+    pub reason: Reason,
+    /// Subscribers hear `removed` before `released`.
+    pub announce: bool,
+}
+
+#[derive(Debug)]
+pub(crate) enum Transition {
+    Joined(Arc<Tenant>),
+    Changed(Arc<Tenant>),
+    Left(Arc<Farewell>),
+}
+
+impl Transition {
+    pub fn name(&self) -> &Arc<str> {
+        match self {
+            Self::Joined(tenant) | Self::Changed(tenant) => &tenant.name,
+            Self::Left(farewell) => &farewell.tenant.name,
+        }
+    }
+}
+
+/// Lets a set find a tenant by name, in a third of the room that a map would take.
+struct ByName(Arc<Tenant>);
+
+impl Borrow<str> for ByName {
+    fn borrow(&self) -> &str {
+        &self.0.name
+    }
+}
+
+impl Hash for ByName {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.name.hash(state);
+    }
+}
+
+impl PartialEq for ByName {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.name == other.0.name
+    }
+}
+
+impl Eq for ByName {}
+
+pub(crate) struct Registry {
+    removal: Removal,
+    tenants: HashSet<ByName>,
+    transitions: Vec<Transition>,
+}
+
+impl Registry {
+    pub fn new(removal: Removal) -> Self {
+        Self { removal, tenants: HashSet::default(), transitions: Vec::new() }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Arc<Tenant>> {
+        self.tenants.get(name).map(|ByName(tenant)| tenant)
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Arc<Tenant>> {
+        self.tenants.iter().map(|ByName(tenant)| tenant)
+    }
+
+    /// What the `handle_*` calls since the last poll have changed, in order.
+    pub fn poll_transitions(&mut self) -> impl Iterator<Item = Transition> {
+        self.transitions.drain(..)
+    }
+
+    /// Makes room for a list at once, so that growing leaves no garbage.
+    pub fn reserve(&mut self, total: usize) {
+        self.tenants.reserve(total.saturating_sub(self.tenants.len()));
+    }
+
+    pub fn handle_labelled(&mut self, seen: Observed, now: SystemTime) {
+        let known = self.get(&seen.name).cloned();
+        let recreated = known.as_ref().is_some_and(|old| !old.uid.is_empty() && old.uid != seen.uid);
+        if seen.terminating {
+            if let Some(old) = known {
+                let reason = if recreated { Reason::Recreated } else { Reason::Terminating };
+                self.handle_gone(&old.name, &old.uid, reason, now);
+            }
+            return;
+        }
+        let mut tenant = Tenant {
+            name: seen.name,
+            uid: seen.uid,
+            labels: seen.labels,
+            sources: Sources::default().with(Source::Watcher),
+            pod_security: seen.pod_security,
+            updated_at: now,
+        };
+        let Some(old) = known else { return self.put(tenant) };
+        tenant.name = old.name.clone();
+        tenant.sources = old.sources.with(Source::Watcher);
+        if recreated {
+            self.leave(&old, Reason::Recreated, now);
+        } else if (&tenant.uid, &tenant.labels, tenant.sources, tenant.pod_security)
+            == (&old.uid, &old.labels, old.sources, old.pod_security)
+        {
+            return;
+        }
+        self.put(tenant);
+    }
+
+    /// The namespace with this UID is no longer selected. News of an older namesake is ignored.
+    pub fn handle_gone(&mut self, name: &str, uid: &str, reason: Reason, now: SystemTime) {
+        let Some(old) = self.get(name).filter(|old| *old.uid == *uid).cloned() else { return };
+        let rest = old.sources.without(Source::Watcher);
+        let retains = self.removal == Removal::TrackOnly && reason == Reason::Unlabelled;
+        if rest.is_empty() && !retains {
+            self.leave(&old, reason, now);
+        } else if rest != old.sources {
+            self.put(Tenant { sources: rest, updated_at: now, ..(*old).clone() });
+        }
+    }
+
+    /// Gives a tenant the source `env` or `manual`. Returns whether the tenant is new.
+    pub fn handle_add(&mut self, name: &str, source: Source, now: SystemTime) -> bool {
+        let Some(old) = self.get(name) else {
+            self.put(Tenant {
+                name: name.into(),
+                uid: Box::default(),
+                labels: Labels::default(),
+                sources: Sources::default().with(source),
+                pod_security: None,
+                updated_at: now,
+            });
+            return true;
+        };
+        if !old.sources.contains(source) {
+            self.put(Tenant { sources: old.sources.with(source), updated_at: now, ..(**old).clone() });
+        }
+        false
+    }
+
+    /// Takes the source `manual` away, or ends a retained tenant.
+    pub fn handle_remove(&mut self, name: &str, now: SystemTime) -> Result<()> {
+        let Some(old) = self.get(name).cloned() else { return Ok(()) };
+        let rest = old.sources.without(Source::Manual);
+        if rest.is_empty() {
+            self.leave(&old, Reason::Manual, now);
+        } else if rest != old.sources {
+            self.put(Tenant { sources: rest, updated_at: now, ..(*old).clone() });
+        } else {
+            let fix = if rest.contains(Source::Env) {
+                "is static: take it out of FISSION_RESOURCE_NAMESPACES, or the other static names, and restart"
+            } else {
+                "is held by its label: remove the label"
+            };
+            return Err(Error::new(ErrorKind::Conflict, format!("the tenant {name} {fix}")));
+        }
+        Ok(())
+    }
+
+    /// The labelled and retained tenants that a complete list lacks. The list cannot say why.
+    pub fn missing_from(&self, list: &[Observed]) -> Vec<Arc<Tenant>> {
+        let followed = || self.all().filter(|tenant| tenant.is_labelled() || tenant.is_retained());
+        if followed().next().is_none() {
+            return Vec::new();
+        }
+        let listed: HashSet<&str> = list.iter().map(|seen| &*seen.name).collect();
+        sorted(followed().filter(|tenant| !listed.contains(tenant.name())))
+    }
+
+    pub fn retained(&self) -> Vec<Arc<Tenant>> {
+        sorted(self.all().filter(|tenant| tenant.is_retained()))
+    }
+
+    pub fn labelled(&self) -> Vec<Arc<Tenant>> {
+        sorted(self.all().filter(|tenant| tenant.is_labelled()))
+    }
+
+    fn put(&mut self, tenant: Tenant) {
+        let tenant = Arc::new(tenant);
+        let transition = match self.tenants.replace(ByName(tenant.clone())) {
+            Some(_) => Transition::Changed(tenant),
+            None => Transition::Joined(tenant),
+        };
+        self.transitions.push(transition);
+    }
+
+    fn leave(&mut self, old: &Tenant, reason: Reason, now: SystemTime) {
+        self.tenants.remove(old.name());
+        self.transitions.push(Transition::Left(Arc::new(Farewell {
+            tenant: Arc::new(Tenant { updated_at: now, ..old.clone() }),
+            reason,
+            announce: self.removal == Removal::DispatchRemove || reason == Reason::Manual,
+        })));
+    }
+}
+
+fn sorted<'a>(tenants: impl Iterator<Item = &'a Arc<Tenant>>) -> Vec<Arc<Tenant>> {
+    let mut tenants: Vec<_> = tenants.cloned().collect();
+    tenants.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+    tenants
+}

@@ -1,0 +1,232 @@
+//! What a tenant should hold, and how that differs from what it does. Pure.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use serde_json::{Value, json};
+
+use super::{
+    item::{Item, MANAGED_BY, OURS, ROLE_LABEL, UID_ANNOTATION, binding_name},
+    profile::{Binding, Profile},
+    spec::canonical,
+};
+use crate::base::{
+    model::{Role, Tenant},
+    object::{Meta, Object, PodSecurity, Reference},
+};
+
+/// The name of our NetworkPolicy, ResourceQuota and LimitRange.
+const OBJECT_NAME: &str = "nswatch";
+const ITEMS: usize = Role::ALL.len() + 5;
+
+/// What one namespace holds, as a fingerprint for each item: small enough for 10,000 tenants.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Holdings([u64; ITEMS]);
+
+pub(crate) const ABSENT: u64 = 0;
+/// After a failed write: the object may exist, so it must still be revoked.
+pub(crate) const UNKNOWN: u64 = 2;
+
+impl Holdings {
+    pub(crate) fn get(&self, item: Item) -> u64 {
+        self.0[item.index()]
+    }
+
+    pub(crate) fn set(&mut self, item: Item, fingerprint: u64) {
+        self.0[item.index()] = fingerprint;
+    }
+
+    pub(crate) fn forget_unknown(&mut self) {
+        self.0.iter_mut().filter(|fingerprint| **fingerprint == UNKNOWN).for_each(|fingerprint| *fingerprint = ABSENT);
+    }
+
+    pub(crate) fn bindings(self) -> impl Iterator<Item = Item> {
+        all_bindings().filter(move |item| self.get(*item) != ABSENT)
+    }
+}
+
+pub(crate) fn all_bindings() -> impl Iterator<Item = Item> {
+    Role::ALL.iter().copied().map(Item::Binding)
+}
+
+/// A namespace to provision.
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    pub(crate) name: &'a str,
+    uid: &'a str,
+    pod_security: Option<PodSecurity>,
+}
+
+impl<'a> From<&'a Tenant> for Site<'a> {
+    fn from(tenant: &'a Tenant) -> Self {
+        Self { name: &tenant.name, uid: &tenant.uid, pod_security: tenant.pod_security }
+    }
+}
+
+impl<'a> From<&'a Meta> for Site<'a> {
+    fn from(namespace: &'a Meta) -> Self {
+        Self { name: &namespace.name, uid: &namespace.uid, pod_security: PodSecurity::of(namespace) }
+    }
+}
+
+/// A profile, ready to be compared with tenants.
+pub struct Plan {
+    pub(crate) profile: Profile,
+    /// The Layer 2 objects, each with its spec and that spec's fingerprint.
+    specs: Vec<(Item, Value, u64)>,
+}
+
+impl Plan {
+    /// Prepares a profile.
+    pub fn new(profile: Profile) -> Self {
+        let isolation = &profile.isolation;
+        let specs = [
+            (Item::NetworkPolicy, json!(isolation.network_policy)),
+            (Item::ResourceQuota, json!(isolation.resource_quota)),
+            (Item::LimitRange, json!(isolation.limit_range)),
+        ];
+        let specs = specs.into_iter().filter(|(_, spec)| !spec.is_null()).map(|(item, spec)| {
+            let fingerprint = spec_fingerprint(item, &spec);
+            (item, spec, fingerprint)
+        });
+        Self { specs: specs.collect(), profile }
+    }
+
+    /// Where Fission runs.
+    pub fn fission_namespace(&self) -> &str {
+        &self.profile.fission_namespace
+    }
+
+    /// The roles that run in Fission's namespace, each with its ServiceAccount.
+    pub fn accounts(&self) -> impl Iterator<Item = (Role, &str)> {
+        let outside = self.profile.bindings.iter().filter(|binding| !binding.in_tenant);
+        outside.map(|binding| (binding.role, binding.service_account.as_str()))
+    }
+
+    /// Whether a namespace may never be a tenant, whatever its labels.
+    pub fn protects(&self, namespace: &str) -> bool {
+        namespace.starts_with("kube-") || namespace == self.profile.fission_namespace
+    }
+
+    /// What a tenant lacks, such as "RoleBinding nswatch-router". Empty if it is provisioned.
+    pub fn lacking(&self, site: Site<'_>, holdings: &Holdings) -> Vec<String> {
+        let items = self.gaps(site, holdings).map(|item| {
+            let edited = if holdings.get(item) == ABSENT { "" } else { " (edited)" };
+            format!("{} {}{edited}", item.kind().name, self.name(item))
+        });
+        let level = self.pod_security_gap(site).map(|level| format!("Pod Security level {}", level.as_str()));
+        items.chain(level).collect()
+    }
+
+    fn binding(&self, role: Role) -> Option<&Binding> {
+        self.profile.bindings.iter().find(|binding| binding.role == role)
+    }
+
+    pub(crate) fn items(&self) -> impl Iterator<Item = Item> {
+        let bindings = &self.profile.bindings;
+        let accounts = bindings.iter().filter(|binding| binding.in_tenant).map(|binding| Item::Account(binding.role));
+        let specs = self.specs.iter().map(|(item, ..)| *item);
+        specs.chain(accounts).chain(bindings.iter().map(|binding| Item::Binding(binding.role)))
+    }
+
+    pub(crate) fn gaps(&self, site: Site<'_>, holdings: &Holdings) -> impl Iterator<Item = Item> {
+        self.items().filter(move |item| holdings.get(*item) != self.wanted(*item, site))
+    }
+
+    /// Our bindings whose role has left the profile.
+    pub(crate) fn strays(&self, holdings: Holdings) -> impl Iterator<Item = Item> {
+        holdings.bindings().filter(|held| self.items().all(|item| item != *held))
+    }
+
+    /// A stricter level that someone else has set is left alone.
+    pub(crate) fn pod_security_gap(&self, site: Site<'_>) -> Option<PodSecurity> {
+        self.profile.isolation.pod_security.filter(|level| site.pod_security < Some(*level))
+    }
+
+    pub(crate) fn name(&self, item: Item) -> String {
+        match item {
+            Item::Binding(role) => binding_name(role),
+            Item::Account(role) => {
+                self.binding(role).map(|binding| binding.service_account.clone()).unwrap_or_default()
+            }
+            _ => OBJECT_NAME.to_owned(),
+        }
+    }
+
+    /// Which of a feed's items an object is, if any, and its fingerprint.
+    pub(crate) fn recognise(&self, items: &[Item], object: &Object) -> Option<(Item, u64)> {
+        let item = items.iter().copied().find(|item| self.name(*item) == object.metadata.name)?;
+        Some((item, fingerprint(item, object)))
+    }
+
+    pub(crate) fn wanted(&self, item: Item, site: Site<'_>) -> u64 {
+        match item {
+            Item::Binding(role) => {
+                binding_fingerprint(role.as_str(), site.uid, &role_ref(role), &self.subjects(role, site))
+            }
+            Item::Account(_) => hash(()),
+            _ => self.specs.iter().find(|(known, ..)| *known == item).map_or(ABSENT, |(.., fingerprint)| *fingerprint),
+        }
+    }
+
+    fn subjects(&self, role: Role, site: Site<'_>) -> Vec<Reference> {
+        let subject = |binding: &Binding| Reference {
+            kind: "ServiceAccount".to_owned(),
+            name: binding.service_account.clone(),
+            namespace: if binding.in_tenant { site.name } else { self.fission_namespace() }.to_owned(),
+        };
+        self.binding(role).map(subject).into_iter().collect()
+    }
+
+    /// Writes our fields into an object, new or fetched, and keeps its others.
+    pub(crate) fn render(&self, item: Item, site: Site<'_>, object: &mut Value) {
+        let kind = item.kind();
+        object["apiVersion"] = kind.prefix.trim_start_matches("/apis/").trim_start_matches("/api/").into();
+        object["kind"] = kind.name.into();
+        object["metadata"]["name"] = self.name(item).into();
+        object["metadata"]["labels"][MANAGED_BY] = OURS.into();
+        if let Item::Binding(role) = item {
+            object["metadata"]["labels"][ROLE_LABEL] = role.as_str().into();
+            object["metadata"]["annotations"][UID_ANNOTATION] = site.uid.into();
+            let Reference { kind, name, .. } = role_ref(role);
+            object["roleRef"] = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": name});
+            let subjects = self.subjects(role, site).into_iter();
+            object["subjects"] =
+                subjects.map(|who| json!({"kind": who.kind, "name": who.name, "namespace": who.namespace})).collect();
+        } else if let Some((_, spec, _)) = self.specs.iter().find(|(known, ..)| *known == item) {
+            object["spec"] = spec.clone();
+        }
+    }
+}
+
+pub(crate) fn role_ref(role: Role) -> Reference {
+    Reference { kind: "ClusterRole".to_owned(), name: format!("nswatch-tenant-{role}"), namespace: String::new() }
+}
+
+/// Odd, so never [`ABSENT`] or [`UNKNOWN`]. Fingerprints are not stored, so the hash may change between releases.
+fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish() | 1
+}
+
+pub(crate) fn fingerprint(item: Item, object: &Object) -> u64 {
+    let Meta { labels, annotations, .. } = &object.metadata;
+    match item {
+        Item::Account(_) => hash(()),
+        _ if labels.get(MANAGED_BY).is_none_or(|owner| owner != OURS) => ABSENT,
+        Item::Binding(_) => {
+            let role = labels.get(ROLE_LABEL).map_or("", String::as_str);
+            let uid = annotations.get(UID_ANNOTATION).map_or("", String::as_str);
+            binding_fingerprint(role, uid, &object.role_ref, &object.subjects)
+        }
+        _ => spec_fingerprint(item, &object.spec),
+    }
+}
+
+fn binding_fingerprint(role: &str, tenant_uid: &str, role_ref: &Reference, subjects: &[Reference]) -> u64 {
+    hash((role, tenant_uid, role_ref, subjects))
+}
+
+fn spec_fingerprint(item: Item, spec: &Value) -> u64 {
+    hash(canonical(item, spec))
+}

@@ -1,0 +1,74 @@
+//! The things that we keep in a tenant, and how they are named and marked.
+
+use crate::base::model::Role;
+
+/// The API prefix of RBAC objects.
+pub const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
+pub(crate) const ROLE_LABEL: &str = "nswatch.fission.io/role";
+/// Tells a binding of this namespace from one of an earlier namesake.
+pub(crate) const UID_ANNOTATION: &str = "nswatch.fission.io/tenant-uid";
+pub(crate) const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+pub(crate) const OURS: &str = "nswatch";
+
+pub(crate) fn binding_name(role: Role) -> String {
+    format!("nswatch-{role}")
+}
+
+/// One thing that we keep in a tenant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Item {
+    Binding(Role),
+    Account(Role),
+    NetworkPolicy,
+    ResourceQuota,
+    LimitRange,
+}
+
+/// Where the API serves an item's kind.
+pub(crate) struct Kind {
+    pub prefix: &'static str,
+    pub resource: &'static str,
+    pub name: &'static str,
+}
+
+impl Item {
+    pub fn index(self) -> usize {
+        match self {
+            Self::NetworkPolicy => 0,
+            Self::ResourceQuota => 1,
+            Self::LimitRange => 2,
+            Self::Account(role) => 3 + usize::from(role == Role::Builder),
+            Self::Binding(role) => 5 + role as usize,
+        }
+    }
+
+    pub fn kind(self) -> Kind {
+        let (prefix, resource, name) = match self {
+            Self::Binding(_) => (RBAC, "rolebindings", "RoleBinding"),
+            Self::Account(_) => ("/api/v1", "serviceaccounts", "ServiceAccount"),
+            Self::NetworkPolicy => ("/apis/networking.k8s.io/v1", "networkpolicies", "NetworkPolicy"),
+            Self::ResourceQuota => ("/api/v1", "resourcequotas", "ResourceQuota"),
+            Self::LimitRange => ("/api/v1", "limitranges", "LimitRange"),
+        };
+        Kind { prefix, resource, name }
+    }
+
+    pub fn wave(self) -> Wave {
+        match self {
+            Self::NetworkPolicy | Self::ResourceQuota | Self::LimitRange => Wave::Confinement,
+            Self::Account(_) | Self::Binding(Role::Fetcher | Role::Executor) => Wave::ColdStart,
+            Self::Binding(Role::Router) => Wave::Router,
+            Self::Binding(_) => Wave::OtherRoles,
+        }
+    }
+}
+
+/// Items that are written together. The confinement comes before any pod can start, and the
+/// router's binding after the executor's, so that no request comes before the executor can act.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Wave {
+    Confinement,
+    ColdStart,
+    OtherRoles,
+    Router,
+}

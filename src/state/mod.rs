@@ -1,0 +1,8 @@
+//! What a manager's threads share.
+
+pub(crate) mod health;
+pub(crate) mod settings;
+pub(crate) mod shared;
+#[allow(unsafe_code)]
+mod signals;
+pub(crate) mod threads;

@@ -1,0 +1,35 @@
+//! A manager's options, once they are checked.
+
+use crate::{
+    base::{
+        error::{Error, Result},
+        model::{Removal, Role},
+        names::check_namespace,
+        selector::Selector,
+    },
+    plan::profile::Profile,
+};
+
+const NAMESPACE_VARIABLE: &str = "NSWATCH_FISSION_NAMESPACE";
+const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
+
+/// What the manager's tasks need of the options, checked.
+pub(crate) struct Settings {
+    pub selector: Selector,
+    pub keep_labels: Vec<String>,
+    pub removal: Removal,
+    pub wait_for_role: Option<Role>,
+    pub provision: bool,
+    pub fission_namespace: String,
+    pub profile: Option<Profile>,
+    pub max_tenants: usize,
+}
+
+/// The namespace of the chart's ConfigMap.
+pub fn fission_namespace(named: Option<&str>) -> Result<String> {
+    let variable = || std::env::var(NAMESPACE_VARIABLE).ok().filter(|name| !name.is_empty());
+    let pod = || std::fs::read_to_string(POD_NAMESPACE_FILE).ok().map(|name| name.trim().to_owned());
+    let name = named.map(str::to_owned).or_else(variable).or_else(pod).unwrap_or_else(|| "fission".to_owned());
+    check_namespace(&name).map_err(|error| Error::invalid(format!("Fission's namespace: {error}")))?;
+    Ok(name)
+}

@@ -1,0 +1,300 @@
+//! The state that a manager's threads share, and the one way to change it.
+
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{Arc, Condvar, Mutex, PoisonError},
+    time::{Duration, Instant, SystemTime},
+};
+
+use foldhash::HashMap;
+use tokio::sync::{Notify, mpsc};
+use tracing::Dispatch;
+
+use super::{
+    health::{Health, Part},
+    settings::Settings,
+    threads::{Threads, lock},
+};
+use crate::{
+    base::{
+        error::{Error, ErrorKind, Result},
+        model::{Event, Outcome, Status, SubscriberPhase, SubscriberState},
+    },
+    engine::{
+        Engine, Now,
+        delivery::{Output, subscriber::SubscriberId},
+    },
+};
+
+/// How long a handler may run before those who wait for the same change are woken too.
+const HEAD_START: Duration = Duration::from_millis(1);
+
+/// Something to wait for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Condition {
+    /// The first list is in the snapshot.
+    Synced,
+    /// Every watch is alive.
+    Healthy,
+    /// No delivery is queued or running. One that is stuck, or waits for a retry, does not count.
+    Settled,
+    /// The same, for one tenant.
+    TenantSettled(String),
+    /// The snapshot is no longer that of this generation.
+    ChangedSince(u64),
+}
+
+pub(crate) enum Notice {
+    /// A tenant has joined, changed or left. Deliveries alone would not do: they are coalesced, and
+    /// wait for the subscribers that come after the provisioner.
+    Touched(Arc<str>),
+    /// To be answered once the tenant is provisioned.
+    Delivery(u64, Event),
+}
+
+/// Where a subscriber's deliveries go. Neither kind of send can block.
+pub(crate) enum Inbox {
+    Thread(crossbeam_channel::Sender<(u64, Event)>),
+    Provisioner(mpsc::UnboundedSender<Notice>),
+}
+
+pub(crate) struct State {
+    pub engine: Engine,
+    pub health: Health,
+    pub inboxes: HashMap<SubscriberId, Inbox>,
+    /// Why nothing works any more: closed, or a panic.
+    ended: Option<Error>,
+    awaited: Vec<Condition>,
+    alarm: Option<Instant>,
+}
+
+impl State {
+    fn meets(&self, condition: &Condition) -> bool {
+        match condition {
+            Condition::Synced => self.health.is_synced(),
+            Condition::Healthy => self.health.is_healthy(),
+            Condition::Settled => self.engine.dispatcher.is_settled(None),
+            Condition::TenantSettled(name) => self.engine.dispatcher.is_settled(Some(name)),
+            Condition::ChangedSince(generation) => self.engine.generation() != *generation,
+        }
+    }
+
+    /// Hands out what is due. Returns whether anything was, and what should be logged.
+    fn flush(&mut self, now: Instant) -> (bool, Vec<SubscriberState>) {
+        for name in self.engine.touched.drain(..) {
+            for inbox in self.inboxes.values() {
+                if let Inbox::Provisioner(inbox) = inbox {
+                    let _ = inbox.send(Notice::Touched(name.clone()));
+                }
+            }
+        }
+        let (mut handed_out, mut troubles) = (false, Vec::new());
+        while let Some(output) = self.engine.poll_output(now) {
+            handed_out |= matches!(output, Output::Deliver { .. });
+            match output {
+                Output::Trouble(state) => troubles.push(state),
+                Output::Deliver { to, id, event } => match self.inboxes.get(&to) {
+                    Some(Inbox::Thread(inbox)) => drop(inbox.send((id, event))),
+                    Some(Inbox::Provisioner(inbox)) => drop(inbox.send(Notice::Delivery(id, event))),
+                    None => {}
+                },
+            }
+        }
+        (handed_out, troubles)
+    }
+}
+
+pub(crate) struct Shared {
+    pub settings: Settings,
+    pub threads: Arc<Threads>,
+    pub logs: Dispatch,
+    /// Asks the namespace watch to list anew.
+    pub relist: Notify,
+    pub stop: Notify,
+    state: Mutex<State>,
+    progress: Condvar,
+    alarm_moved: Notify,
+}
+
+impl Shared {
+    pub fn new(settings: Settings, threads: Arc<Threads>, logs: Dispatch) -> Self {
+        let waits_for_rights = settings.wait_for_role.is_some();
+        let needed = std::iter::once(Part::Namespaces).chain(waits_for_rights.then_some(Part::Rights));
+        let mut health = Health::new(needed.collect(), Instant::now());
+        if settings.provision {
+            health.expect(Part::Profile);
+        }
+        let engine = Engine::new(settings.removal, waits_for_rights, fastrand::u64(..));
+        let state =
+            State { engine, health, inboxes: HashMap::default(), ended: None, awaited: Vec::new(), alarm: None };
+        Self {
+            settings,
+            threads,
+            logs,
+            relist: Notify::new(),
+            stop: Notify::new(),
+            state: Mutex::new(state),
+            progress: Condvar::new(),
+            alarm_moved: Notify::new(),
+        }
+    }
+
+    pub fn read<T>(&self, look: impl FnOnce(&State) -> T) -> Result<T> {
+        let state = lock(&self.state);
+        state.ended.clone().map_or_else(|| Ok(look(&state)), Err)
+    }
+
+    /// Makes a change, hands out the deliveries that follow, and wakes whoever waits for it.
+    /// No code of the host's runs under the lock.
+    pub fn update<T>(&self, change: impl FnOnce(&mut State, Now) -> T) -> Result<T> {
+        let mut state = lock(&self.state);
+        if let Some(error) = &state.ended {
+            return Err(error.clone());
+        }
+        let now = Now { instant: Instant::now(), wall: SystemTime::now() };
+        let done = catch_unwind(AssertUnwindSafe(|| (change(&mut state, now), state.flush(now.instant))));
+        let (result, (handed_out, troubles)) = match done {
+            Ok(done) => done,
+            Err(payload) => {
+                let error = Error::from_panic(&*payload);
+                state.ended = Some(error.clone());
+                drop(state);
+                self.fail(&error);
+                return Err(error);
+            }
+        };
+        // A waiter that woke now would compete with the handler for a core. Its answer, or the alarm,
+        // brings us back here.
+        let met = state.awaited.iter().any(|condition| state.meets(condition));
+        let wake_at = (met && handed_out).then(|| now.instant + HEAD_START);
+        let deadline = state.engine.dispatcher.next_deadline().into_iter().chain(wake_at).min();
+        let sooner = deadline.is_some_and(|at| state.alarm.is_none_or(|alarm| at < alarm));
+        if sooner {
+            state.alarm = deadline;
+        }
+        drop(state);
+        if sooner {
+            self.alarm_moved.notify_one();
+        }
+        if met && !handed_out {
+            self.progress.notify_all();
+        }
+        for trouble in &troubles {
+            tracing::dispatcher::with_default(&self.logs, || log_trouble(trouble));
+        }
+        Ok(result)
+    }
+
+    /// As [`Self::update`], for tasks: an error means that they are about to be dropped.
+    pub fn report(&self, change: impl FnOnce(&mut State, Now)) {
+        let _ = self.update(change);
+    }
+
+    pub fn report_alive(&self, part: Part) {
+        if self.update(|state, now| state.health.handle_alive(part, now.instant)) == Ok(true) {
+            tracing::info!("following {part} again");
+        }
+    }
+
+    pub fn report_broken(&self, part: Part, error: &Error) {
+        if self.update(|state, _| state.health.handle_broken(part, error)) == Ok(true) {
+            tracing::warn!("{error}");
+        }
+    }
+
+    pub fn is_wanted(&self, id: u64) -> Result<bool> {
+        self.read(|state| state.engine.dispatcher.is_wanted(id))
+    }
+
+    pub fn complete(&self, id: u64, outcome: Outcome) -> Result<()> {
+        self.update(|state, now| state.engine.dispatcher.handle_outcome(id, outcome, now.instant))?
+    }
+
+    pub fn status(&self) -> Status {
+        let state = lock(&self.state);
+        let mut status = state.health.status(Instant::now());
+        match &state.ended {
+            Some(error) => (status.healthy, status.error) = (false, Some(error.clone())),
+            None => state.engine.dispatcher.fill_status(&mut status),
+        }
+        status
+    }
+
+    pub fn wait(&self, condition: &Condition, timeout: Duration) -> Result<()> {
+        let mut state = lock(&self.state);
+        state.awaited.push(condition.clone());
+        let unmet = |state: &mut State| state.ended.is_none() && !state.meets(condition);
+        let (mut state, _) =
+            self.progress.wait_timeout_while(state, timeout, unmet).unwrap_or_else(PoisonError::into_inner);
+        if let Some(position) = state.awaited.iter().position(|awaited| awaited == condition) {
+            state.awaited.swap_remove(position);
+        }
+        if let Some(error) = &state.ended {
+            return Err(error.clone());
+        }
+        if state.meets(condition) {
+            return Ok(());
+        }
+        let cause = state.health.problem().map(|problem| problem.to_string()).unwrap_or_default();
+        let message = match condition {
+            Condition::Synced => format!("not synced: {cause}"),
+            Condition::Healthy => format!("not healthy: {cause}"),
+            Condition::Settled | Condition::TenantSettled(_) => "a delivery is still queued or running".to_owned(),
+            Condition::ChangedSince(_) => "the snapshot has not changed".to_owned(),
+        };
+        Err(Error::new(ErrorKind::Timeout, message))
+    }
+
+    /// Fires retries and stuck deadlines, for ever.
+    pub async fn run_alarm(&self) {
+        loop {
+            let Ok(Some(at)) = self.read(|state| state.alarm) else {
+                self.alarm_moved.notified().await;
+                continue;
+            };
+            if tokio::time::timeout_at(at.into(), self.alarm_moved.notified()).await.is_err() {
+                self.report(|state, now| {
+                    state.alarm = None;
+                    state.engine.dispatcher.handle_timeout(now.instant);
+                });
+            }
+        }
+    }
+
+    /// Stops the core after a panic. Subscribers keep what they hold until the host closes it.
+    pub fn fail(&self, error: &Error) {
+        lock(&self.state).ended.get_or_insert_with(|| error.clone());
+        tracing::dispatcher::with_default(&self.logs, || tracing::error!("{error}"));
+        self.progress.notify_all();
+        self.stop.notify_one();
+    }
+
+    /// Ends a subscriber's thread, even after a panic.
+    pub fn drop_inbox(&self, id: SubscriberId) {
+        lock(&self.state).inboxes.remove(&id);
+    }
+
+    pub fn close(&self) {
+        let mut state = lock(&self.state);
+        state.ended = Some(closed());
+        state.inboxes.clear();
+        drop(state);
+        self.progress.notify_all();
+        self.stop.notify_one();
+    }
+}
+
+pub(crate) fn closed() -> Error {
+    Error::new(ErrorKind::Closed, "the manager is closed")
+}
+
+fn log_trouble(state: &SubscriberState) {
+    let SubscriberState { subscriber, tenant, failures, .. } = state;
+    let error = state.last_error.as_deref().unwrap_or_default();
+    match state.phase {
+        SubscriberPhase::Stuck => tracing::warn!("subscriber {subscriber} is stuck on {tenant}"),
+        SubscriberPhase::GaveUp => tracing::error!("subscriber {subscriber} gave up on {tenant}: {error}"),
+        _ => tracing::warn!("subscriber {subscriber} failed on {tenant} (try {failures}): {error}"),
+    }
+}

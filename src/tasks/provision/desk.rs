@@ -1,0 +1,155 @@
+//! Who waits for which tenant to be provisioned. It outlives a change of profile.
+
+use std::{
+    cell::{Cell, RefCell},
+    collections::HashMap,
+    sync::Arc,
+};
+
+use tokio::sync::{Notify, oneshot};
+
+use super::writer::Setback;
+use crate::{
+    base::{
+        error::Result,
+        model::{Event, EventKind, Outcome, Source},
+    },
+    state::shared::Shared,
+    tasks::work_queue::WorkQueue,
+};
+
+enum Asker {
+    Delivery(u64),
+    Caller(oneshot::Sender<Result<()>>),
+}
+
+impl Asker {
+    fn is_caller(&self) -> bool {
+        matches!(self, Self::Caller(_))
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Desk {
+    pub queue: WorkQueue,
+    waiting: RefCell<HashMap<Arc<str>, Vec<Asker>>>,
+    requested: Notify,
+    /// A reconciler has started on the queue.
+    is_open: Cell<bool>,
+}
+
+/// Those whom one run answers. If it does not, they wait for the next.
+pub(super) struct Askers<'a> {
+    desk: &'a Desk,
+    name: Arc<str>,
+    askers: Vec<Asker>,
+}
+
+impl Desk {
+    pub fn open(&self) {
+        self.is_open.set(true);
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.is_open.get()
+    }
+
+    pub fn handle_delivery(&self, shared: &Shared, id: u64, event: &Event) {
+        let tenant = &event.tenant;
+        // Fission's chart serves a static tenant, so it must not wait for us, even if labelled.
+        let waits = tenant.is_labelled() && !tenant.sources.contains(Source::Env);
+        if waits && matches!(event.kind, EventKind::Added | EventKind::Resynced) {
+            self.request_run(&tenant.name, Asker::Delivery(id));
+        } else {
+            let _ = shared.complete(id, Outcome::Done);
+        }
+    }
+
+    pub fn ask(&self, name: &Arc<str>) -> oneshot::Receiver<Result<()>> {
+        let (sender, answer) = oneshot::channel();
+        self.request_run(name, Asker::Caller(sender));
+        answer
+    }
+
+    fn request_run(&self, name: &Arc<str>, asker: Asker) {
+        self.queue.add(name);
+        self.wait(name, asker);
+        self.requested.notify_waiters();
+    }
+
+    /// Whether the run for a name should hurry: a caller waits for it, or another name for its turn.
+    pub fn is_pressed(&self, name: &str) -> bool {
+        self.queue.has_due()
+            || self.waiting.borrow().get(name).is_some_and(|askers| askers.iter().any(Asker::is_caller))
+    }
+
+    pub async fn pressed(&self, name: &str) {
+        while !self.is_pressed(name) {
+            self.requested.notified().await;
+        }
+    }
+
+    fn wait(&self, name: &Arc<str>, asker: Asker) {
+        self.waiting.borrow_mut().entry(name.clone()).or_default().push(asker);
+    }
+
+    pub fn askers(&self, name: &Arc<str>) -> Askers<'_> {
+        Askers { desk: self, name: name.clone(), askers: self.waiting.borrow_mut().remove(name).unwrap_or_default() }
+    }
+}
+
+impl Askers<'_> {
+    pub fn is_empty(&self) -> bool {
+        self.askers.is_empty()
+    }
+
+    pub fn has_caller(&self) -> bool {
+        self.askers.iter().any(Asker::is_caller)
+    }
+
+    pub fn answer(mut self, shared: &Shared, result: &Result<(), Setback>) {
+        for asker in self.askers.drain(..) {
+            match (asker, result) {
+                (Asker::Caller(caller), _) => drop(caller.send(result.clone().map_err(|setback| setback.error))),
+                (Asker::Delivery(id), Ok(())) => drop(shared.complete(id, Outcome::Done)),
+                (Asker::Delivery(id), Err(setback)) => {
+                    let outcome = if setback.is_final() { Outcome::Final } else { Outcome::Retry };
+                    let _ = shared.complete(id, outcome(setback.error.to_string()));
+                }
+            }
+        }
+    }
+}
+
+impl Drop for Askers<'_> {
+    fn drop(&mut self) {
+        self.askers.drain(..).for_each(|asker| self.desk.wait(&self.name, asker));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{future::pending, pin::pin};
+
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    /// Whether a run for "running", which has the only slot, is pressed by a later request.
+    fn is_pressed_by(name: &str, asker: Asker) -> bool {
+        let desk = Desk::default();
+        desk.queue.add(&"running".into());
+        let mut queue = pin!(desk.queue.run(1, |_, _| pending()));
+        let mut pressed = pin!(desk.pressed("running"));
+        assert!(queue.as_mut().now_or_never().is_none() && pressed.as_mut().now_or_never().is_none());
+        desk.request_run(&name.into(), asker);
+        pressed.now_or_never().is_some()
+    }
+
+    #[test]
+    fn a_caller_or_a_queued_tenant_presses_a_run_and_its_own_delivery_does_not() {
+        assert!(is_pressed_by("running", Asker::Caller(oneshot::channel().0)));
+        assert!(is_pressed_by("queued", Asker::Delivery(1)));
+        assert!(!is_pressed_by("running", Asker::Delivery(1)));
+    }
+}

@@ -1,0 +1,102 @@
+//! Provisioning from fresh reads, for callers that have no running provisioner.
+
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
+
+use super::{
+    feed::feeds,
+    writer::{Setback, Writer},
+};
+use crate::{
+    base::{
+        error::{Error, Result},
+        object::{Meta, Object},
+    },
+    cluster::{client::Cluster, query::Query},
+    plan::{
+        desired::{Holdings, Plan},
+        profile::Profile,
+    },
+    state::settings::Settings,
+    tasks::work_queue::RETRY,
+};
+
+const CONFIG_MAP: &str = "nswatch";
+const PROFILE_KEY: &str = "profile.json";
+/// Authorization and admission lag by milliseconds. What still fails after this will not pass soon.
+const LAG_ALLOWANCE: Duration = Duration::from_secs(3);
+
+pub(super) fn profile_query(fission_namespace: &str) -> Query {
+    Query::new("/api/v1", Some(fission_namespace), "configmaps").named(CONFIG_MAP)
+}
+
+pub(super) fn profile_in(config_map: Option<&Object>, fission_namespace: &str) -> Result<Profile> {
+    let text = config_map.and_then(|config_map| config_map.data[PROFILE_KEY].as_str()).ok_or_else(|| {
+        Error::config(format!(
+            "there is no {PROFILE_KEY} in a ConfigMap {fission_namespace}/{CONFIG_MAP}: install the nswatch chart, \
+             or name the namespace that it is in"
+        ))
+    })?;
+    Profile::parse(text)
+}
+
+/// Reads the chart's profile.
+pub async fn load_plan(cluster: &Cluster, fission_namespace: &str) -> Result<Plan> {
+    let found = cluster.list(&profile_query(fission_namespace)).await;
+    let found = found.map_err(|failure| failure.explain(format_args!("list configmaps in {fission_namespace}")))?;
+    profile_in(found.first(), fission_namespace).map(Plan::new)
+}
+
+/// Reads what one namespace, or each, holds of a plan.
+pub async fn survey(cluster: &Cluster, plan: &Plan, namespace: Option<&str>) -> Result<HashMap<String, Holdings>> {
+    let mut found = HashMap::<_, Holdings>::new();
+    for feed in feeds(plan, namespace) {
+        let mut note = |object: Object| {
+            if let Some((item, fingerprint)) = plan.recognise(&feed.items, &object) {
+                found.entry(object.metadata.namespace).or_default().set(item, fingerprint);
+            }
+        };
+        let listed = cluster.list_each(&feed.query, &mut note).await;
+        listed.map_err(|failure| failure.explain(format_args!("list {}", feed.query.resource)))?;
+    }
+    Ok(found)
+}
+
+/// The namespace as it is now, rather than as a watch last saw it.
+pub(super) async fn fetch_namespace(cluster: &Cluster, name: &str) -> Result<Option<Meta>, Setback> {
+    let found = cluster.list(&Query::namespaces().named(name)).await;
+    Ok(found.map_err(|failure| Setback::of(&failure, "list namespaces"))?.pop().map(|object| object.metadata))
+}
+
+pub(super) async fn ensure(settings: &Settings, cluster: &Cluster, name: &str) -> Result<()> {
+    let started = Instant::now();
+    let mut rng = fastrand::Rng::new();
+    let mut failures = 0;
+    loop {
+        let Err(setback) = attempt(settings, cluster, name).await else { return Ok(()) };
+        if setback.is_final() || started.elapsed() > LAG_ALLOWANCE {
+            return Err(setback.error);
+        }
+        failures += 1;
+        tokio::time::sleep(RETRY.delay(failures, &mut rng).max(setback.retry_after)).await;
+    }
+}
+
+async fn attempt(settings: &Settings, cluster: &Cluster, name: &str) -> Result<(), Setback> {
+    let refuse = |cause: &str| Setback::refusal(format!("the namespace {name} {cause}"));
+    let namespace = fetch_namespace(cluster, name).await?.ok_or_else(|| refuse("does not exist: create it"))?;
+    if namespace.terminating {
+        return Err(refuse("is terminating: wait until it is gone, then create it again"));
+    }
+    if !settings.selector.matches(&namespace.labels) {
+        return Err(refuse(&format!("is not a tenant: label it {}", settings.selector)));
+    }
+    let plan = match &settings.profile {
+        Some(profile) => Plan::new(profile.clone()),
+        None => load_plan(cluster, &settings.fission_namespace).await?,
+    };
+    let holdings = survey(cluster, &plan, Some(name)).await?.remove(name).unwrap_or_default();
+    Writer { cluster, plan: &plan, note: &|_, _| {} }.provision((&namespace).into(), holdings, None).await.map(drop)
+}

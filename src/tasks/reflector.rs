@@ -1,0 +1,211 @@
+//! List, then watch, for ever, through any fault.
+//!
+//! After every failure it lists anew. That is the only answer that is right for a lost event, an
+//! expired version and a restored backup alike.
+
+use std::time::{Duration, Instant};
+
+use futures_util::future::OptionFuture;
+use tokio::{sync::Notify, time::sleep};
+
+use crate::{
+    base::{backoff::Backoff, object::Object},
+    cluster::{
+        client::Cluster,
+        failure::Failure,
+        query::{Freshness, Query, Watch},
+        wire::message::WatchEvent,
+    },
+    state::{health::Part, shared::Shared},
+};
+
+/// Short, so that we are back within two seconds of the server.
+const BACKOFF: Backoff = Backoff { first: Duration::from_millis(50), longest: Duration::from_secs(1) };
+const AFTER_TOO_LARGE: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(30) };
+/// A watch that ends sooner has failed, whatever it said.
+const SHORTEST_WATCH: Duration = Duration::from_millis(500);
+/// When only watches fail, long lists must not follow each other closely. This goes by a list's
+/// length, not its time: a server that is starting takes a second over an empty one.
+const REST_PER_OBJECT: Duration = Duration::from_micros(50);
+
+pub(crate) enum Update<T> {
+    Listed(Vec<T>),
+    Applied(T),
+    Deleted(T),
+}
+
+struct OpenWatch<'a> {
+    events: Watch<'a>,
+    since: Instant,
+    term: Duration,
+    heard: bool,
+}
+
+pub(crate) struct Reflector<'a, T> {
+    shared: &'a Shared,
+    cluster: &'a Cluster,
+    part: Part,
+    query: Query,
+    /// Keeps what is needed of an object, or nothing, as soon as it is decoded.
+    shrink: Box<dyn Fn(Object) -> Option<T> + 'a>,
+    relist: Option<&'a Notify>,
+    freshness: Freshness,
+    version: Option<String>,
+    watch: Option<OpenWatch<'a>>,
+    failures: u32,
+    /// The length of the list since the last failure, if there was one.
+    listed: usize,
+    rng: fastrand::Rng,
+}
+
+impl<'a, T> Reflector<'a, T> {
+    pub fn new(
+        shared: &'a Shared,
+        cluster: &'a Cluster,
+        part: Part,
+        query: Query,
+        shrink: impl Fn(Object) -> Option<T> + 'a,
+    ) -> Self {
+        Self {
+            shared,
+            cluster,
+            part,
+            query,
+            shrink: Box::new(shrink),
+            relist: None,
+            freshness: Freshness::Cached,
+            version: None,
+            watch: None,
+            failures: 0,
+            listed: 0,
+            rng: fastrand::Rng::new(),
+        }
+    }
+
+    pub async fn next(&mut self) -> Update<T> {
+        loop {
+            let (verb, step) = match self.version.clone() {
+                None => ("list", self.list().await.map(Some)),
+                Some(version) => {
+                    let relist = self.relist;
+                    // Only a watch is cut short, so that frequent requests cannot starve a list.
+                    let step = tokio::select! {
+                        step = self.watch(&version) => Some(step),
+                        Some(()) = OptionFuture::from(relist.map(Notify::notified)) => None,
+                    };
+                    let Some(step) = step else {
+                        self.restart();
+                        continue;
+                    };
+                    ("watch", step)
+                }
+            };
+            match step {
+                Ok(Some(update)) => return update,
+                Ok(None) => {}
+                Err(failure) => self.fail(verb, &failure).await,
+            }
+        }
+    }
+
+    /// Lists anew whenever `relist` is notified.
+    pub fn relisting_on(self, relist: &'a Notify) -> Self {
+        Self { relist: Some(relist), ..self }
+    }
+
+    fn restart(&mut self) {
+        (self.version, self.watch) = (None, None);
+    }
+
+    /// Reports a failure, waits, and starts again from a list.
+    pub async fn fail(&mut self, verb: &str, failure: &Failure) {
+        self.shared.report_broken(self.part, &failure.explain(format_args!("{verb} {}", self.query.resource)));
+        if self.watch.as_ref().is_some_and(|watch| watch.since.elapsed() > BACKOFF.longest * 2) {
+            self.failures = 0;
+        }
+        self.restart();
+        self.failures = self.failures.saturating_add(1);
+        sleep(pause(failure, self.failures, std::mem::take(&mut self.listed), &mut self.rng)).await;
+    }
+
+    async fn list(&mut self) -> Result<Update<T>, Failure> {
+        let started = Instant::now();
+        let mut items = Vec::new();
+        let mut keep = |object| items.extend((self.shrink)(object));
+        self.version = Some(self.cluster.list_pages(&self.query, self.freshness, &mut keep).await?);
+        self.freshness = Freshness::Latest;
+        self.listed = items.len();
+        tracing::debug!("listed {} {} in {:?}", items.len(), self.query.resource, started.elapsed());
+        Ok(Update::Listed(items))
+    }
+
+    async fn watch(&mut self, version: &str) -> Result<Option<Update<T>>, Failure> {
+        let Some(watch) = &mut self.watch else {
+            // The server ends each watch well within `stale_after`, so a longer silence is a fault.
+            let longest = self.cluster.stale_after.as_secs() * 2 / 3;
+            let seconds = self.rng.u64(longest - longest / 6..=longest);
+            let events = self.cluster.watch(&self.query, version, seconds).await?;
+            let term = Duration::from_secs(seconds);
+            self.watch = Some(OpenWatch { events, since: Instant::now(), term, heard: false });
+            self.shared.report_alive(self.part);
+            return Ok(None);
+        };
+        let (object, update) = match watch.events.next().await? {
+            Some(WatchEvent::Applied(object)) => (object, Some(Update::Applied as fn(T) -> Update<T>)),
+            Some(WatchEvent::Deleted(object)) => (object, Some(Update::Deleted as _)),
+            Some(WatchEvent::Bookmark(object)) => (object, None),
+            None if watch.since.elapsed() < SHORTEST_WATCH => {
+                return Err(Failure::Transport("the server ended the watch at once".to_owned()));
+            }
+            None => {
+                let proven = watch.heard && watch.since.elapsed() + SHORTEST_WATCH >= watch.term;
+                (self.watch, self.failures) = (None, 0);
+                if !proven {
+                    self.check_not_ahead(version).await?;
+                }
+                return Ok(None);
+            }
+        };
+        watch.heard = true;
+        if !object.metadata.resource_version.is_empty() {
+            self.version = Some(object.metadata.resource_version.clone());
+        }
+        Ok(update.and_then(|update| (self.shrink)(object).map(update)))
+    }
+
+    /// A server restored from a backup accepts a watch from its future, and says nothing on it.
+    async fn check_not_ahead(&mut self, ours: &str) -> Result<(), Failure> {
+        let theirs = self.cluster.current_version(&self.query).await?;
+        if let (Ok(ours), Ok(theirs)) = (ours.parse::<u128>(), theirs.parse::<u128>())
+            && theirs < ours
+        {
+            tracing::warn!(
+                "the resourceVersion went back from {ours} to {theirs}: listing {} anew",
+                self.query.resource
+            );
+            self.restart();
+        }
+        Ok(())
+    }
+}
+
+fn pause(failure: &Failure, failures: u32, listed: usize, rng: &mut fastrand::Rng) -> Duration {
+    let backoff = if matches!(failure, Failure::TooLarge(_)) { AFTER_TOO_LARGE } else { BACKOFF };
+    let rest = if failures > 1 { REST_PER_OBJECT.mul_f64(listed as f64) } else { Duration::ZERO };
+    backoff.delay(failures, rng).max(failure.retry_after()).max(rest.min(AFTER_TOO_LARGE.longest))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn however_long_an_outage_the_next_try_is_within_a_second_unless_lists_are_huge() {
+        let (refused, mut rng) = (Failure::Transport("refused".to_owned()), fastrand::Rng::with_seed(1));
+        for failures in [1, 2, 10, u32::MAX] {
+            assert!(pause(&refused, failures, 10_000, &mut rng) <= Duration::from_secs(1));
+        }
+        assert!(pause(&refused, 1, 200_000, &mut rng) <= BACKOFF.first);
+        assert_eq!(pause(&refused, 2, 200_000, &mut rng), Duration::from_secs(10));
+    }
+}

@@ -1,0 +1,141 @@
+//! Tells the engine in which tenants this process's role has its rights.
+
+use std::{
+    cell::RefCell,
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use http::Method;
+use serde_json::json;
+
+use super::{
+    reflector::{Reflector, Update},
+    work_queue::{Next, WorkQueue},
+};
+use crate::{
+    base::{model::Role, names::is_dns_label, object::Object},
+    cluster::{client::Cluster, query::Query},
+    plan::item::{RBAC, ROLE_LABEL, UID_ANNOTATION, binding_name},
+    state::{health::Part, shared::Shared},
+};
+
+const CONCURRENT_REVIEWS: usize = 16;
+/// By then the authorizer has had seconds, so lag is not the cause.
+const WARN_AFTER_FAILURES: u32 = 11;
+
+struct Binding {
+    namespace: Arc<str>,
+    tenant_uid: Box<str>,
+}
+
+struct Gate<'a> {
+    shared: &'a Shared,
+    cluster: &'a Cluster,
+    role: Role,
+    /// Bindings that the authorizer has not been seen to honour yet.
+    unconfirmed: RefCell<HashMap<Arc<str>, Box<str>>>,
+    reviews: WorkQueue,
+}
+
+pub(crate) async fn follow(shared: &Shared, cluster: &Cluster) {
+    let Some(role) = shared.settings.wait_for_role else { return };
+    let gate = Gate { shared, cluster, role, unconfirmed: RefCell::default(), reviews: WorkQueue::default() };
+    tokio::join!(gate.watch(), gate.reviews.run(CONCURRENT_REVIEWS, |name, failures| gate.review(name, failures)));
+}
+
+impl Gate<'_> {
+    async fn watch(&self) {
+        // The API server indexes watches by name, so it need not wake this one for the other roles' bindings.
+        let query = Query::new(RBAC, None, "rolebindings")
+            .named(&binding_name(self.role))
+            .labelled(format_args!("{ROLE_LABEL}={}", self.role));
+        let shrink = |mut object: Object| {
+            let tenant_uid = object.metadata.annotations.remove(UID_ANNOTATION).unwrap_or_default().into();
+            let namespace = object.metadata.namespace;
+            is_dns_label(&namespace).then(|| Binding { namespace: namespace.into(), tenant_uid })
+        };
+        let mut reflector = Reflector::new(self.shared, self.cluster, Part::Rights, query, shrink);
+        loop {
+            match reflector.next().await {
+                Update::Listed(bindings) => self.replace(bindings),
+                Update::Applied(binding) => self.confirm(binding),
+                Update::Deleted(binding) => {
+                    self.unconfirmed.borrow_mut().remove(&binding.namespace);
+                    self.shared.report(|state, _| state.engine.handle_rights_lost(&binding.namespace));
+                }
+            }
+        }
+    }
+
+    fn replace(&self, bindings: Vec<Binding>) {
+        let bound: HashSet<_> = bindings.iter().map(|binding| binding.namespace.clone()).collect();
+        self.unconfirmed.borrow_mut().clear();
+        self.shared.report(|state, _| state.engine.retain_rights(|name| bound.contains(name)));
+        // What was there before we started has had its time, and a restart should cost no request per tenant.
+        let trusted = self.shared.read(|state| state.health.has_listed(Part::Rights)) == Ok(false);
+        for binding in bindings {
+            if trusted {
+                self.grant(&binding.namespace, &binding.tenant_uid);
+            } else {
+                self.confirm(binding);
+            }
+        }
+        self.shared.report(|state, _| state.health.handle_listed(Part::Rights));
+    }
+
+    fn confirm(&self, Binding { namespace, tenant_uid }: Binding) {
+        if self.shared.read(|state| state.engine.has_rights(&namespace, &tenant_uid)) == Ok(false) {
+            self.reviews.add(&namespace);
+            self.unconfirmed.borrow_mut().insert(namespace, tenant_uid);
+        }
+    }
+
+    fn grant(&self, namespace: &Arc<str>, tenant_uid: &str) {
+        self.shared.report(|state, now| state.engine.handle_rights_granted(namespace, tenant_uid, now));
+    }
+
+    /// The authorizer learns of a binding a little after a watch does, so ask it.
+    async fn review(&self, namespace: Arc<str>, failures: u32) -> Next {
+        let Some(uid) = self.unconfirmed.borrow().get(&namespace).cloned() else { return Next::Done };
+        let (group, resource) = probe(self.role);
+        let review = json!({
+            "apiVersion": "authorization.k8s.io/v1",
+            "kind": "SelfSubjectAccessReview",
+            "spec": {"resourceAttributes": {"namespace": &*namespace, "verb": "get", "group": group, "resource": resource}},
+        });
+        let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
+        let (cause, least) = match self.cluster.call(Method::POST, path, Some(&review)).await {
+            Ok(answer) if answer["status"]["allowed"] == true => {
+                let mut unconfirmed = self.unconfirmed.borrow_mut();
+                if unconfirmed.get(&namespace) == Some(&uid) {
+                    unconfirmed.remove(&namespace);
+                    self.grant(&namespace, &uid);
+                }
+                return Next::Done;
+            }
+            Ok(_) => (
+                format!(
+                    "this process may not get {resource} there: run it as roles.{}.serviceAccount of the chart",
+                    self.role
+                ),
+                Duration::ZERO,
+            ),
+            Err(failure) => (failure.explain("review this process's rights").to_string(), failure.retry_after()),
+        };
+        if failures == WARN_AFTER_FAILURES {
+            tracing::warn!("{namespace} has the RoleBinding {}, but is not served: {cause}", binding_name(self.role));
+        }
+        Next::Retry(least)
+    }
+}
+
+/// A group and resource that a role may `get` only through its binding in a tenant.
+pub fn probe(role: Role) -> (&'static str, &'static str) {
+    match role {
+        Role::Canaryconfig => ("fission.io", "canaryconfigs"),
+        Role::Logger => ("", "pods"),
+        _ => ("fission.io", "packages"),
+    }
+}
