@@ -63,13 +63,13 @@ pub mod internals {
         },
         ffi::exports as ffi,
         plan::{
-            desired::{Holdings, Plan, Site},
+            desired::{Fingerprints, Plan, TargetNamespace},
             item::RBAC,
             profile::{Profile, has_default_for},
         },
         state::settings::fission_namespace,
         tasks::{
-            provision::once::{load_plan, survey},
+            provision::on_demand::{load_plan, survey},
             rights::probe,
         },
     };

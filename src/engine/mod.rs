@@ -121,7 +121,7 @@ impl Engine {
         Changes { generation: self.generation, whole: false, joined, left }
     }
 
-    fn is_cleared(&self, tenant: &Tenant) -> bool {
+    fn may_be_served(&self, tenant: &Tenant) -> bool {
         !tenant.sources.without(Source::Watcher).is_empty() || self.has_rights(&tenant.name, &tenant.uid)
     }
 
@@ -130,14 +130,14 @@ impl Engine {
         let was_served = self.dispatcher.is_served(&name);
         match transition {
             Transition::Joined(tenant) => {
-                let cleared = self.is_cleared(&tenant);
-                self.dispatcher.handle_joined(tenant, cleared, now);
+                let has_rights = self.may_be_served(&tenant);
+                self.dispatcher.handle_joined(tenant, has_rights, now);
             }
             Transition::Changed(tenant) => {
-                let cleared = self.is_cleared(&tenant);
-                self.dispatcher.handle_changed(tenant, cleared, now);
+                let has_rights = self.may_be_served(&tenant);
+                self.dispatcher.handle_changed(tenant, has_rights, now);
             }
-            Transition::Left(farewell) => self.dispatcher.handle_left(farewell, now),
+            Transition::Left(departure) => self.dispatcher.handle_left(departure, now),
         }
         if self.dispatcher.is_served(&name) == was_served {
             return;

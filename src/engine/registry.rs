@@ -27,7 +27,7 @@ pub(crate) struct Observed {
 
 /// How a tenant went.
 #[derive(Debug)]
-pub(crate) struct Farewell {
+pub(crate) struct Departure {
     pub tenant: Arc<Tenant>,
     pub reason: Reason,
     /// Subscribers hear `removed` before `released`.
@@ -38,14 +38,14 @@ pub(crate) struct Farewell {
 pub(crate) enum Transition {
     Joined(Arc<Tenant>),
     Changed(Arc<Tenant>),
-    Left(Arc<Farewell>),
+    Left(Arc<Departure>),
 }
 
 impl Transition {
     pub fn name(&self) -> &Arc<str> {
         match self {
             Self::Joined(tenant) | Self::Changed(tenant) => &tenant.name,
-            Self::Left(farewell) => &farewell.tenant.name,
+            Self::Left(departure) => &departure.tenant.name,
         }
     }
 }
@@ -212,7 +212,7 @@ impl Registry {
 
     fn leave(&mut self, old: &Tenant, reason: Reason, now: SystemTime) {
         self.tenants.remove(old.name());
-        self.transitions.push(Transition::Left(Arc::new(Farewell {
+        self.transitions.push(Transition::Left(Arc::new(Departure {
             tenant: Arc::new(Tenant { updated_at: now, ..old.clone() }),
             reason,
             announce: self.removal == Removal::DispatchRemove || reason == Reason::Manual,

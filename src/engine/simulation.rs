@@ -189,8 +189,8 @@ impl World {
 
     fn settle_expected(&mut self, at: usize) {
         let expected = &mut self.expected[at];
-        let cleared = !self.gated || expected.env || expected.manual || expected.rights == expected.uid;
-        expected.served = expected.exists() && (expected.served || cleared);
+        let has_rights = !self.gated || expected.env || expected.manual || expected.rights == expected.uid;
+        expected.served = expected.exists() && (expected.served || has_rights);
         expected.uid = expected.uid.filter(|_| expected.exists());
     }
 

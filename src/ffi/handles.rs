@@ -22,14 +22,14 @@ use crate::{
 
 const KIND_SHIFT: u32 = 56;
 
-struct Shelf<T> {
+struct HandleMap<T> {
     what: &'static str,
     first: u64,
     next: u64,
     items: BTreeMap<u64, T>,
 }
 
-impl<T: Clone> Shelf<T> {
+impl<T: Clone> HandleMap<T> {
     fn new(what: &'static str, kind: u8) -> Self {
         let first = (u64::from(kind) << KIND_SHIFT) + 1;
         Self { what, first, next: first, items: BTreeMap::new() }
@@ -64,10 +64,10 @@ fn not_a(what: &str, handle: u64) -> Fault {
 }
 
 struct Table {
-    managers: Shelf<Arc<Manager>>,
+    managers: HandleMap<Arc<Manager>>,
     /// Each with its manager's handle.
-    subscriptions: Shelf<(u64, Subscription)>,
-    results: Shelf<Arc<nsw_object>>,
+    subscriptions: HandleMap<(u64, Subscription)>,
+    results: HandleMap<Arc<nsw_object>>,
     /// Closed managers and subscriptions whose threads may still run.
     ending: BTreeMap<u64, Arc<Threads>>,
 }
@@ -82,9 +82,9 @@ impl Table {
 fn table() -> MutexGuard<'static, Table> {
     static TABLE: Lazy<Mutex<Table>> = Lazy::new(|| {
         Mutex::new(Table {
-            managers: Shelf::new("manager", b'M'),
-            subscriptions: Shelf::new("subscription", b'S'),
-            results: Shelf::new("result", b'R'),
+            managers: HandleMap::new("manager", b'M'),
+            subscriptions: HandleMap::new("subscription", b'S'),
+            results: HandleMap::new("result", b'R'),
             ending: BTreeMap::new(),
         })
     });

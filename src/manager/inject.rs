@@ -9,7 +9,7 @@ use crate::{
         names::check_namespace,
         object::{Meta, Object},
     },
-    state::{health::Part, shared::Shared},
+    state::{health::HealthCheck, shared::Shared},
     tasks::namespaces::{observed, reason_for},
 };
 
@@ -37,7 +37,7 @@ pub(super) fn inject(shared: &Shared, json: &str) -> Result<()> {
             state.engine.handle_rights_granted(&object.metadata.name.as_str().into(), &object.metadata.uid, now);
         }),
         Injection::Outage { message } => shared.update(|state, _| {
-            state.health.handle_broken(Part::Namespaces, &Error::new(ErrorKind::Cluster, message));
+            state.health.handle_broken(HealthCheck::Namespaces, &Error::new(ErrorKind::Cluster, message));
         }),
     }
 }
@@ -66,9 +66,9 @@ fn list(shared: &Shared, items: &[Object]) -> Result<()> {
                 registry.handle_gone(&tenant.name, &tenant.uid, Reason::Deleted, now.wall);
             }
         });
-        for part in [Part::Namespaces, Part::Rights] {
-            state.health.handle_listed(part);
-            state.health.handle_alive(part, now.instant);
+        for check in [HealthCheck::Namespaces, HealthCheck::Rights] {
+            state.health.handle_listed(check);
+            state.health.handle_alive(check, now.instant);
         }
     })
 }

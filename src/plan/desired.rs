@@ -20,13 +20,13 @@ const ITEMS: usize = Role::ALL.len() + 5;
 
 /// What one namespace holds, as a fingerprint for each item: small enough for 10,000 tenants.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Holdings([u64; ITEMS]);
+pub struct Fingerprints([u64; ITEMS]);
 
 pub(crate) const ABSENT: u64 = 0;
 /// After a failed write: the object may exist, so it must still be revoked.
 pub(crate) const UNKNOWN: u64 = 2;
 
-impl Holdings {
+impl Fingerprints {
     pub(crate) fn get(&self, item: Item) -> u64 {
         self.0[item.index()]
     }
@@ -50,19 +50,19 @@ pub(crate) fn all_bindings() -> impl Iterator<Item = Item> {
 
 /// A namespace to provision.
 #[derive(Clone, Copy)]
-pub struct Site<'a> {
+pub struct TargetNamespace<'a> {
     pub(crate) name: &'a str,
     uid: &'a str,
     pod_security: Option<PodSecurity>,
 }
 
-impl<'a> From<&'a Tenant> for Site<'a> {
+impl<'a> From<&'a Tenant> for TargetNamespace<'a> {
     fn from(tenant: &'a Tenant) -> Self {
         Self { name: &tenant.name, uid: &tenant.uid, pod_security: tenant.pod_security }
     }
 }
 
-impl<'a> From<&'a Meta> for Site<'a> {
+impl<'a> From<&'a Meta> for TargetNamespace<'a> {
     fn from(namespace: &'a Meta) -> Self {
         Self { name: &namespace.name, uid: &namespace.uid, pod_security: PodSecurity::of(namespace) }
     }
@@ -71,7 +71,7 @@ impl<'a> From<&'a Meta> for Site<'a> {
 /// A profile, ready to be compared with tenants.
 pub struct Plan {
     pub(crate) profile: Profile,
-    /// The Layer 2 objects, each with its spec and that spec's fingerprint.
+    /// The isolation objects, each with its spec and that spec's fingerprint.
     specs: Vec<(Item, Value, u64)>,
 }
 
@@ -108,12 +108,12 @@ impl Plan {
     }
 
     /// What a tenant lacks, such as "RoleBinding nswatch-router". Empty if it is provisioned.
-    pub fn lacking(&self, site: Site<'_>, holdings: &Holdings) -> Vec<String> {
-        let items = self.gaps(site, holdings).map(|item| {
-            let edited = if holdings.get(item) == ABSENT { "" } else { " (edited)" };
+    pub fn lacking(&self, target: TargetNamespace<'_>, fingerprints: &Fingerprints) -> Vec<String> {
+        let items = self.gaps(target, fingerprints).map(|item| {
+            let edited = if fingerprints.get(item) == ABSENT { "" } else { " (edited)" };
             format!("{} {}{edited}", item.kind().name, self.name(item))
         });
-        let level = self.pod_security_gap(site).map(|level| format!("Pod Security level {}", level.as_str()));
+        let level = self.pod_security_gap(target).map(|level| format!("Pod Security level {}", level.as_str()));
         items.chain(level).collect()
     }
 
@@ -128,18 +128,18 @@ impl Plan {
         specs.chain(accounts).chain(bindings.iter().map(|binding| Item::Binding(binding.role)))
     }
 
-    pub(crate) fn gaps(&self, site: Site<'_>, holdings: &Holdings) -> impl Iterator<Item = Item> {
-        self.items().filter(move |item| holdings.get(*item) != self.wanted(*item, site))
+    pub(crate) fn gaps(&self, target: TargetNamespace<'_>, fingerprints: &Fingerprints) -> impl Iterator<Item = Item> {
+        self.items().filter(move |item| fingerprints.get(*item) != self.wanted(*item, target))
     }
 
     /// Our bindings whose role has left the profile.
-    pub(crate) fn strays(&self, holdings: Holdings) -> impl Iterator<Item = Item> {
-        holdings.bindings().filter(|held| self.items().all(|item| item != *held))
+    pub(crate) fn strays(&self, fingerprints: Fingerprints) -> impl Iterator<Item = Item> {
+        fingerprints.bindings().filter(|held| self.items().all(|item| item != *held))
     }
 
     /// A stricter level that someone else has set is left alone.
-    pub(crate) fn pod_security_gap(&self, site: Site<'_>) -> Option<PodSecurity> {
-        self.profile.isolation.pod_security.filter(|level| site.pod_security < Some(*level))
+    pub(crate) fn pod_security_gap(&self, target: TargetNamespace<'_>) -> Option<PodSecurity> {
+        self.profile.isolation.pod_security.filter(|level| target.pod_security < Some(*level))
     }
 
     pub(crate) fn name(&self, item: Item) -> String {
@@ -158,27 +158,27 @@ impl Plan {
         Some((item, fingerprint(item, object)))
     }
 
-    pub(crate) fn wanted(&self, item: Item, site: Site<'_>) -> u64 {
+    pub(crate) fn wanted(&self, item: Item, target: TargetNamespace<'_>) -> u64 {
         match item {
             Item::Binding(role) => {
-                binding_fingerprint(role.as_str(), site.uid, &role_ref(role), &self.subjects(role, site))
+                binding_fingerprint(role.as_str(), target.uid, &role_ref(role), &self.subjects(role, target))
             }
             Item::Account(_) => hash(()),
             _ => self.specs.iter().find(|(known, ..)| *known == item).map_or(ABSENT, |(.., fingerprint)| *fingerprint),
         }
     }
 
-    fn subjects(&self, role: Role, site: Site<'_>) -> Vec<Reference> {
+    fn subjects(&self, role: Role, target: TargetNamespace<'_>) -> Vec<Reference> {
         let subject = |binding: &Binding| Reference {
             kind: "ServiceAccount".to_owned(),
             name: binding.service_account.clone(),
-            namespace: if binding.in_tenant { site.name } else { self.fission_namespace() }.to_owned(),
+            namespace: if binding.in_tenant { target.name } else { self.fission_namespace() }.to_owned(),
         };
         self.binding(role).map(subject).into_iter().collect()
     }
 
     /// Writes our fields into an object, new or fetched, and keeps its others.
-    pub(crate) fn render(&self, item: Item, site: Site<'_>, object: &mut Value) {
+    pub(crate) fn render(&self, item: Item, target: TargetNamespace<'_>, object: &mut Value) {
         let kind = item.kind();
         object["apiVersion"] = kind.prefix.trim_start_matches("/apis/").trim_start_matches("/api/").into();
         object["kind"] = kind.name.into();
@@ -186,10 +186,10 @@ impl Plan {
         object["metadata"]["labels"][MANAGED_BY] = OURS.into();
         if let Item::Binding(role) = item {
             object["metadata"]["labels"][ROLE_LABEL] = role.as_str().into();
-            object["metadata"]["annotations"][UID_ANNOTATION] = site.uid.into();
+            object["metadata"]["annotations"][UID_ANNOTATION] = target.uid.into();
             let Reference { kind, name, .. } = role_ref(role);
             object["roleRef"] = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": name});
-            let subjects = self.subjects(role, site).into_iter();
+            let subjects = self.subjects(role, target).into_iter();
             object["subjects"] =
                 subjects.map(|who| json!({"kind": who.kind, "name": who.name, "namespace": who.namespace})).collect();
         } else if let Some((_, spec, _)) = self.specs.iter().find(|(known, ..)| *known == item) {

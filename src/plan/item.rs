@@ -53,21 +53,21 @@ impl Item {
         Kind { prefix, resource, name }
     }
 
-    pub fn wave(self) -> Wave {
+    pub fn stage(self) -> WriteStage {
         match self {
-            Self::NetworkPolicy | Self::ResourceQuota | Self::LimitRange => Wave::Confinement,
-            Self::Account(_) | Self::Binding(Role::Fetcher | Role::Executor) => Wave::ColdStart,
-            Self::Binding(Role::Router) => Wave::Router,
-            Self::Binding(_) => Wave::OtherRoles,
+            Self::NetworkPolicy | Self::ResourceQuota | Self::LimitRange => WriteStage::Isolation,
+            Self::Account(_) | Self::Binding(Role::Fetcher | Role::Executor) => WriteStage::ColdStart,
+            Self::Binding(Role::Router) => WriteStage::Router,
+            Self::Binding(_) => WriteStage::OtherRoles,
         }
     }
 }
 
-/// Items that are written together. The confinement comes before any pod can start, and the
+/// Items that are written together. The isolation comes before any pod can start, and the
 /// router's binding after the executor's, so that no request comes before the executor can act.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Wave {
-    Confinement,
+pub(crate) enum WriteStage {
+    Isolation,
     ColdStart,
     OtherRoles,
     Router,

@@ -1,4 +1,4 @@
-//! Compares Layer 2 specs, allowing for what the API server does to them.
+//! Compares the specs of isolation objects, allowing for what the API server does to them.
 
 use serde_json::{Value, json};
 

@@ -9,7 +9,7 @@ use crate::base::{
 
 /// A watch, or something else that can be broken. The first broken one explains the status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Part {
+pub(crate) enum HealthCheck {
     Namespaces,
     Rights,
     Profile,
@@ -17,7 +17,7 @@ pub(crate) enum Part {
     Provisioned(usize),
 }
 
-impl std::fmt::Display for Part {
+impl std::fmt::Display for HealthCheck {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(match self {
             Self::Namespaces => "namespaces",
@@ -28,54 +28,54 @@ impl std::fmt::Display for Part {
     }
 }
 
-enum Pulse {
+enum CheckState {
     Starting,
     Alive,
     Broken(Error),
 }
 
 pub(crate) struct Health {
-    parts: BTreeMap<Part, Pulse>,
-    /// The parts whose first list "synced" still waits for.
-    unlisted: Vec<Part>,
+    checks: BTreeMap<HealthCheck, CheckState>,
+    /// The checks whose first list "synced" still waits for.
+    unlisted: Vec<HealthCheck>,
     heard: Instant,
     lists: u64,
 }
 
 impl Health {
-    pub fn new(needed_for_sync: Vec<Part>, now: Instant) -> Self {
-        let parts = needed_for_sync.iter().map(|part| (*part, Pulse::Starting)).collect();
-        Self { parts, unlisted: needed_for_sync, heard: now, lists: 0 }
+    pub fn new(needed_for_sync: Vec<HealthCheck>, now: Instant) -> Self {
+        let checks = needed_for_sync.iter().map(|check| (*check, CheckState::Starting)).collect();
+        Self { checks, unlisted: needed_for_sync, heard: now, lists: 0 }
     }
 
-    pub fn expect(&mut self, part: Part) {
-        self.parts.insert(part, Pulse::Starting);
+    pub fn expect(&mut self, check: HealthCheck) {
+        self.checks.insert(check, CheckState::Starting);
     }
 
     pub fn forget_provisioned(&mut self) {
-        self.parts.retain(|part, _| !matches!(part, Part::Provisioned(_)));
+        self.checks.retain(|check, _| !matches!(check, HealthCheck::Provisioned(_)));
     }
 
-    pub fn handle_listed(&mut self, part: Part) {
-        self.unlisted.retain(|waiting| *waiting != part);
-        self.lists += u64::from(part == Part::Namespaces);
+    pub fn handle_listed(&mut self, check: HealthCheck) {
+        self.unlisted.retain(|waiting| *waiting != check);
+        self.lists += u64::from(check == HealthCheck::Namespaces);
     }
 
-    /// Returns whether the part was broken until now.
-    pub fn handle_alive(&mut self, part: Part, now: Instant) -> bool {
-        if part == Part::Namespaces {
+    /// Returns whether the check was broken until now.
+    pub fn handle_alive(&mut self, check: HealthCheck, now: Instant) -> bool {
+        if check == HealthCheck::Namespaces {
             self.heard = now;
         }
-        matches!(self.parts.insert(part, Pulse::Alive), Some(Pulse::Broken(_)))
+        matches!(self.checks.insert(check, CheckState::Alive), Some(CheckState::Broken(_)))
     }
 
     /// Returns whether this is news.
-    pub fn handle_broken(&mut self, part: Part, error: &Error) -> bool {
-        !matches!(self.parts.insert(part, Pulse::Broken(error.clone())), Some(Pulse::Broken(old)) if old == *error)
+    pub fn handle_broken(&mut self, check: HealthCheck, error: &Error) -> bool {
+        !matches!(self.checks.insert(check, CheckState::Broken(error.clone())), Some(CheckState::Broken(old)) if old == *error)
     }
 
-    pub fn has_listed(&self, part: Part) -> bool {
-        !self.unlisted.contains(&part)
+    pub fn has_listed(&self, check: HealthCheck) -> bool {
+        !self.unlisted.contains(&check)
     }
 
     pub fn is_synced(&self) -> bool {
@@ -83,18 +83,19 @@ impl Health {
     }
 
     pub fn is_healthy(&self) -> bool {
-        self.is_synced() && self.parts.values().all(|pulse| matches!(pulse, Pulse::Alive))
+        self.is_synced() && self.checks.values().all(|state| matches!(state, CheckState::Alive))
     }
 
     pub fn problem(&self) -> Option<Error> {
-        let broken = self.parts.values().find_map(|pulse| match pulse {
-            Pulse::Broken(error) => Some(error.clone()),
+        let broken = self.checks.values().find_map(|state| match state {
+            CheckState::Broken(error) => Some(error.clone()),
             _ => None,
         });
-        let starting = self.parts.iter().find(|(_, pulse)| matches!(pulse, Pulse::Starting)).map(|(part, _)| part);
+        let starting =
+            self.checks.iter().find(|(_, state)| matches!(state, CheckState::Starting)).map(|(check, _)| check);
         broken.or_else(|| {
-            let part = starting.or(self.unlisted.first())?;
-            Some(Error::new(ErrorKind::Cluster, format!("waiting for the API server's first answer about {part}")))
+            let check = starting.or(self.unlisted.first())?;
+            Some(Error::new(ErrorKind::Cluster, format!("waiting for the API server's first answer about {check}")))
         })
     }
 

@@ -11,7 +11,7 @@ use tokio::sync::{Notify, mpsc};
 use tracing::Dispatch;
 
 use super::{
-    health::{Health, Part},
+    health::{Health, HealthCheck},
     settings::Settings,
     threads::{Threads, lock},
 };
@@ -120,10 +120,10 @@ pub(crate) struct Shared {
 impl Shared {
     pub fn new(settings: Settings, threads: Arc<Threads>, logs: Dispatch) -> Self {
         let waits_for_rights = settings.wait_for_role.is_some();
-        let needed = std::iter::once(Part::Namespaces).chain(waits_for_rights.then_some(Part::Rights));
+        let needed = std::iter::once(HealthCheck::Namespaces).chain(waits_for_rights.then_some(HealthCheck::Rights));
         let mut health = Health::new(needed.collect(), Instant::now());
         if settings.provision {
-            health.expect(Part::Profile);
+            health.expect(HealthCheck::Profile);
         }
         let engine = Engine::new(settings.removal, waits_for_rights, fastrand::u64(..));
         let state =
@@ -191,14 +191,14 @@ impl Shared {
         let _ = self.update(change);
     }
 
-    pub fn report_alive(&self, part: Part) {
-        if self.update(|state, now| state.health.handle_alive(part, now.instant)) == Ok(true) {
-            tracing::info!("following {part} again");
+    pub fn report_alive(&self, check: HealthCheck) {
+        if self.update(|state, now| state.health.handle_alive(check, now.instant)) == Ok(true) {
+            tracing::info!("following {check} again");
         }
     }
 
-    pub fn report_broken(&self, part: Part, error: &Error) {
-        if self.update(|state, _| state.health.handle_broken(part, error)) == Ok(true) {
+    pub fn report_broken(&self, check: HealthCheck, error: &Error) {
+        if self.update(|state, _| state.health.handle_broken(check, error)) == Ok(true) {
             tracing::warn!("{error}");
         }
     }

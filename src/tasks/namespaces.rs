@@ -12,7 +12,7 @@ use crate::{
     },
     cluster::{client::Cluster, failure::Failure, query::Query},
     engine::registry::Observed,
-    state::{health::Part, settings::Settings, shared::Shared},
+    state::{health::HealthCheck, settings::Settings, shared::Shared},
 };
 
 /// Keeps the lock's hold short while a long list is applied.
@@ -48,8 +48,9 @@ pub(crate) async fn follow(shared: &Shared, cluster: &Cluster) {
 async fn watch(shared: &Shared, cluster: &Cluster) {
     let settings = &shared.settings;
     let query = Query::namespaces().labelled(&settings.selector).at_most(settings.max_tenants);
-    let shrink = |object: Object| is_dns_label(&object.metadata.name).then(|| observed(&object.metadata, settings));
-    let mut reflector = Reflector::new(shared, cluster, Part::Namespaces, query, shrink).relisting_on(&shared.relist);
+    let extract = |object: Object| is_dns_label(&object.metadata.name).then(|| observed(&object.metadata, settings));
+    let mut reflector =
+        Reflector::new(shared, cluster, HealthCheck::Namespaces, query, extract).relisting_on(&shared.relist);
     loop {
         match reflector.next().await {
             Update::Listed(list) => {
@@ -90,7 +91,7 @@ async fn apply_list(shared: &Shared, cluster: &Cluster, list: Vec<Observed>) -> 
     for (tenant, reason) in look_up(cluster, missing.unwrap_or_default()).await? {
         report_gone(shared, &tenant, reason);
     }
-    shared.report(|state, _| state.health.handle_listed(Part::Namespaces));
+    shared.report(|state, _| state.health.handle_listed(HealthCheck::Namespaces));
     Ok(())
 }
 

@@ -16,7 +16,7 @@ use crate::{
         query::{Freshness, Query, Watch},
         wire::message::WatchEvent,
     },
-    state::{health::Part, shared::Shared},
+    state::{health::HealthCheck, shared::Shared},
 };
 
 /// Short, so that we are back within two seconds of the server.
@@ -44,10 +44,10 @@ struct OpenWatch<'a> {
 pub(crate) struct Reflector<'a, T> {
     shared: &'a Shared,
     cluster: &'a Cluster,
-    part: Part,
+    check: HealthCheck,
     query: Query,
     /// Keeps what is needed of an object, or nothing, as soon as it is decoded.
-    shrink: Box<dyn Fn(Object) -> Option<T> + 'a>,
+    extract: Box<dyn Fn(Object) -> Option<T> + 'a>,
     relist: Option<&'a Notify>,
     freshness: Freshness,
     version: Option<String>,
@@ -62,16 +62,16 @@ impl<'a, T> Reflector<'a, T> {
     pub fn new(
         shared: &'a Shared,
         cluster: &'a Cluster,
-        part: Part,
+        check: HealthCheck,
         query: Query,
-        shrink: impl Fn(Object) -> Option<T> + 'a,
+        extract: impl Fn(Object) -> Option<T> + 'a,
     ) -> Self {
         Self {
             shared,
             cluster,
-            part,
+            check,
             query,
-            shrink: Box::new(shrink),
+            extract: Box::new(extract),
             relist: None,
             freshness: Freshness::Cached,
             version: None,
@@ -119,7 +119,7 @@ impl<'a, T> Reflector<'a, T> {
 
     /// Reports a failure, waits, and starts again from a list.
     pub async fn fail(&mut self, verb: &str, failure: &Failure) {
-        self.shared.report_broken(self.part, &failure.explain(format_args!("{verb} {}", self.query.resource)));
+        self.shared.report_broken(self.check, &failure.explain(format_args!("{verb} {}", self.query.resource)));
         if self.watch.as_ref().is_some_and(|watch| watch.since.elapsed() > BACKOFF.longest * 2) {
             self.failures = 0;
         }
@@ -131,7 +131,7 @@ impl<'a, T> Reflector<'a, T> {
     async fn list(&mut self) -> Result<Update<T>, Failure> {
         let started = Instant::now();
         let mut items = Vec::new();
-        let mut keep = |object| items.extend((self.shrink)(object));
+        let mut keep = |object| items.extend((self.extract)(object));
         self.version = Some(self.cluster.list_pages(&self.query, self.freshness, &mut keep).await?);
         self.freshness = Freshness::Latest;
         self.listed = items.len();
@@ -147,7 +147,7 @@ impl<'a, T> Reflector<'a, T> {
             let events = self.cluster.watch(&self.query, version, seconds).await?;
             let term = Duration::from_secs(seconds);
             self.watch = Some(OpenWatch { events, since: Instant::now(), term, heard: false });
-            self.shared.report_alive(self.part);
+            self.shared.report_alive(self.check);
             return Ok(None);
         };
         let (object, update) = match watch.events.next().await? {
@@ -170,7 +170,7 @@ impl<'a, T> Reflector<'a, T> {
         if !object.metadata.resource_version.is_empty() {
             self.version = Some(object.metadata.resource_version.clone());
         }
-        Ok(update.and_then(|update| (self.shrink)(object).map(update)))
+        Ok(update.and_then(|update| (self.extract)(object).map(update)))
     }
 
     /// A server restored from a backup accepts a watch from its future, and says nothing on it.

@@ -18,7 +18,7 @@ use crate::{
     base::{model::Role, names::is_dns_label, object::Object},
     cluster::{client::Cluster, query::Query},
     plan::item::{RBAC, ROLE_LABEL, UID_ANNOTATION, binding_name},
-    state::{health::Part, shared::Shared},
+    state::{health::HealthCheck, shared::Shared},
 };
 
 const CONCURRENT_REVIEWS: usize = 16;
@@ -30,7 +30,7 @@ struct Binding {
     tenant_uid: Box<str>,
 }
 
-struct Gate<'a> {
+struct RightsWatcher<'a> {
     shared: &'a Shared,
     cluster: &'a Cluster,
     role: Role,
@@ -41,22 +41,26 @@ struct Gate<'a> {
 
 pub(crate) async fn follow(shared: &Shared, cluster: &Cluster) {
     let Some(role) = shared.settings.wait_for_role else { return };
-    let gate = Gate { shared, cluster, role, unconfirmed: RefCell::default(), reviews: WorkQueue::default() };
-    tokio::join!(gate.watch(), gate.reviews.run(CONCURRENT_REVIEWS, |name, failures| gate.review(name, failures)));
+    let watcher =
+        RightsWatcher { shared, cluster, role, unconfirmed: RefCell::default(), reviews: WorkQueue::default() };
+    tokio::join!(
+        watcher.watch(),
+        watcher.reviews.run(CONCURRENT_REVIEWS, |name, failures| watcher.review(name, failures))
+    );
 }
 
-impl Gate<'_> {
+impl RightsWatcher<'_> {
     async fn watch(&self) {
         // The API server indexes watches by name, so it need not wake this one for the other roles' bindings.
         let query = Query::new(RBAC, None, "rolebindings")
             .named(&binding_name(self.role))
             .labelled(format_args!("{ROLE_LABEL}={}", self.role));
-        let shrink = |mut object: Object| {
+        let extract = |mut object: Object| {
             let tenant_uid = object.metadata.annotations.remove(UID_ANNOTATION).unwrap_or_default().into();
             let namespace = object.metadata.namespace;
             is_dns_label(&namespace).then(|| Binding { namespace: namespace.into(), tenant_uid })
         };
-        let mut reflector = Reflector::new(self.shared, self.cluster, Part::Rights, query, shrink);
+        let mut reflector = Reflector::new(self.shared, self.cluster, HealthCheck::Rights, query, extract);
         loop {
             match reflector.next().await {
                 Update::Listed(bindings) => self.replace(bindings),
@@ -74,7 +78,7 @@ impl Gate<'_> {
         self.unconfirmed.borrow_mut().clear();
         self.shared.report(|state, _| state.engine.retain_rights(|name| bound.contains(name)));
         // What was there before we started has had its time, and a restart should cost no request per tenant.
-        let trusted = self.shared.read(|state| state.health.has_listed(Part::Rights)) == Ok(false);
+        let trusted = self.shared.read(|state| state.health.has_listed(HealthCheck::Rights)) == Ok(false);
         for binding in bindings {
             if trusted {
                 self.grant(&binding.namespace, &binding.tenant_uid);
@@ -82,7 +86,7 @@ impl Gate<'_> {
                 self.confirm(binding);
             }
         }
-        self.shared.report(|state, _| state.health.handle_listed(Part::Rights));
+        self.shared.report(|state, _| state.health.handle_listed(HealthCheck::Rights));
     }
 
     fn confirm(&self, Binding { namespace, tenant_uid }: Binding) {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use nswatch::{
     ErrorKind, Result,
-    internals::{Cluster, Holdings, Meta, Plan, Query, is_denied, load_plan, printable, survey},
+    internals::{Cluster, Fingerprints, Meta, Plan, Query, is_denied, load_plan, printable, survey},
 };
 use serde::Serialize;
 use serde_json::json;
@@ -39,8 +39,8 @@ pub struct Row {
 }
 
 impl Row {
-    pub fn new(namespace: &Meta, plan: &Plan, holdings: Option<&Holdings>) -> Self {
-        let mut lacking = plan.lacking(namespace.into(), &holdings.copied().unwrap_or_default());
+    pub fn new(namespace: &Meta, plan: &Plan, fingerprints: Option<&Fingerprints>) -> Self {
+        let mut lacking = plan.lacking(namespace.into(), &fingerprints.copied().unwrap_or_default());
         let state = match () {
             () if namespace.terminating => State::Terminating,
             () if plan.protects(&namespace.name) => State::Refused,
@@ -76,8 +76,8 @@ pub async fn status(common: &Common) -> Result<(), Stop> {
     let cluster = common.cluster("status")?;
     let tenants = namespaces(&cluster, Query::namespaces().labelled(&common.selector)).await?;
     let plan = load_plan(&cluster, &common.fission_namespace()?).await?;
-    let holdings = survey(&cluster, &plan, None).await?;
-    let rows: Vec<_> = tenants.iter().map(|tenant| Row::new(tenant, &plan, holdings.get(&tenant.name))).collect();
+    let fingerprints = survey(&cluster, &plan, None).await?;
+    let rows: Vec<_> = tenants.iter().map(|tenant| Row::new(tenant, &plan, fingerprints.get(&tenant.name))).collect();
     if common.output == Format::Json {
         return Ok(output::line(json!({"tenants": rows}))?);
     }

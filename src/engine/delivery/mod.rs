@@ -8,7 +8,7 @@
 
 mod report;
 pub(crate) mod subscriber;
-mod track;
+mod tenant_deliveries;
 
 use std::{
     collections::{BTreeSet, VecDeque},
@@ -18,9 +18,9 @@ use std::{
 
 use foldhash::HashMap;
 use subscriber::{SubscribeOptions, Subscriber, SubscriberId, View};
-use track::{Failure, Occupant, Slot, Stage, Track, Work};
+use tenant_deliveries::{Failure, Presence, Slot, Stage, TenantDeliveries, Work};
 
-use super::registry::Farewell;
+use super::registry::Departure;
 use crate::base::{
     error::{Error, ErrorKind, Result, printable},
     model::{Event, EventKind, Outcome, SubscriberState, Tenant},
@@ -48,10 +48,10 @@ struct InFlight {
 
 pub(crate) struct Dispatcher {
     subscribers: Vec<Subscriber>,
-    tracks: HashMap<Arc<str>, Track>,
+    tenants: HashMap<Arc<str>, TenantDeliveries>,
     in_flight: HashMap<u64, InFlight>,
     timers: BTreeSet<(Instant, SubscriberId, Arc<str>)>,
-    removed: VecDeque<Arc<Farewell>>,
+    removed: VecDeque<Arc<Departure>>,
     troubles: VecDeque<Output>,
     last_id: u64,
     rng: fastrand::Rng,
@@ -61,7 +61,7 @@ impl Dispatcher {
     pub fn new(seed: u64) -> Self {
         Self {
             subscribers: Vec::new(),
-            tracks: HashMap::default(),
+            tenants: HashMap::default(),
             in_flight: HashMap::default(),
             timers: BTreeSet::new(),
             removed: VecDeque::new(),
@@ -72,7 +72,7 @@ impl Dispatcher {
     }
 
     pub fn reserve(&mut self, total: usize) {
-        self.tracks.reserve(total.saturating_sub(self.tracks.len()));
+        self.tenants.reserve(total.saturating_sub(self.tenants.len()));
     }
 
     pub fn subscribe(&mut self, options: &SubscribeOptions, view: View, now: Instant) -> Result<SubscriberId> {
@@ -95,8 +95,8 @@ impl Dispatcher {
         self.last_id += 1;
         let id = SubscriberId(self.last_id);
         self.subscribers.push(Subscriber::new(id, options, view, after));
-        for track in self.tracks.values_mut() {
-            track.edit_slots(|slots| slots.push(Slot::default()));
+        for deliveries in self.tenants.values_mut() {
+            deliveries.edit_slots(|slots| slots.push(Slot::default()));
         }
         self.advance_all(now);
         Ok(id)
@@ -111,8 +111,8 @@ impl Dispatcher {
         }
         self.in_flight.retain(|_, delivery| delivery.subscriber != id);
         self.timers.retain(|(_, whose, _)| *whose != id);
-        for track in self.tracks.values_mut() {
-            track.edit_slots(|slots| drop(slots.remove(position)));
+        for deliveries in self.tenants.values_mut() {
+            deliveries.edit_slots(|slots| drop(slots.remove(position)));
         }
         self.advance_all(now);
     }
@@ -123,50 +123,50 @@ impl Dispatcher {
         leaders.any(|position| *self.subscribers[*position].name == *name)
     }
 
-    pub fn handle_joined(&mut self, tenant: Arc<Tenant>, cleared: bool, now: Instant) {
+    pub fn handle_joined(&mut self, tenant: Arc<Tenant>, has_rights: bool, now: Instant) {
         let name = tenant.name.clone();
-        let occupant = Occupant::Here { tenant, cleared };
-        if let Some(track) = self.tracks.get_mut(&name) {
-            track.occupant = occupant;
+        let presence = Presence::Here { tenant, has_rights };
+        if let Some(deliveries) = self.tenants.get_mut(&name) {
+            deliveries.presence = presence;
         } else {
             let slots = self.subscribers.iter().map(|_| Slot::default()).collect();
-            self.tracks.insert(name.clone(), Track { occupant, slots });
+            self.tenants.insert(name.clone(), TenantDeliveries { presence, slots });
         }
         self.advance(&name, now);
     }
 
-    /// A tenant that was once cleared stays so: lost rights are repaired, not a removal.
-    pub fn handle_changed(&mut self, tenant: Arc<Tenant>, cleared: bool, now: Instant) {
+    /// A tenant that once had its rights stays so: lost rights are repaired, not a removal.
+    pub fn handle_changed(&mut self, tenant: Arc<Tenant>, has_rights: bool, now: Instant) {
         let name = tenant.name.clone();
-        let Some(track) = self.tracks.get_mut(&name) else { return };
-        let (relabelled, changed) = (track.tenant().labels != tenant.labels, *track.tenant() != tenant);
-        track.occupant = Occupant::Here { tenant, cleared: cleared || track.is_served() };
-        for (slot, subscriber) in track.slots.iter_mut().zip(&self.subscribers) {
+        let Some(deliveries) = self.tenants.get_mut(&name) else { return };
+        let (relabelled, changed) = (deliveries.tenant().labels != tenant.labels, *deliveries.tenant() != tenant);
+        deliveries.presence = Presence::Here { tenant, has_rights: has_rights || deliveries.is_served() };
+        for (slot, subscriber) in deliveries.slots.iter_mut().zip(&self.subscribers) {
             slot.needs_resync |= relabelled || (changed && subscriber.view == View::Everything);
         }
         self.advance(&name, now);
     }
 
-    pub fn handle_left(&mut self, farewell: Arc<Farewell>, now: Instant) {
-        let name = farewell.tenant.name.clone();
-        let Some(track) = self.tracks.get_mut(&name) else { return };
-        for (slot, subscriber) in track.slots.iter_mut().zip(&self.subscribers) {
-            if slot.stage != Stage::Absent && slot.farewell.is_none() {
+    pub fn handle_left(&mut self, departure: Arc<Departure>, now: Instant) {
+        let name = departure.tenant.name.clone();
+        let Some(deliveries) = self.tenants.get_mut(&name) else { return };
+        for (slot, subscriber) in deliveries.slots.iter_mut().zip(&self.subscribers) {
+            if slot.stage != Stage::Absent && slot.departure.is_none() {
                 wake(slot, subscriber.id, &name, &mut self.timers);
                 slot.failure = None;
                 slot.due_since = None;
-                slot.farewell = Some(farewell.clone());
+                slot.departure = Some(departure.clone());
             }
         }
-        track.occupant = Occupant::Gone(farewell);
+        deliveries.presence = Presence::Gone(departure);
         self.advance(&name, now);
     }
 
     /// Tells subscribers of a tenant again, and retries at once what has failed.
     pub fn handle_resync(&mut self, name: &str, now: Instant) -> Result<()> {
-        let track = self.tracks.get_mut(name).ok_or_else(|| no_such_tenant(name))?;
-        let name = track.tenant().name.clone();
-        for (slot, subscriber) in track.slots.iter_mut().zip(&self.subscribers) {
+        let deliveries = self.tenants.get_mut(name).ok_or_else(|| no_such_tenant(name))?;
+        let name = deliveries.tenant().name.clone();
+        for (slot, subscriber) in deliveries.slots.iter_mut().zip(&self.subscribers) {
             slot.needs_resync = true;
             wake(slot, subscriber.id, &name, &mut self.timers);
         }
@@ -183,8 +183,8 @@ impl Dispatcher {
             || Error::new(ErrorKind::Late, format!("delivery {id} was answered already, or its subscriber has left"));
         let InFlight { subscriber, name, kind, stuck_at } = self.in_flight.remove(&id).ok_or_else(late)?;
         let position = self.position(subscriber).ok_or_else(late)?;
-        let track = self.tracks.get_mut(&name).ok_or_else(late)?;
-        let (slot, subscriber) = (&mut track.slots[position], &mut self.subscribers[position]);
+        let deliveries = self.tenants.get_mut(&name).ok_or_else(late)?;
+        let (slot, subscriber) = (&mut deliveries.slots[position], &mut self.subscribers[position]);
         if std::mem::take(&mut slot.work) == Work::Stuck {
             subscriber.stuck -= 1;
         } else {
@@ -207,11 +207,11 @@ impl Dispatcher {
         slot.failure = Some(Box::new(Failure { count, message: printable(&message), retry_at }));
         slot.needs_resync |= kind == EventKind::Resynced;
         slot.work = if is_final { Work::GaveUp } else { Work::Backoff };
-        self.troubles.push_back(Output::Trouble(track.state(&track.slots[position], subscriber)));
+        self.troubles.push_back(Output::Trouble(deliveries.state(&deliveries.slots[position], subscriber)));
 
-        let slot = &mut track.slots[position];
+        let slot = &mut deliveries.slots[position];
         let leaving = matches!(kind, EventKind::Removed | EventKind::Released);
-        if !leaving && slot.farewell.is_some() {
+        if !leaving && slot.departure.is_some() {
             // The tenant went meanwhile, so there is nothing left to add.
             (slot.work, slot.failure) = (Work::Idle, None);
         } else if leaving && is_final {
@@ -233,16 +233,16 @@ impl Dispatcher {
         while self.next_deadline().is_some_and(|at| at <= now)
             && let Some((_, id, name)) = self.timers.pop_first()
             && let Some(position) = self.position(id)
-            && let Some(track) = self.tracks.get_mut(&name)
+            && let Some(deliveries) = self.tenants.get_mut(&name)
         {
-            if track.slots[position].work == Work::Running {
-                track.slots[position].work = Work::Stuck;
+            if deliveries.slots[position].work == Work::Running {
+                deliveries.slots[position].work = Work::Stuck;
                 let subscriber = &mut self.subscribers[position];
                 subscriber.running -= 1;
                 subscriber.stuck += 1;
-                self.troubles.push_back(Output::Trouble(track.state(&track.slots[position], subscriber)));
+                self.troubles.push_back(Output::Trouble(deliveries.state(&deliveries.slots[position], subscriber)));
             } else {
-                track.slots[position].work = Work::Idle;
+                deliveries.slots[position].work = Work::Idle;
             }
             self.advance(&name, now);
         }
@@ -262,17 +262,17 @@ impl Dispatcher {
             if queue.is_empty() {
                 queue.shrink_to(64);
             }
-            let Some(track) = self.tracks.get_mut(&name) else { continue };
-            let kind = track.next_kind(position, &self.subscribers);
+            let Some(deliveries) = self.tenants.get_mut(&name) else { continue };
+            let kind = deliveries.next_kind(position, &self.subscribers);
             let subscriber = &mut self.subscribers[position];
             let Some(kind) = kind.filter(|kind| subscriber.kinds.contains(kind)) else {
-                (track.slots[position].work, track.slots[position].due_since) = (Work::Idle, None);
+                (deliveries.slots[position].work, deliveries.slots[position].due_since) = (Work::Idle, None);
                 self.advance(&name, now);
                 continue;
             };
-            let event = track.event(position, kind);
-            track.slots[position].begin(kind);
-            track.slots[position].work = Work::Running;
+            let event = deliveries.event(position, kind);
+            deliveries.slots[position].begin(kind);
+            deliveries.slots[position].work = Work::Running;
             subscriber.running += 1;
             self.last_id += 1;
             let stuck_at = now + subscriber.stuck_after;
@@ -282,14 +282,14 @@ impl Dispatcher {
         }
     }
 
-    /// Queues every subscriber whose turn has come, and ends the track once all have let go.
+    /// Queues every subscriber whose turn has come, and forgets the tenant once all have let go.
     fn advance(&mut self, name: &Arc<str>, now: Instant) {
-        let Some(track) = self.tracks.get_mut(name) else { return };
+        let Some(deliveries) = self.tenants.get_mut(name) else { return };
         let mut position = 0;
         while position < self.subscribers.len() {
-            let idle = track.slots[position].work == Work::Idle;
-            if idle && let Some(kind) = track.next_kind(position, &self.subscribers) {
-                let (slot, subscriber) = (&mut track.slots[position], &mut self.subscribers[position]);
+            let idle = deliveries.slots[position].work == Work::Idle;
+            if idle && let Some(kind) = deliveries.next_kind(position, &self.subscribers) {
+                let (slot, subscriber) = (&mut deliveries.slots[position], &mut self.subscribers[position]);
                 if !subscriber.kinds.contains(&kind) {
                     slot.begin(kind);
                     slot.confirm(kind);
@@ -303,14 +303,14 @@ impl Dispatcher {
             }
             position += 1;
         }
-        if let Occupant::Gone(farewell) = &track.occupant
-            && track.slots.iter().all(|slot| slot.stage == Stage::Absent && slot.work == Work::Idle)
+        if let Presence::Gone(departure) = &deliveries.presence
+            && deliveries.slots.iter().all(|slot| slot.stage == Stage::Absent && slot.work == Work::Idle)
         {
             if self.removed.len() == MAX_REMOVED_RECORDS {
                 self.removed.pop_front();
             }
-            self.removed.push_back(farewell.clone());
-            self.tracks.remove(name);
+            self.removed.push_back(departure.clone());
+            self.tenants.remove(name);
         }
     }
 
@@ -320,7 +320,7 @@ impl Dispatcher {
 
     /// Sorted, so that a run depends on its seed alone.
     fn sorted_names(&self) -> Vec<Arc<str>> {
-        let mut names: Vec<_> = self.tracks.keys().cloned().collect();
+        let mut names: Vec<_> = self.tenants.keys().cloned().collect();
         names.sort_unstable();
         names
     }

@@ -7,7 +7,7 @@ use tokio::time::timeout;
 
 use super::{
     PROVISIONER,
-    desk::{Askers, Desk},
+    waiters::{Waiters, WaitersOfRun},
 };
 use crate::{base::model::Role, cluster::client::Cluster, state::shared::Shared};
 
@@ -16,7 +16,7 @@ const LENGTH: Duration = Duration::from_millis(100);
 
 pub(super) struct HeadStart<'a> {
     cluster: &'a Cluster,
-    desk: &'a Desk,
+    waiters: &'a Waiters,
     name: &'a Arc<str>,
 }
 
@@ -25,19 +25,19 @@ impl<'a> HeadStart<'a> {
     pub fn offer(
         shared: &Shared,
         cluster: &'a Cluster,
-        desk: &'a Desk,
+        waiters: &'a Waiters,
         name: &'a Arc<str>,
-        askers: &Askers<'_>,
+        answered: &WaitersOfRun<'_>,
     ) -> Option<Self> {
         let offered = shared.settings.wait_for_role == Some(Role::Executor)
-            && !askers.has_caller()
+            && !answered.has_caller()
             && shared.read(|state| state.engine.dispatcher.has_follower(PROVISIONER)) == Ok(false);
-        offered.then_some(Self { cluster, desk, name })
+        offered.then_some(Self { cluster, waiters, name })
     }
 
     /// A refused or slow answer counts as no: this is never a reason to fail or stall.
     pub async fn is_useful(&self) -> bool {
-        if self.desk.is_pressed(self.name) {
+        if self.waiters.is_pressed(self.name) {
             return false;
         }
         let path = format!("/apis/fission.io/v1/namespaces/{}/environments?limit=1", self.name);
@@ -46,6 +46,6 @@ impl<'a> HeadStart<'a> {
 
     pub async fn give(&self) {
         tracing::debug!("the pool of {} gets up to {LENGTH:?} before the other roles are bound", self.name);
-        let _ = timeout(LENGTH, self.desk.pressed(self.name)).await;
+        let _ = timeout(LENGTH, self.waiters.pressed(self.name)).await;
     }
 }

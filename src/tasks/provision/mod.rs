@@ -1,17 +1,17 @@
-//! Gives each labelled tenant its ServiceAccounts, RoleBindings and confinement.
+//! Gives each labelled tenant its ServiceAccounts, RoleBindings and isolation.
 
-mod desk;
 mod feed;
 mod head_start;
-pub(crate) mod once;
+pub(crate) mod on_demand;
 mod reconciler;
+mod waiters;
 mod writer;
 
 use std::{future::pending, sync::Arc, time::Duration};
 
-use desk::Desk;
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use tokio::sync::{mpsc, watch};
+use waiters::Waiters;
 
 use super::reflector::{Reflector, Update};
 use crate::{
@@ -19,7 +19,7 @@ use crate::{
     cluster::client::Cluster,
     plan::{desired::Plan, profile::Profile},
     state::{
-        health::Part,
+        health::HealthCheck,
         shared::{Notice, Shared},
     },
 };
@@ -40,12 +40,12 @@ pub(crate) async fn serve(
     mut requests: mpsc::UnboundedReceiver<EnsureRequest>,
     notices: Option<mpsc::UnboundedReceiver<Notice>>,
 ) {
-    let desk = Desk::default();
+    let waiters = Waiters::default();
     let callers = async {
         let mut open = FuturesUnordered::new();
         loop {
             tokio::select! {
-                Some(request) = requests.recv() => open.push(ensure(shared, cluster, &desk, request)),
+                Some(request) = requests.recv() => open.push(ensure(shared, cluster, &waiters, request)),
                 Some(()) = open.next() => {}
                 else => return,
             }
@@ -56,13 +56,13 @@ pub(crate) async fn serve(
         let intake = async {
             while let Some(notice) = notices.recv().await {
                 match notice {
-                    Notice::Touched(name) => desk.queue.add(&name),
-                    Notice::Delivery(id, event) => desk.handle_delivery(shared, id, &event),
+                    Notice::Touched(name) => waiters.queue.add(&name),
+                    Notice::Delivery(id, event) => waiters.handle_delivery(shared, id, &event),
                 }
             }
         };
         let (profiles, latest) = watch::channel(shared.settings.profile.clone());
-        tokio::join!(intake, follow_profile(shared, cluster, &profiles), reconcile(shared, cluster, &desk, latest));
+        tokio::join!(intake, follow_profile(shared, cluster, &profiles), reconcile(shared, cluster, &waiters, latest));
     };
     tokio::join!(callers, provisioner);
 }
@@ -70,21 +70,21 @@ pub(crate) async fn serve(
 async fn ensure(
     shared: &Shared,
     cluster: &Cluster,
-    desk: &Desk,
+    waiters: &Waiters,
     EnsureRequest { name, timeout, reply }: EnsureRequest,
 ) {
     let is_labelled =
         || shared.read(|state| state.engine.registry().get(&name).is_some_and(|tenant| tenant.is_labelled()));
     let work = async {
-        if desk.is_open() && is_labelled()? {
+        if waiters.is_open() && is_labelled()? {
             // The reconciler also says yes about a namespace that has stopped being its business.
-            if let Ok(result) = desk.ask(&name).await
+            if let Ok(result) = waiters.ask(&name).await
                 && is_labelled()?
             {
                 return result;
             }
         }
-        once::ensure(&shared.settings, cluster, &name).await
+        on_demand::ensure(&shared.settings, cluster, &name).await
     };
     let result = tokio::time::timeout(timeout, Box::pin(work)).await.unwrap_or_else(|_| {
         let cause = shared.status().error.map(|error| format!(": {error}")).unwrap_or_default();
@@ -99,27 +99,33 @@ async fn follow_profile(shared: &Shared, cluster: &Cluster, profiles: &watch::Se
         return;
     }
     let namespace = &shared.settings.fission_namespace;
-    let mut reflector = Reflector::new(shared, cluster, Part::ProfileWatch, once::profile_query(namespace), Some);
+    let mut reflector =
+        Reflector::new(shared, cluster, HealthCheck::ProfileWatch, on_demand::profile_query(namespace), Some);
     loop {
         let config_map = match reflector.next().await {
             Update::Listed(mut found) => found.pop(),
             Update::Applied(config_map) => Some(config_map),
             Update::Deleted(_) => None,
         };
-        match once::profile_in(config_map.as_ref(), namespace) {
-            Ok(profile) if profiles.borrow().as_ref() == Some(&profile) => shared.report_alive(Part::Profile),
+        match on_demand::profile_in(config_map.as_ref(), namespace) {
+            Ok(profile) if profiles.borrow().as_ref() == Some(&profile) => shared.report_alive(HealthCheck::Profile),
             Ok(profile) => drop(profiles.send_replace(Some(profile))),
-            Err(error) => shared.report_broken(Part::Profile, &error),
+            Err(error) => shared.report_broken(HealthCheck::Profile, &error),
         }
     }
 }
 
-async fn reconcile(shared: &Shared, cluster: &Cluster, desk: &Desk, mut latest: watch::Receiver<Option<Profile>>) {
+async fn reconcile(
+    shared: &Shared,
+    cluster: &Cluster,
+    waiters: &Waiters,
+    mut latest: watch::Receiver<Option<Profile>>,
+) {
     loop {
         let profile = latest.borrow_and_update().clone();
         let run = async {
             match profile {
-                Some(profile) => Box::pin(reconciler::run(shared, cluster, desk, Plan::new(profile))).await,
+                Some(profile) => Box::pin(reconciler::run(shared, cluster, waiters, Plan::new(profile))).await,
                 None => pending().await,
             }
         };

@@ -12,11 +12,11 @@ use futures_util::future::join_all;
 use tokio::sync::Notify;
 
 use super::{
-    desk::{Askers, Desk},
     feed::{Feed, feeds},
     head_start::HeadStart,
-    once::fetch_namespace,
-    writer::{Setback, Writer},
+    on_demand::fetch_namespace,
+    waiters::{Waiters, WaitersOfRun},
+    writer::{ProvisionError, Writer},
 };
 use crate::{
     base::{
@@ -26,10 +26,10 @@ use crate::{
     },
     cluster::client::Cluster,
     plan::{
-        desired::{ABSENT, Holdings, Plan},
+        desired::{ABSENT, Fingerprints, Plan},
         item::Item,
     },
-    state::{health::Part, shared::Shared},
+    state::{health::HealthCheck, shared::Shared},
     tasks::{
         reflector::{Reflector, Update},
         work_queue::Next,
@@ -41,7 +41,7 @@ const CONCURRENT_TENANTS: usize = 4;
 const QUIET_FAILURES: u32 = 8;
 const RECHECK: Duration = Duration::from_secs(5);
 
-struct Sighting {
+struct ObservedItem {
     namespace: Arc<str>,
     item: Item,
     fingerprint: u64,
@@ -50,28 +50,28 @@ struct Sighting {
 struct Reconciler<'a> {
     shared: &'a Shared,
     cluster: &'a Cluster,
-    desk: &'a Desk,
+    waiters: &'a Waiters,
     plan: Plan,
-    holdings: RefCell<HashMap<Arc<str>, Holdings>>,
+    fingerprints: RefCell<HashMap<Arc<str>, Fingerprints>>,
     /// Feeds whose first list is not in. Until all are, an object that seems absent may not be.
     unlisted: Cell<usize>,
     listed: Notify,
     revoke_at: RefCell<HashMap<Arc<str>, Instant>>,
 }
 
-pub(super) async fn run(shared: &Shared, cluster: &Cluster, desk: &Desk, plan: Plan) {
+pub(super) async fn run(shared: &Shared, cluster: &Cluster, waiters: &Waiters, plan: Plan) {
     let feeds = feeds(&plan, None);
     shared.report(|state, now| {
         state.health.forget_provisioned();
-        (0..feeds.len()).for_each(|index| state.health.expect(Part::Provisioned(index)));
-        state.health.handle_alive(Part::Profile, now.instant);
+        (0..feeds.len()).for_each(|index| state.health.expect(HealthCheck::Provisioned(index)));
+        state.health.handle_alive(HealthCheck::Profile, now.instant);
     });
     let reconciler = Reconciler {
         shared,
         cluster,
-        desk,
+        waiters,
         plan,
-        holdings: RefCell::default(),
+        fingerprints: RefCell::default(),
         unlisted: Cell::new(feeds.len()),
         listed: Notify::new(),
         revoke_at: RefCell::default(),
@@ -82,12 +82,12 @@ pub(super) async fn run(shared: &Shared, cluster: &Cluster, desk: &Desk, plan: P
 
 impl Reconciler<'_> {
     async fn watch(&self, index: usize, Feed { query, items }: Feed) {
-        let shrink = |object: Object| {
+        let extract = |object: Object| {
             let (item, fingerprint) = self.plan.recognise(&items, &object)?;
             let namespace = object.metadata.namespace;
-            is_dns_label(&namespace).then(|| Sighting { namespace: namespace.into(), item, fingerprint })
+            is_dns_label(&namespace).then(|| ObservedItem { namespace: namespace.into(), item, fingerprint })
         };
-        let mut reflector = Reflector::new(self.shared, self.cluster, Part::Provisioned(index), query, shrink);
+        let mut reflector = Reflector::new(self.shared, self.cluster, HealthCheck::Provisioned(index), query, extract);
         let mut first = true;
         loop {
             match reflector.next().await {
@@ -106,11 +106,11 @@ impl Reconciler<'_> {
 
     /// Returns whether that is news.
     fn note(&self, namespace: &Arc<str>, item: Item, fingerprint: u64) -> bool {
-        let mut all = self.holdings.borrow_mut();
-        let holdings = all.entry(namespace.clone()).or_default();
-        let news = holdings.get(item) != fingerprint;
-        holdings.set(item, fingerprint);
-        if *holdings == Holdings::default() {
+        let mut all = self.fingerprints.borrow_mut();
+        let fingerprints = all.entry(namespace.clone()).or_default();
+        let news = fingerprints.get(item) != fingerprint;
+        fingerprints.set(item, fingerprint);
+        if *fingerprints == Fingerprints::default() {
             all.remove(namespace);
         }
         news
@@ -118,18 +118,18 @@ impl Reconciler<'_> {
 
     fn see(&self, namespace: &Arc<str>, item: Item, fingerprint: u64) {
         if self.note(namespace, item, fingerprint) {
-            self.desk.queue.add(namespace);
+            self.waiters.queue.add(namespace);
         }
     }
 
-    fn replace(&self, items: &[Item], list: Vec<Sighting>) {
+    fn replace(&self, items: &[Item], list: Vec<ObservedItem>) {
         let mut listed: HashMap<_, _> =
-            self.holdings.borrow().keys().map(|name| (name.clone(), Holdings::default())).collect();
+            self.fingerprints.borrow().keys().map(|name| (name.clone(), Fingerprints::default())).collect();
         for seen in list {
             listed.entry(seen.namespace).or_default().set(seen.item, seen.fingerprint);
         }
-        for (namespace, holdings) in listed {
-            items.iter().for_each(|item| self.see(&namespace, *item, holdings.get(*item)));
+        for (namespace, fingerprints) in listed {
+            items.iter().for_each(|item| self.see(&namespace, *item, fingerprints.get(*item)));
         }
     }
 
@@ -137,53 +137,53 @@ impl Reconciler<'_> {
         while self.unlisted.get() > 0 {
             self.listed.notified().await;
         }
-        self.desk.open();
+        self.waiters.open();
         let tenants = self.shared.read(|state| state.engine.registry().labelled()).unwrap_or_default();
-        tenants.iter().for_each(|tenant| self.desk.queue.add(&tenant.name));
-        self.desk.queue.run(CONCURRENT_TENANTS, |name, failures| self.reconcile(name, failures)).await;
+        tenants.iter().for_each(|tenant| self.waiters.queue.add(&tenant.name));
+        self.waiters.queue.run(CONCURRENT_TENANTS, |name, failures| self.reconcile(name, failures)).await;
     }
 
     async fn reconcile(&self, name: Arc<str>, failures: u32) -> Next {
         // Taken first: whoever asks from now on is owed a run that starts later.
-        let askers = self.desk.askers(&name);
+        let answered = self.waiters.answered(&name);
         let tenant = self.shared.read(|state| state.engine.registry().get(&name).cloned()).unwrap_or_default();
         let result = match tenant.filter(|tenant| tenant.is_labelled()) {
-            Some(tenant) => self.provision(&tenant, &askers).await,
+            Some(tenant) => self.provision(&tenant, &answered).await,
             None => self.retire(&name).await,
         };
         match result {
             Ok(next) => {
-                askers.answer(self.shared, &Ok(()));
+                answered.answer(self.shared, &Ok(()));
                 next
             }
-            Err(setback) if setback.is_final() => {
-                askers.answer(self.shared, &Err(setback));
+            Err(failed) if failed.is_final() => {
+                answered.answer(self.shared, &Err(failed));
                 Next::Done
             }
-            Err(setback) if failures < QUIET_FAILURES => {
-                tracing::debug!("{}", setback.error);
-                Next::Retry(setback.retry_after)
+            Err(failed) if failures < QUIET_FAILURES => {
+                tracing::debug!("{}", failed.error);
+                Next::Retry(failed.retry_after)
             }
-            Err(setback) => {
-                if askers.is_empty() {
-                    tracing::warn!("{}", setback.error);
+            Err(failed) => {
+                if answered.is_empty() {
+                    tracing::warn!("{}", failed.error);
                 }
-                let next = Next::Retry(setback.retry_after);
-                askers.answer(self.shared, &Err(setback));
+                let next = Next::Retry(failed.retry_after);
+                answered.answer(self.shared, &Err(failed));
                 next
             }
         }
     }
 
-    fn held(&self, name: &str) -> Holdings {
-        self.holdings.borrow().get(name).copied().unwrap_or_default()
+    fn held(&self, name: &str) -> Fingerprints {
+        self.fingerprints.borrow().get(name).copied().unwrap_or_default()
     }
 
-    async fn provision(&self, tenant: &Tenant, askers: &Askers<'_>) -> Result<Next, Setback> {
+    async fn provision(&self, tenant: &Tenant, answered: &WaitersOfRun<'_>) -> Result<Next, ProvisionError> {
         self.revoke_at.borrow_mut().remove(&tenant.name);
         let note = |item, fingerprint| _ = self.note(&tenant.name, item, fingerprint);
         let writer = Writer { cluster: self.cluster, plan: &self.plan, note: &note };
-        let head_start = HeadStart::offer(self.shared, self.cluster, self.desk, &tenant.name, askers);
+        let head_start = HeadStart::offer(self.shared, self.cluster, self.waiters, &tenant.name, answered);
         let written = writer.provision(tenant.into(), self.held(&tenant.name), head_start).await?;
         if written > 0 {
             tracing::info!("provisioned {} ({written} objects)", tenant.name);
@@ -192,7 +192,7 @@ impl Reconciler<'_> {
     }
 
     /// Revokes our bindings in a namespace that is no tenant, once it has had its grace period.
-    async fn retire(&self, name: &Arc<str>) -> Result<Next, Setback> {
+    async fn retire(&self, name: &Arc<str>) -> Result<Next, ProvisionError> {
         let revokes = self.shared.settings.removal == Removal::DispatchRemove && !self.plan.protects(name);
         if !revokes || self.held(name).bindings().next().is_none() {
             return Ok(self.let_go(name));
@@ -203,7 +203,7 @@ impl Reconciler<'_> {
             return Ok(Next::At(due));
         }
         // Our watch may be behind, and revoking a tenant's rights would be an outage.
-        let synced = self.shared.read(|state| state.health.has_listed(Part::Namespaces)) == Ok(true);
+        let synced = self.shared.read(|state| state.health.has_listed(HealthCheck::Namespaces)) == Ok(true);
         let is_tenant = |live: Meta| self.shared.settings.selector.matches(&live.labels) && !live.terminating;
         if !synced || fetch_namespace(self.cluster, name).await?.is_some_and(is_tenant) {
             return Ok(Next::At(now + grace.max(RECHECK)));
@@ -218,10 +218,10 @@ impl Reconciler<'_> {
     /// No watch event will ever clear the note of a write that failed.
     fn let_go(&self, name: &str) -> Next {
         self.revoke_at.borrow_mut().remove(name);
-        let mut all = self.holdings.borrow_mut();
-        if let Some(holdings) = all.get_mut(name) {
-            holdings.forget_unknown();
-            if *holdings == Holdings::default() {
+        let mut all = self.fingerprints.borrow_mut();
+        if let Some(fingerprints) = all.get_mut(name) {
+            fingerprints.forget_unknown();
+            if *fingerprints == Fingerprints::default() {
                 all.remove(name);
             }
         }

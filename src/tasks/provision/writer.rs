@@ -14,19 +14,19 @@ use crate::{
     },
     cluster::{client::Cluster, failure::Failure},
     plan::{
-        desired::{ABSENT, Holdings, Plan, Site, UNKNOWN, fingerprint, role_ref},
-        item::{Item, MANAGED_BY, OURS, UID_ANNOTATION, Wave},
+        desired::{ABSENT, Fingerprints, Plan, TargetNamespace, UNKNOWN, fingerprint, role_ref},
+        item::{Item, MANAGED_BY, OURS, UID_ANNOTATION, WriteStage},
     },
 };
 
 /// A failed step. It is final if its kind is [`ErrorKind::Refused`].
 #[derive(Clone)]
-pub(super) struct Setback {
+pub(super) struct ProvisionError {
     pub error: Error,
     pub retry_after: Duration,
 }
 
-impl Setback {
+impl ProvisionError {
     /// Never final. Even "the namespace is being terminated" may be about an earlier namesake that
     /// admission still has in its cache; one that really is terminating stops being a tenant.
     pub fn of(failure: &Failure, attempt: impl std::fmt::Display) -> Self {
@@ -42,7 +42,7 @@ impl Setback {
     }
 }
 
-impl From<Error> for Setback {
+impl From<Error> for ProvisionError {
     fn from(error: Error) -> Self {
         Self { error, retry_after: Duration::ZERO }
     }
@@ -60,54 +60,54 @@ impl Writer<'_> {
     /// Returns how many objects needed a write.
     pub async fn provision(
         &self,
-        site: Site<'_>,
-        holdings: Holdings,
+        target: TargetNamespace<'_>,
+        fingerprints: Fingerprints,
         head_start: Option<HeadStart<'_>>,
-    ) -> Result<usize, Setback> {
-        if self.plan.protects(site.name) {
-            let name = site.name;
-            return Err(Setback::refusal(format!(
+    ) -> Result<usize, ProvisionError> {
+        if self.plan.protects(target.name) {
+            let name = target.name;
+            return Err(ProvisionError::refusal(format!(
                 "{name} belongs to Kubernetes or Fission, and cannot be a tenant: remove its label"
             )));
         }
-        if let Some(level) = self.plan.pod_security_gap(site) {
-            self.enforce(site.name, level).await?;
+        if let Some(level) = self.plan.pod_security_gap(target) {
+            self.enforce(target.name, level).await?;
         }
-        let gaps: Vec<_> = self.plan.gaps(site, &holdings).collect();
-        let write = async |wave| {
-            let writes = gaps.iter().filter(|item| item.wave() == wave).map(|item| async move {
-                (self.note)(*item, self.plan.wanted(*item, site));
-                let exists = !matches!(holdings.get(*item), ABSENT | UNKNOWN);
-                self.put(*item, site, exists).await.inspect_err(|_| (self.note)(*item, UNKNOWN))
+        let gaps: Vec<_> = self.plan.gaps(target, &fingerprints).collect();
+        let write = async |stage| {
+            let writes = gaps.iter().filter(|item| item.stage() == stage).map(|item| async move {
+                (self.note)(*item, self.plan.wanted(*item, target));
+                let exists = !matches!(fingerprints.get(*item), ABSENT | UNKNOWN);
+                self.put(*item, target, exists).await.inspect_err(|_| (self.note)(*item, UNKNOWN))
             });
             join_all(writes).await.into_iter().collect::<Result<(), _>>()
         };
-        write(Wave::Confinement).await?;
-        write(Wave::ColdStart).await?;
-        let lacks = |wave| gaps.iter().any(|item| item.wave() == wave);
-        let is_new = [Wave::ColdStart, Wave::OtherRoles, Wave::Router].into_iter().all(lacks);
+        write(WriteStage::Isolation).await?;
+        write(WriteStage::ColdStart).await?;
+        let lacks = |stage| gaps.iter().any(|item| item.stage() == stage);
+        let is_new = [WriteStage::ColdStart, WriteStage::OtherRoles, WriteStage::Router].into_iter().all(lacks);
         match head_start {
             Some(head_start) if is_new && head_start.is_useful().await => {
-                write(Wave::Router).await?;
+                write(WriteStage::Router).await?;
                 head_start.give().await;
-                write(Wave::OtherRoles).await?;
+                write(WriteStage::OtherRoles).await?;
             }
             _ => {
-                write(Wave::OtherRoles).await?;
-                write(Wave::Router).await?;
+                write(WriteStage::OtherRoles).await?;
+                write(WriteStage::Router).await?;
             }
         }
-        self.revoke(site.name, self.plan.strays(holdings)).await?;
+        self.revoke(target.name, self.plan.strays(fingerprints)).await?;
         Ok(gaps.len())
     }
 
-    pub async fn revoke(&self, namespace: &str, bindings: impl Iterator<Item = Item>) -> Result<(), Setback> {
+    pub async fn revoke(&self, namespace: &str, bindings: impl Iterator<Item = Item>) -> Result<(), ProvisionError> {
         join_all(bindings.map(|item| self.revoke_one(item, namespace))).await.into_iter().collect()
     }
 
     /// Looks first, since what has our binding's name by now may be someone else's.
-    async fn revoke_one(&self, item: Item, namespace: &str) -> Result<(), Setback> {
-        let failed = |failure| self.setback(&failure, "get", item, namespace);
+    async fn revoke_one(&self, item: Item, namespace: &str) -> Result<(), ProvisionError> {
+        let failed = |failure| self.error(&failure, "get", item, namespace);
         if let Some(current) = self.cluster.get(&self.path(item, namespace, true)).await.map_err(failed)? {
             let object = Object::from_json(&current).map_err(failed)?;
             if fingerprint(item, &object) != ABSENT {
@@ -118,41 +118,41 @@ impl Writer<'_> {
         Ok(())
     }
 
-    async fn enforce(&self, namespace: &str, level: PodSecurity) -> Result<(), Setback> {
+    async fn enforce(&self, namespace: &str, level: PodSecurity) -> Result<(), ProvisionError> {
         let patch = json!({"metadata": {"labels": {PodSecurity::LABEL: level.as_str()}}});
         let path = format!("/api/v1/namespaces/{namespace}");
         let patched = self.cluster.call(Method::PATCH, &path, Some(&patch)).await;
         patched
             .map(drop)
-            .map_err(|failure| Setback::of(&failure, format_args!("set the Pod Security level of {namespace}")))
+            .map_err(|failure| ProvisionError::of(&failure, format_args!("set the Pod Security level of {namespace}")))
     }
 
-    async fn put(&self, item: Item, site: Site<'_>, exists: bool) -> Result<(), Setback> {
-        if !exists && (self.create(item, site).await? || matches!(item, Item::Account(_))) {
+    async fn put(&self, item: Item, target: TargetNamespace<'_>, exists: bool) -> Result<(), ProvisionError> {
+        if !exists && (self.create(item, target).await? || matches!(item, Item::Account(_))) {
             return Ok(());
         }
-        let path = self.path(item, site.name, true);
-        let failed = |verb| move |failure| self.setback(&failure, verb, item, site.name);
+        let path = self.path(item, target.name, true);
+        let failed = |verb| move |failure| self.error(&failure, verb, item, target.name);
         if let Some(mut current) = self.cluster.get(&path).await.map_err(failed("get"))? {
             let object = Object::from_json(&current).map_err(failed("get"))?;
-            if fingerprint(item, &object) == self.plan.wanted(item, site) {
+            if fingerprint(item, &object) == self.plan.wanted(item, target) {
                 return Ok(());
             }
             if self.can_update(item, &object)? {
-                self.plan.render(item, site, &mut current);
+                self.plan.render(item, target, &mut current);
                 return self.cluster.call(Method::PUT, &path, Some(&current)).await.map(drop).map_err(failed("update"));
             }
-            self.delete(item, site.name, &object.metadata.uid).await?;
+            self.delete(item, target.name, &object.metadata.uid).await?;
         }
-        if self.create(item, site).await? {
+        if self.create(item, target).await? {
             return Ok(());
         }
-        let message = format!("{} is being changed by someone else", self.describe(item, site.name));
+        let message = format!("{} is being changed by someone else", self.describe(item, target.name));
         Err(Error::new(ErrorKind::Cluster, message).into())
     }
 
     /// A binding's role cannot be changed, and one with none of our marks is not ours to replace.
-    fn can_update(&self, item: Item, object: &Object) -> Result<bool, Setback> {
+    fn can_update(&self, item: Item, object: &Object) -> Result<bool, ProvisionError> {
         let Item::Binding(role) = item else { return Ok(true) };
         let meta = &object.metadata;
         let marked = meta.labels.get(MANAGED_BY).is_some_and(|owner| owner == OURS)
@@ -165,20 +165,20 @@ impl Writer<'_> {
     }
 
     /// Returns false if the object exists.
-    async fn create(&self, item: Item, site: Site<'_>) -> Result<bool, Setback> {
+    async fn create(&self, item: Item, target: TargetNamespace<'_>) -> Result<bool, ProvisionError> {
         let mut object = Value::Null;
-        self.plan.render(item, site, &mut object);
-        match self.cluster.call(Method::POST, &self.path(item, site.name, false), Some(&object)).await {
+        self.plan.render(item, target, &mut object);
+        match self.cluster.call(Method::POST, &self.path(item, target.name, false), Some(&object)).await {
             Ok(_) => Ok(true),
             Err(failure) if failure.code() == Some(409) => Ok(false),
-            Err(failure) => Err(self.setback(&failure, "create", item, site.name)),
+            Err(failure) => Err(self.error(&failure, "create", item, target.name)),
         }
     }
 
-    async fn delete(&self, item: Item, namespace: &str, uid: &str) -> Result<(), Setback> {
+    async fn delete(&self, item: Item, namespace: &str, uid: &str) -> Result<(), ProvisionError> {
         let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": uid}});
         match self.cluster.call(Method::DELETE, &self.path(item, namespace, true), Some(&options)).await {
-            Err(failure) if failure.code() != Some(404) => Err(self.setback(&failure, "delete", item, namespace)),
+            Err(failure) if failure.code() != Some(404) => Err(self.error(&failure, "delete", item, namespace)),
             _ => Ok(()),
         }
     }
@@ -193,7 +193,7 @@ impl Writer<'_> {
         format!("the {} {namespace}/{}", item.kind().name, self.plan.name(item))
     }
 
-    fn setback(&self, failure: &Failure, verb: &str, item: Item, namespace: &str) -> Setback {
-        Setback::of(failure, format_args!("{verb} {}", self.describe(item, namespace)))
+    fn error(&self, failure: &Failure, verb: &str, item: Item, namespace: &str) -> ProvisionError {
+        ProvisionError::of(failure, format_args!("{verb} {}", self.describe(item, namespace)))
     }
 }

@@ -7,7 +7,7 @@ use nswatch::{
 };
 use serde_json::json;
 
-use super::{Exam, Finding, shell_word, workloads::Workload};
+use super::{Doctor, Finding, shell_word, workloads::Workload};
 
 const GUARD: &str = "nswatch-guard";
 const PROVISIONER: &str = "nswatch-provisioner";
@@ -19,12 +19,12 @@ pub type Right<'a> = (&'a str, &'a str, &'a str);
 
 /// A finding that names those of `rights` that a ServiceAccount of Fission's lacks, in a namespace or ("") everywhere.
 pub async fn check_rights(
-    exam: &Exam<'_>,
+    doctor: &Doctor<'_>,
     account: &str,
     namespace: &str,
     rights: &[Right<'_>],
 ) -> Result<Option<Finding>> {
-    let home = &exam.fission_namespace;
+    let home = &doctor.fission_namespace;
     let mut lacking = Vec::new();
     for (verb, group, resource) in rights {
         let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": {
@@ -32,8 +32,10 @@ pub async fn check_rights(
             "groups": ["system:authenticated", "system:serviceaccounts", format!("system:serviceaccounts:{home}")],
             "resourceAttributes": {"namespace": namespace, "verb": verb, "group": group, "resource": resource},
         }});
-        let answer =
-            exam.cluster.call(Method::POST, "/apis/authorization.k8s.io/v1/subjectaccessreviews", Some(&review)).await;
+        let answer = doctor
+            .cluster
+            .call(Method::POST, "/apis/authorization.k8s.io/v1/subjectaccessreviews", Some(&review))
+            .await;
         if answer.map_err(|failure| failure.explain("create subjectaccessreviews"))?["status"]["allowed"] != true {
             lacking.push(format!("{verb} {resource}"));
         }
@@ -42,23 +44,23 @@ pub async fn check_rights(
     Ok((!lacking.is_empty()).then(|| Finding::new("missing-permission", namespace, message, REINSTALL)))
 }
 
-pub async fn check_provisioner(exam: &Exam<'_>) -> Result<Vec<Finding>> {
-    let bindings = exam.list(RBAC, None, "clusterrolebindings").await?;
+pub async fn check_provisioner(doctor: &Doctor<'_>) -> Result<Vec<Finding>> {
+    let bindings = doctor.list(RBAC, None, "clusterrolebindings").await?;
     let grants = bindings.iter().filter(|binding| binding.role_ref.name == PROVISIONER);
     let accounts: Vec<_> =
-        grants.flat_map(|binding| &binding.subjects).filter(|who| who.namespace == exam.fission_namespace).collect();
+        grants.flat_map(|binding| &binding.subjects).filter(|who| who.namespace == doctor.fission_namespace).collect();
     let mut findings = Vec::new();
     for account in &accounts {
         let rights = [("create", "", "serviceaccounts"), ("create", RBAC_GROUP, "rolebindings")];
-        findings.extend(check_rights(exam, &account.name, "", &rights).await?);
+        findings.extend(check_rights(doctor, &account.name, "", &rights).await?);
     }
     let prefix = "/apis/admissionregistration.k8s.io/v1";
-    let has_policy = exam
+    let has_policy = doctor
         .list(prefix, None, "validatingadmissionpolicies")
         .await?
         .iter()
         .any(|policy| policy.metadata.name == GUARD);
-    let is_enforced = exam.list(prefix, None, "validatingadmissionpolicybindings").await?.iter().any(|binding| {
+    let is_enforced = doctor.list(prefix, None, "validatingadmissionpolicybindings").await?.iter().any(|binding| {
         binding.spec["policyName"] == GUARD
             && binding.spec["validationActions"].as_array().is_some_and(|all| all.contains(&json!("Deny")))
     });
@@ -71,9 +73,9 @@ pub async fn check_provisioner(exam: &Exam<'_>) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
-pub async fn check_roles(exam: &Exam<'_>, plan: &Plan, workloads: &[Workload]) -> Result<Vec<Finding>> {
-    let home = &exam.fission_namespace;
-    let existing = exam.list("/api/v1", Some(home), "serviceaccounts").await?;
+pub async fn check_roles(doctor: &Doctor<'_>, plan: &Plan, workloads: &[Workload]) -> Result<Vec<Finding>> {
+    let home = &doctor.fission_namespace;
+    let existing = doctor.list("/api/v1", Some(home), "serviceaccounts").await?;
     let mut findings = Vec::new();
     for (workload, role) in workloads.iter().filter_map(|workload| Some((workload, workload.role?))) {
         let Workload { name, service_account, .. } = workload;
@@ -114,7 +116,7 @@ pub async fn check_roles(exam: &Exam<'_>, plan: &Plan, workloads: &[Workload]) -
                 ("list", RBAC_GROUP, "rolebindings"),
                 ("watch", RBAC_GROUP, "rolebindings"),
             ];
-            findings.extend(check_rights(exam, account, "", &rights).await?);
+            findings.extend(check_rights(doctor, account, "", &rights).await?);
         }
     }
     Ok(findings)

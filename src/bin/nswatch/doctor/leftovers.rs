@@ -5,21 +5,21 @@ use nswatch::{
     internals::{Meta, Object, Query, RBAC},
 };
 
-use super::{Exam, Finding, shell_word};
+use super::{Doctor, Finding, shell_word};
 
 const FORK_CLUSTER_ROLES: [&str; 3] =
     ["fission-executor-ns-watcher", "fission-router-ns-watcher", "fission-executor-sa-provisioner"];
 
-pub async fn check(exam: &Exam<'_>) -> Result<Vec<Finding>> {
+pub async fn check(doctor: &Doctor<'_>) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     // One at a time, since 10,000 tenants have over 100,000 bindings.
-    let mut note = |binding: Object| findings.extend(cluster_admin(&binding, &exam.fission_namespace));
-    let listed = exam.cluster.list_each(&Query::new(RBAC, exam.only, "rolebindings"), &mut note).await;
+    let mut note = |binding: Object| findings.extend(cluster_admin(&binding, &doctor.fission_namespace));
+    let listed = doctor.cluster.list_each(&Query::new(RBAC, doctor.only, "rolebindings"), &mut note).await;
     listed.map_err(|failure| failure.explain("list rolebindings"))?;
 
-    let bindings = exam.list(RBAC, None, "clusterrolebindings").await?;
-    findings.extend(bindings.iter().filter_map(|binding| cluster_admin(binding, &exam.fission_namespace)));
-    for role in exam.list(RBAC, None, "clusterroles").await? {
+    let bindings = doctor.list(RBAC, None, "clusterrolebindings").await?;
+    findings.extend(bindings.iter().filter_map(|binding| cluster_admin(binding, &doctor.fission_namespace)));
+    for role in doctor.list(RBAC, None, "clusterroles").await? {
         let name = &role.metadata.name;
         if FORK_CLUSTER_ROLES.contains(&name.as_str()) {
             let users = bindings.iter().filter(|binding| binding.role_ref.name == *name);

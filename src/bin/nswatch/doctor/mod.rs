@@ -47,7 +47,7 @@ fn shell_word(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
-struct Exam<'a> {
+struct Doctor<'a> {
     cluster: Cluster,
     common: &'a Common,
     fission_namespace: String,
@@ -56,7 +56,7 @@ struct Exam<'a> {
     findings: Vec<Finding>,
 }
 
-impl Exam<'_> {
+impl Doctor<'_> {
     async fn list(&self, prefix: &str, namespace: Option<&str>, resource: &'static str) -> Result<Vec<Object>> {
         match self.cluster.list(&Query::new(prefix, namespace, resource)).await {
             // The cluster does not have that API, so it has no such objects.
@@ -126,11 +126,12 @@ impl Exam<'_> {
 pub async fn run(common: &Common, only: Option<&str>) -> Result<(), Stop> {
     let cluster = common.cluster("doctor")?;
     let namespaces = crate::tenants::namespaces(&cluster, Query::namespaces()).await?;
-    let mut exam = Exam { cluster, common, fission_namespace: common.fission_namespace()?, only, findings: Vec::new() };
-    exam.run(&namespaces).await;
-    let printed = print(&exam.findings, common.output);
+    let mut doctor =
+        Doctor { cluster, common, fission_namespace: common.fission_namespace()?, only, findings: Vec::new() };
+    doctor.run(&namespaces).await;
+    let printed = print(&doctor.findings, common.output);
     // Findings decide the exit even if the reader has gone.
-    if exam.findings.is_empty() { Ok(printed?) } else { Err(Stop::Findings) }
+    if doctor.findings.is_empty() { Ok(printed?) } else { Err(Stop::Findings) }
 }
 
 fn print(findings: &[Finding], format: Format) -> std::io::Result<()> {

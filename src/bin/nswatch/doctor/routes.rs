@@ -7,7 +7,7 @@ use nswatch::{
     internals::{Meta, Object},
 };
 
-use super::{Exam, Finding};
+use super::{Doctor, Finding};
 
 struct Route<'a> {
     trigger: &'a Meta,
@@ -43,11 +43,11 @@ impl<'a> Route<'a> {
     }
 }
 
-pub async fn check(exam: &Exam<'_>, served: &[&Meta]) -> Result<Vec<Finding>> {
+pub async fn check(doctor: &Doctor<'_>, served: &[&Meta]) -> Result<Vec<Finding>> {
     let served: HashSet<_> = served.iter().map(|namespace| &namespace.name).collect();
-    let mut triggers = exam.list("/apis/fission.io/v1", None, "httptriggers").await?;
+    let mut triggers = doctor.list("/apis/fission.io/v1", None, "httptriggers").await?;
     triggers.retain(|trigger| served.contains(&trigger.metadata.namespace));
-    Ok(conflicts(&triggers, exam.only))
+    Ok(conflicts(&triggers, doctor.only))
 }
 
 /// One finding for each trigger that loses requests, naming one that takes them.

@@ -8,7 +8,7 @@ use nswatch::{
     internals::{Meta, Plan, has_default_for, probe, survey},
 };
 
-use super::{Exam, Finding, installation::check_rights, shell_word};
+use super::{Doctor, Finding, installation::check_rights, shell_word};
 use crate::tenants::{Row, State};
 
 pub fn terminating(tenant: &Meta) -> Finding {
@@ -18,12 +18,12 @@ pub fn terminating(tenant: &Meta) -> Finding {
     Finding::new("terminating", &tenant.name, "the namespace is being deleted, so it is not served", fix)
 }
 
-pub async fn check_provisioning(exam: &Exam<'_>, plan: &Plan, tenants: &[&Meta]) -> Result<Vec<Finding>> {
-    let holdings = survey(&exam.cluster, plan, exam.only).await?;
+pub async fn check_provisioning(doctor: &Doctor<'_>, plan: &Plan, tenants: &[&Meta]) -> Result<Vec<Finding>> {
+    let fingerprints = survey(&doctor.cluster, plan, doctor.only).await?;
     let mut findings = Vec::new();
     let mut sample = None;
     for tenant in tenants {
-        let row = Row::new(tenant, plan, holdings.get(&tenant.name));
+        let row = Row::new(tenant, plan, fingerprints.get(&tenant.name));
         let (check, fix) = match row.state {
             State::Pending => (
                 "not-provisioned",
@@ -42,21 +42,21 @@ pub async fn check_provisioning(exam: &Exam<'_>, plan: &Plan, tenants: &[&Meta])
     if let Some(namespace) = sample {
         for (role, account) in plan.accounts() {
             let (group, resource) = probe(role);
-            findings.extend(check_rights(exam, account, namespace, &[("get", group, resource)]).await?);
+            findings.extend(check_rights(doctor, account, namespace, &[("get", group, resource)]).await?);
         }
     }
     Ok(findings)
 }
 
-pub async fn check_quotas(exam: &Exam<'_>, tenants: &[&Meta]) -> Result<Vec<Finding>> {
+pub async fn check_quotas(doctor: &Doctor<'_>, tenants: &[&Meta]) -> Result<Vec<Finding>> {
     let mut ranges: HashMap<&str, Vec<LimitRangeSpec>> =
         tenants.iter().map(|tenant| (tenant.name.as_str(), Vec::new())).collect();
-    for range in exam.list("/api/v1", exam.only, "limitranges").await? {
+    for range in doctor.list("/api/v1", doctor.only, "limitranges").await? {
         if let Some(known) = ranges.get_mut(range.metadata.namespace.as_str()) {
             known.extend(serde_json::from_value(range.spec).ok());
         }
     }
-    let quotas = exam.list("/api/v1", exam.only, "resourcequotas").await?;
+    let quotas = doctor.list("/api/v1", doctor.only, "resourcequotas").await?;
     let findings = quotas.iter().filter_map(|quota| {
         let Meta { name, namespace, .. } = &quota.metadata;
         let ranges = ranges.get(namespace.as_str())?;

@@ -3,7 +3,7 @@
 use nswatch::{Result, Role, internals::Object};
 use serde_json::Value;
 
-use super::{Exam, Finding, shell_word};
+use super::{Doctor, Finding, shell_word};
 
 /// The flag that makes fission-bundle play each role. storagesvc gets no binding, so it has none.
 const ROLE_FLAGS: [(&str, Option<Role>); 10] = [
@@ -29,10 +29,10 @@ pub struct Workload {
     image: String,
 }
 
-pub async fn find(exam: &Exam<'_>) -> Result<Vec<Workload>> {
+pub async fn find(doctor: &Doctor<'_>) -> Result<Vec<Workload>> {
     let mut found = Vec::new();
     for (kind, resource) in [("deployment", "deployments"), ("daemonset", "daemonsets")] {
-        let objects = exam.list("/apis/apps/v1", Some(&exam.fission_namespace), resource).await?;
+        let objects = doctor.list("/apis/apps/v1", Some(&doctor.fission_namespace), resource).await?;
         found.extend(objects.iter().filter_map(|object| workload(kind, object)));
     }
     Ok(found)

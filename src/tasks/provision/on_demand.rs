@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     feed::feeds,
-    writer::{Setback, Writer},
+    writer::{ProvisionError, Writer},
 };
 use crate::{
     base::{
@@ -16,7 +16,7 @@ use crate::{
     },
     cluster::{client::Cluster, query::Query},
     plan::{
-        desired::{Holdings, Plan},
+        desired::{Fingerprints, Plan},
         profile::Profile,
     },
     state::settings::Settings,
@@ -50,8 +50,8 @@ pub async fn load_plan(cluster: &Cluster, fission_namespace: &str) -> Result<Pla
 }
 
 /// Reads what one namespace, or each, holds of a plan.
-pub async fn survey(cluster: &Cluster, plan: &Plan, namespace: Option<&str>) -> Result<HashMap<String, Holdings>> {
-    let mut found = HashMap::<_, Holdings>::new();
+pub async fn survey(cluster: &Cluster, plan: &Plan, namespace: Option<&str>) -> Result<HashMap<String, Fingerprints>> {
+    let mut found = HashMap::<_, Fingerprints>::new();
     for feed in feeds(plan, namespace) {
         let mut note = |object: Object| {
             if let Some((item, fingerprint)) = plan.recognise(&feed.items, &object) {
@@ -65,9 +65,9 @@ pub async fn survey(cluster: &Cluster, plan: &Plan, namespace: Option<&str>) -> 
 }
 
 /// The namespace as it is now, rather than as a watch last saw it.
-pub(super) async fn fetch_namespace(cluster: &Cluster, name: &str) -> Result<Option<Meta>, Setback> {
+pub(super) async fn fetch_namespace(cluster: &Cluster, name: &str) -> Result<Option<Meta>, ProvisionError> {
     let found = cluster.list(&Query::namespaces().named(name)).await;
-    Ok(found.map_err(|failure| Setback::of(&failure, "list namespaces"))?.pop().map(|object| object.metadata))
+    Ok(found.map_err(|failure| ProvisionError::of(&failure, "list namespaces"))?.pop().map(|object| object.metadata))
 }
 
 pub(super) async fn ensure(settings: &Settings, cluster: &Cluster, name: &str) -> Result<()> {
@@ -75,17 +75,17 @@ pub(super) async fn ensure(settings: &Settings, cluster: &Cluster, name: &str) -
     let mut rng = fastrand::Rng::new();
     let mut failures = 0;
     loop {
-        let Err(setback) = attempt(settings, cluster, name).await else { return Ok(()) };
-        if setback.is_final() || started.elapsed() > LAG_ALLOWANCE {
-            return Err(setback.error);
+        let Err(failed) = attempt(settings, cluster, name).await else { return Ok(()) };
+        if failed.is_final() || started.elapsed() > LAG_ALLOWANCE {
+            return Err(failed.error);
         }
         failures += 1;
-        tokio::time::sleep(RETRY.delay(failures, &mut rng).max(setback.retry_after)).await;
+        tokio::time::sleep(RETRY.delay(failures, &mut rng).max(failed.retry_after)).await;
     }
 }
 
-async fn attempt(settings: &Settings, cluster: &Cluster, name: &str) -> Result<(), Setback> {
-    let refuse = |cause: &str| Setback::refusal(format!("the namespace {name} {cause}"));
+async fn attempt(settings: &Settings, cluster: &Cluster, name: &str) -> Result<(), ProvisionError> {
+    let refuse = |cause: &str| ProvisionError::refusal(format!("the namespace {name} {cause}"));
     let namespace = fetch_namespace(cluster, name).await?.ok_or_else(|| refuse("does not exist: create it"))?;
     if namespace.terminating {
         return Err(refuse("is terminating: wait until it is gone, then create it again"));
@@ -97,6 +97,6 @@ async fn attempt(settings: &Settings, cluster: &Cluster, name: &str) -> Result<(
         Some(profile) => Plan::new(profile.clone()),
         None => load_plan(cluster, &settings.fission_namespace).await?,
     };
-    let holdings = survey(cluster, &plan, Some(name)).await?.remove(name).unwrap_or_default();
-    Writer { cluster, plan: &plan, note: &|_, _| {} }.provision((&namespace).into(), holdings, None).await.map(drop)
+    let fingerprints = survey(cluster, &plan, Some(name)).await?.remove(name).unwrap_or_default();
+    Writer { cluster, plan: &plan, note: &|_, _| {} }.provision((&namespace).into(), fingerprints, None).await.map(drop)
 }

@@ -8,7 +8,7 @@ use std::{
 
 use tokio::sync::{Notify, oneshot};
 
-use super::writer::Setback;
+use super::writer::ProvisionError;
 use crate::{
     base::{
         error::Result,
@@ -18,34 +18,34 @@ use crate::{
     tasks::work_queue::WorkQueue,
 };
 
-enum Asker {
+enum Waiter {
     Delivery(u64),
     Caller(oneshot::Sender<Result<()>>),
 }
 
-impl Asker {
+impl Waiter {
     fn is_caller(&self) -> bool {
         matches!(self, Self::Caller(_))
     }
 }
 
 #[derive(Default)]
-pub(super) struct Desk {
+pub(super) struct Waiters {
     pub queue: WorkQueue,
-    waiting: RefCell<HashMap<Arc<str>, Vec<Asker>>>,
+    waiting: RefCell<HashMap<Arc<str>, Vec<Waiter>>>,
     requested: Notify,
     /// A reconciler has started on the queue.
     is_open: Cell<bool>,
 }
 
 /// Those whom one run answers. If it does not, they wait for the next.
-pub(super) struct Askers<'a> {
-    desk: &'a Desk,
+pub(super) struct WaitersOfRun<'a> {
+    waiters: &'a Waiters,
     name: Arc<str>,
-    askers: Vec<Asker>,
+    answered: Vec<Waiter>,
 }
 
-impl Desk {
+impl Waiters {
     pub fn open(&self) {
         self.is_open.set(true);
     }
@@ -59,7 +59,7 @@ impl Desk {
         // Fission's chart serves a static tenant, so it must not wait for us, even if labelled.
         let waits = tenant.is_labelled() && !tenant.sources.contains(Source::Env);
         if waits && matches!(event.kind, EventKind::Added | EventKind::Resynced) {
-            self.request_run(&tenant.name, Asker::Delivery(id));
+            self.request_run(&tenant.name, Waiter::Delivery(id));
         } else {
             let _ = shared.complete(id, Outcome::Done);
         }
@@ -67,20 +67,20 @@ impl Desk {
 
     pub fn ask(&self, name: &Arc<str>) -> oneshot::Receiver<Result<()>> {
         let (sender, answer) = oneshot::channel();
-        self.request_run(name, Asker::Caller(sender));
+        self.request_run(name, Waiter::Caller(sender));
         answer
     }
 
-    fn request_run(&self, name: &Arc<str>, asker: Asker) {
+    fn request_run(&self, name: &Arc<str>, waiter: Waiter) {
         self.queue.add(name);
-        self.wait(name, asker);
+        self.wait(name, waiter);
         self.requested.notify_waiters();
     }
 
     /// Whether the run for a name should hurry: a caller waits for it, or another name for its turn.
     pub fn is_pressed(&self, name: &str) -> bool {
         self.queue.has_due()
-            || self.waiting.borrow().get(name).is_some_and(|askers| askers.iter().any(Asker::is_caller))
+            || self.waiting.borrow().get(name).is_some_and(|answered| answered.iter().any(Waiter::is_caller))
     }
 
     pub async fn pressed(&self, name: &str) {
@@ -89,41 +89,45 @@ impl Desk {
         }
     }
 
-    fn wait(&self, name: &Arc<str>, asker: Asker) {
-        self.waiting.borrow_mut().entry(name.clone()).or_default().push(asker);
+    fn wait(&self, name: &Arc<str>, waiter: Waiter) {
+        self.waiting.borrow_mut().entry(name.clone()).or_default().push(waiter);
     }
 
-    pub fn askers(&self, name: &Arc<str>) -> Askers<'_> {
-        Askers { desk: self, name: name.clone(), askers: self.waiting.borrow_mut().remove(name).unwrap_or_default() }
+    pub fn answered(&self, name: &Arc<str>) -> WaitersOfRun<'_> {
+        WaitersOfRun {
+            waiters: self,
+            name: name.clone(),
+            answered: self.waiting.borrow_mut().remove(name).unwrap_or_default(),
+        }
     }
 }
 
-impl Askers<'_> {
+impl WaitersOfRun<'_> {
     pub fn is_empty(&self) -> bool {
-        self.askers.is_empty()
+        self.answered.is_empty()
     }
 
     pub fn has_caller(&self) -> bool {
-        self.askers.iter().any(Asker::is_caller)
+        self.answered.iter().any(Waiter::is_caller)
     }
 
-    pub fn answer(mut self, shared: &Shared, result: &Result<(), Setback>) {
-        for asker in self.askers.drain(..) {
-            match (asker, result) {
-                (Asker::Caller(caller), _) => drop(caller.send(result.clone().map_err(|setback| setback.error))),
-                (Asker::Delivery(id), Ok(())) => drop(shared.complete(id, Outcome::Done)),
-                (Asker::Delivery(id), Err(setback)) => {
-                    let outcome = if setback.is_final() { Outcome::Final } else { Outcome::Retry };
-                    let _ = shared.complete(id, outcome(setback.error.to_string()));
+    pub fn answer(mut self, shared: &Shared, result: &Result<(), ProvisionError>) {
+        for waiter in self.answered.drain(..) {
+            match (waiter, result) {
+                (Waiter::Caller(caller), _) => drop(caller.send(result.clone().map_err(|failed| failed.error))),
+                (Waiter::Delivery(id), Ok(())) => drop(shared.complete(id, Outcome::Done)),
+                (Waiter::Delivery(id), Err(failed)) => {
+                    let outcome = if failed.is_final() { Outcome::Final } else { Outcome::Retry };
+                    let _ = shared.complete(id, outcome(failed.error.to_string()));
                 }
             }
         }
     }
 }
 
-impl Drop for Askers<'_> {
+impl Drop for WaitersOfRun<'_> {
     fn drop(&mut self) {
-        self.askers.drain(..).for_each(|asker| self.desk.wait(&self.name, asker));
+        self.answered.drain(..).for_each(|waiter| self.waiters.wait(&self.name, waiter));
     }
 }
 
@@ -136,20 +140,20 @@ mod tests {
     use super::*;
 
     /// Whether a run for "running", which has the only slot, is pressed by a later request.
-    fn is_pressed_by(name: &str, asker: Asker) -> bool {
-        let desk = Desk::default();
-        desk.queue.add(&"running".into());
-        let mut queue = pin!(desk.queue.run(1, |_, _| pending()));
-        let mut pressed = pin!(desk.pressed("running"));
+    fn is_pressed_by(name: &str, waiter: Waiter) -> bool {
+        let waiters = Waiters::default();
+        waiters.queue.add(&"running".into());
+        let mut queue = pin!(waiters.queue.run(1, |_, _| pending()));
+        let mut pressed = pin!(waiters.pressed("running"));
         assert!(queue.as_mut().now_or_never().is_none() && pressed.as_mut().now_or_never().is_none());
-        desk.request_run(&name.into(), asker);
+        waiters.request_run(&name.into(), waiter);
         pressed.now_or_never().is_some()
     }
 
     #[test]
     fn a_caller_or_a_queued_tenant_presses_a_run_and_its_own_delivery_does_not() {
-        assert!(is_pressed_by("running", Asker::Caller(oneshot::channel().0)));
-        assert!(is_pressed_by("queued", Asker::Delivery(1)));
-        assert!(!is_pressed_by("running", Asker::Delivery(1)));
+        assert!(is_pressed_by("running", Waiter::Caller(oneshot::channel().0)));
+        assert!(is_pressed_by("queued", Waiter::Delivery(1)));
+        assert!(!is_pressed_by("running", Waiter::Delivery(1)));
     }
 }

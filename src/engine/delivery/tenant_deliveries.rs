@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Instant};
 use super::subscriber::{Subscriber, View};
 use crate::{
     base::model::{Event, EventKind, Phase, Reason, Record, SubscriberPhase, SubscriberState, Tenant},
-    engine::registry::Farewell,
+    engine::registry::Departure,
 };
 
 /// What a subscriber has been told.
@@ -44,7 +44,7 @@ pub(super) struct Slot {
     pub work: Work,
     pub needs_resync: bool,
     /// Set when the tenant that this subscriber holds has gone. It outlives a namesake's arrival.
-    pub farewell: Option<Arc<Farewell>>,
+    pub departure: Option<Arc<Departure>>,
     pub failure: Option<Box<Failure>>,
     pub due_since: Option<Instant>,
 }
@@ -69,7 +69,7 @@ impl Slot {
     }
 
     fn serves(&self) -> bool {
-        self.stage == Stage::Holding && self.farewell.is_none()
+        self.stage == Stage::Holding && self.departure.is_none()
     }
 
     pub fn is_troubled(&self) -> bool {
@@ -78,23 +78,23 @@ impl Slot {
 }
 
 #[derive(Debug)]
-pub(super) enum Occupant {
-    /// `cleared`: this role's rights hold, so the tenant is served.
+pub(super) enum Presence {
+    /// `has_rights`: this role's rights hold, so the tenant is served.
     Here {
         tenant: Arc<Tenant>,
-        cleared: bool,
+        has_rights: bool,
     },
-    Gone(Arc<Farewell>),
+    Gone(Arc<Departure>),
 }
 
 #[derive(Debug)]
-pub(super) struct Track {
-    pub occupant: Occupant,
+pub(super) struct TenantDeliveries {
+    pub presence: Presence,
     /// One for each subscriber, in the same order.
     pub slots: Box<[Slot]>,
 }
 
-impl Track {
+impl TenantDeliveries {
     pub fn edit_slots(&mut self, edit: impl FnOnce(&mut Vec<Slot>)) {
         let mut slots = std::mem::take(&mut self.slots).into_vec();
         slots.reserve_exact(1);
@@ -103,40 +103,40 @@ impl Track {
     }
 
     pub fn tenant(&self) -> &Arc<Tenant> {
-        match &self.occupant {
-            Occupant::Here { tenant, .. } => tenant,
-            Occupant::Gone(farewell) => &farewell.tenant,
+        match &self.presence {
+            Presence::Here { tenant, .. } => tenant,
+            Presence::Gone(departure) => &departure.tenant,
         }
     }
 
     pub fn is_served(&self) -> bool {
-        matches!(self.occupant, Occupant::Here { cleared: true, .. })
+        matches!(self.presence, Presence::Here { has_rights: true, .. })
     }
 
     /// What the subscriber at this position must hear next, if its turn has come.
     pub fn next_kind(&self, position: usize, subscribers: &[Subscriber]) -> Option<EventKind> {
         let (slot, subscriber) = (&self.slots[position], &subscribers[position]);
-        if let Some(farewell) = &slot.farewell {
+        if let Some(departure) = &slot.departure {
             let mut others = subscribers.iter().zip(&self.slots);
             if others.any(|(other, theirs)| other.after.contains(&position) && theirs.stage != Stage::Absent) {
                 return None;
             }
-            let removing = farewell.announce && slot.stage != Stage::Releasing;
+            let removing = departure.announce && slot.stage != Stage::Releasing;
             return Some(if removing { EventKind::Removed } else { EventKind::Released });
         }
-        let Occupant::Here { cleared, .. } = self.occupant else { return None };
+        let Presence::Here { has_rights, .. } = self.presence else { return None };
         if slot.stage == Stage::Holding {
             return slot.needs_resync.then_some(EventKind::Resynced);
         }
-        let visible = cleared || subscriber.view == View::Everything;
+        let visible = has_rights || subscriber.view == View::Everything;
         (visible && subscriber.after.iter().all(|first| self.slots[*first].serves())).then_some(EventKind::Added)
     }
 
     pub fn event(&self, position: usize, kind: EventKind) -> Event {
         let slot = &self.slots[position];
         let attempt = slot.failure.as_ref().map_or(1, |failure| failure.count.saturating_add(1));
-        if let Some(farewell) = &slot.farewell {
-            let (tenant, reason) = (farewell.tenant.clone(), Some(farewell.reason));
+        if let Some(departure) = &slot.departure {
+            let (tenant, reason) = (departure.tenant.clone(), Some(departure.reason));
             return Event { kind, tenant, phase: Phase::Deregistering, reason, attempt, generation: 0 };
         }
         let phase = if kind == EventKind::Added { Phase::Registering } else { self.settled_phase() };
@@ -144,10 +144,10 @@ impl Track {
     }
 
     pub fn phase(&self) -> Phase {
-        match self.occupant {
-            Occupant::Gone(_) => Phase::Deregistering,
+        match self.presence {
+            Presence::Gone(_) => Phase::Deregistering,
             _ if self.slots.iter().any(Slot::is_troubled) => Phase::Failed,
-            Occupant::Here { cleared: false, .. } => Phase::Discovered,
+            Presence::Here { has_rights: false, .. } => Phase::Discovered,
             _ if self.slots.iter().all(Slot::serves) => self.settled_phase(),
             _ => Phase::Registering,
         }
@@ -158,14 +158,14 @@ impl Track {
     }
 
     fn reason(&self) -> Option<Reason> {
-        match &self.occupant {
-            Occupant::Here { tenant, .. } => tenant.is_retained().then_some(Reason::Unlabelled),
-            Occupant::Gone(farewell) => Some(farewell.reason),
+        match &self.presence {
+            Presence::Here { tenant, .. } => tenant.is_retained().then_some(Reason::Unlabelled),
+            Presence::Gone(departure) => Some(departure.reason),
         }
     }
 
     pub fn state(&self, slot: &Slot, subscriber: &Subscriber) -> SubscriberState {
-        let gone = matches!(self.occupant, Occupant::Gone(_));
+        let gone = matches!(self.presence, Presence::Gone(_));
         let phase = match slot.work {
             Work::Running => SubscriberPhase::Running,
             Work::Stuck => SubscriberPhase::Stuck,
