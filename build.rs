@@ -3,13 +3,26 @@
 use std::{env, error::Error, path::PathBuf};
 
 /// In the order in which the header should read.
-const SOURCES: [&str; 7] = ["codes", "boundary", "object", "options", "manager", "subscription", "reading"];
+const SOURCES: [&str; 7] = [
+    "codes",
+    "boundary",
+    "object",
+    "options",
+    "manager",
+    "subscription",
+    "reading",
+];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=src/ffi");
     println!("cargo::rerun-if-changed=cbindgen.toml");
-    let builder = cbindgen::Builder::new().with_config(cbindgen::Config::from_file("cbindgen.toml")?);
-    let builder = SOURCES.iter().fold(builder, |builder, name| builder.with_src(format!("src/ffi/{name}.rs")));
-    builder.generate()?.write_to_file(PathBuf::from(env::var("OUT_DIR")?).join("nswatch.h"));
+    let builder =
+        cbindgen::Builder::new().with_config(cbindgen::Config::from_file("cbindgen.toml")?);
+    let builder = SOURCES.iter().fold(builder, |builder, name| {
+        builder.with_src(format!("src/ffi/{name}.rs"))
+    });
+    builder
+        .generate()?
+        .write_to_file(PathBuf::from(env::var("OUT_DIR")?).join("nswatch.h"));
     Ok(())
 }

@@ -25,17 +25,33 @@ struct Pick(u8);
 
 #[derive(Arbitrary, Clone, Debug)]
 enum Call {
-    Open { removal: u8, gated: bool },
+    Open {
+        removal: u8,
+        gated: bool,
+    },
     Close(Pick),
     Join(Pick),
-    Subscribe { manager: Pick, name: u8, after: Option<u8>, mask: u8, outcome: u8, inside: Option<Box<Call>> },
+    Subscribe {
+        manager: Pick,
+        name: u8,
+        after: Option<u8>,
+        mask: u8,
+        outcome: u8,
+        inside: Option<Box<Call>>,
+    },
     Unsubscribe(Pick),
     Complete(Pick, u8, u8),
     Add(Pick, u8),
     Remove(Pick, u8),
     Resync(Pick, Option<u8>),
     Wait(Pick, u8),
-    Inject { manager: Pick, kind: u8, name: u8, uid: bool, labelled: bool },
+    Inject {
+        manager: Pick,
+        kind: u8,
+        name: u8,
+        uid: bool,
+        labelled: bool,
+    },
     InjectBytes(Pick, CString),
     Ask(Pick, u8),
     Read(Pick, u8, u8),
@@ -62,12 +78,16 @@ unsafe extern "C" fn on_event(user_data: *mut c_void, _: *const nsw_object) -> u
     let subscriber = unsafe { &*user_data.cast::<Subscriber>() };
     assert_eq!(subscriber.releases.load(SeqCst), 0);
     let inside = subscriber.inside.lock().unwrap().take();
-    inside.into_iter().for_each(|call| unsafe { (*subscriber.host).make(*call) });
+    inside
+        .into_iter()
+        .for_each(|call| unsafe { (*subscriber.host).make(*call) });
     subscriber.outcome
 }
 
 unsafe extern "C" fn on_release(user_data: *mut c_void) {
-    unsafe { &*user_data.cast::<Subscriber>() }.releases.fetch_add(1, SeqCst);
+    unsafe { &*user_data.cast::<Subscriber>() }
+        .releases
+        .fetch_add(1, SeqCst);
 }
 
 fn name(index: u8) -> &'static CStr {
@@ -77,7 +97,11 @@ fn name(index: u8) -> &'static CStr {
 impl Host {
     fn pick(&self, Pick(index): Pick) -> u64 {
         let handles = self.handles.lock().unwrap();
-        if index > 250 || handles.is_empty() { index.into() } else { handles[usize::from(index) % handles.len()] }
+        if index > 250 || handles.is_empty() {
+            index.into()
+        } else {
+            handles[usize::from(index) % handles.len()]
+        }
     }
 
     unsafe fn make(&self, call: Call) {
@@ -94,11 +118,25 @@ impl Host {
                     };
                     nsw_open(&options, &mut issued, err)
                 }
-                Call::Subscribe { manager, name: own, after, mask, outcome, inside } => {
+                Call::Subscribe {
+                    manager,
+                    name: own,
+                    after,
+                    mask,
+                    outcome,
+                    inside,
+                } => {
                     let (outcome, inside) = (u32::from(outcome % 5), Mutex::new(inside));
-                    let subscriber =
-                        Box::into_raw(Box::new(Subscriber { outcome, inside, releases: 0.into(), host: self }));
-                    let after: Vec<_> = after.map(|first| name(first).as_ptr()).into_iter().collect();
+                    let subscriber = Box::into_raw(Box::new(Subscriber {
+                        outcome,
+                        inside,
+                        releases: 0.into(),
+                        host: self,
+                    }));
+                    let after: Vec<_> = after
+                        .map(|first| name(first).as_ptr())
+                        .into_iter()
+                        .collect();
                     let options = nsw_subscribe_options {
                         size: size_of::<nsw_subscribe_options>(),
                         name: name(own).as_ptr(),
@@ -112,30 +150,57 @@ impl Host {
                         ..std::mem::zeroed()
                     };
                     let status = nsw_subscribe(self.pick(manager), &options, &mut issued, err);
-                    self.subscribers.lock().unwrap().push((subscriber, status == NSW_OK));
+                    self.subscribers
+                        .lock()
+                        .unwrap()
+                        .push((subscriber, status == NSW_OK));
                     status
                 }
                 Call::Close(handle) => nsw_close(self.pick(handle), err),
                 Call::Join(handle) => nsw_join(self.pick(handle), 0, err),
                 Call::Unsubscribe(handle) => nsw_unsubscribe(self.pick(handle), err),
-                Call::Complete(handle, id, outcome) => {
-                    nsw_complete(self.pick(handle), id.into(), u32::from(outcome % 5), null(), err)
+                Call::Complete(handle, id, outcome) => nsw_complete(
+                    self.pick(handle),
+                    id.into(),
+                    u32::from(outcome % 5),
+                    null(),
+                    err,
+                ),
+                Call::Add(handle, tenant) => {
+                    nsw_add(self.pick(handle), name(tenant).as_ptr(), null_mut(), err)
                 }
-                Call::Add(handle, tenant) => nsw_add(self.pick(handle), name(tenant).as_ptr(), null_mut(), err),
-                Call::Remove(handle, tenant) => nsw_remove(self.pick(handle), name(tenant).as_ptr(), err),
-                Call::Resync(handle, tenant) => {
-                    nsw_resync(self.pick(handle), tenant.map_or(null(), |one| name(one).as_ptr()), err)
+                Call::Remove(handle, tenant) => {
+                    nsw_remove(self.pick(handle), name(tenant).as_ptr(), err)
                 }
-                Call::Wait(handle, condition) => nsw_wait(self.pick(handle), u32::from(condition % 5), null(), 1, err),
-                Call::Inject { manager, kind, name: tenant, uid, labelled } => {
+                Call::Resync(handle, tenant) => nsw_resync(
+                    self.pick(handle),
+                    tenant.map_or(null(), |one| name(one).as_ptr()),
+                    err,
+                ),
+                Call::Wait(handle, condition) => {
+                    nsw_wait(self.pick(handle), u32::from(condition % 5), null(), 1, err)
+                }
+                Call::Inject {
+                    manager,
+                    kind,
+                    name: tenant,
+                    uid,
+                    labelled,
+                } => {
                     let labels = serde_json::json!({"fission.io/managed": labelled.to_string()});
                     let object = serde_json::json!({"metadata": {"name": name(tenant).to_string_lossy(), "uid": uid.to_string(), "labels": labels}});
-                    let kind = ["LIST", "MODIFIED", "DELETED", "GRANTED", "OUTAGE"][usize::from(kind % 5)];
-                    let json =
-                        serde_json::json!({"type": kind, "object": object, "items": [object], "message": "away"});
-                    nsw_inject(self.pick(manager), CString::new(json.to_string()).unwrap().as_ptr(), err)
+                    let kind =
+                        ["LIST", "MODIFIED", "DELETED", "GRANTED", "OUTAGE"][usize::from(kind % 5)];
+                    let json = serde_json::json!({"type": kind, "object": object, "items": [object], "message": "away"});
+                    nsw_inject(
+                        self.pick(manager),
+                        CString::new(json.to_string()).unwrap().as_ptr(),
+                        err,
+                    )
                 }
-                Call::InjectBytes(handle, bytes) => nsw_inject(self.pick(handle), bytes.as_ptr(), err),
+                Call::InjectBytes(handle, bytes) => {
+                    nsw_inject(self.pick(handle), bytes.as_ptr(), err)
+                }
                 Call::Ask(handle, what) => match what % 4 {
                     0 => nsw_snapshot(self.pick(handle), &mut issued, err),
                     1 => nsw_records(self.pick(handle), null(), &mut issued, err),
@@ -146,8 +211,20 @@ impl Host {
                     let _reading = self.reading.lock();
                     let (mut object, mut text) = (null(), c"".as_ptr());
                     let status = nsw_result_object(self.pick(handle), &mut object, err);
-                    nsw_get_text_at(object, u32::from(field % 40), usize::from(index % 4), &mut text, err);
-                    nsw_get_object_at(object, u32::from(field % 40), usize::from(index % 4), &mut object, err);
+                    nsw_get_text_at(
+                        object,
+                        u32::from(field % 40),
+                        usize::from(index % 4),
+                        &mut text,
+                        err,
+                    );
+                    nsw_get_object_at(
+                        object,
+                        u32::from(field % 40),
+                        usize::from(index % 4),
+                        &mut object,
+                        err,
+                    );
                     nsw_get_text(object, u32::from(index / 4), &mut text, err);
                     assert!(CStr::from_ptr(text).to_str().is_ok());
                     status
@@ -160,22 +237,37 @@ impl Host {
         };
         assert_ne!(status, NSW_ERR_PANIC);
         assert!(status == NSW_OK || issued == 0);
-        self.handles.lock().unwrap().extend((issued != 0).then_some(issued));
+        self.handles
+            .lock()
+            .unwrap()
+            .extend((issued != 0).then_some(issued));
     }
 }
 
 fuzz_target!(|calls: Vec<Call>| unsafe {
     let host = Host::default();
-    host.make(Call::Open { removal: 1, gated: false });
+    host.make(Call::Open {
+        removal: 1,
+        gated: false,
+    });
     calls.into_iter().take(64).for_each(|call| host.make(call));
     // A callback may still issue handles, until its manager has been joined.
     while let handles @ [_, ..] = &*{ std::mem::take(&mut *host.handles.lock().unwrap()) } {
-        handles.iter().for_each(|handle| _ = nsw_close(*handle, null_mut()));
-        handles.iter().for_each(|handle| assert_ne!(nsw_join(*handle, 20_000, null_mut()), NSW_ERR_TIMEOUT));
+        handles
+            .iter()
+            .for_each(|handle| _ = nsw_close(*handle, null_mut()));
+        handles
+            .iter()
+            .for_each(|handle| assert_ne!(nsw_join(*handle, 20_000, null_mut()), NSW_ERR_TIMEOUT));
         let _reading = host.reading.lock();
-        handles.iter().for_each(|handle| _ = nsw_result_free(*handle, null_mut()));
+        handles
+            .iter()
+            .for_each(|handle| _ = nsw_result_free(*handle, null_mut()));
     }
     for (subscriber, subscribed) in host.subscribers.into_inner().unwrap() {
-        assert_eq!(Box::from_raw(subscriber).releases.into_inner(), u32::from(subscribed));
+        assert_eq!(
+            Box::from_raw(subscriber).releases.into_inner(),
+            u32::from(subscribed)
+        );
     }
 });

@@ -2,12 +2,17 @@
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
-use nswatch::internals::{Encoding, ListDecoder, Object, Plan, Profile, Selector, WatchDecoder, printable};
+use nswatch::internals::{
+    Encoding, ListDecoder, Object, Plan, Profile, Selector, WatchDecoder, printable,
+};
 use serde_json::{Value, json};
 
 fn list(encoding: Encoding, bytes: &[u8], chunk: usize) -> Option<Vec<Object>> {
     let (mut decoder, mut objects) = (ListDecoder::new(encoding), Vec::new());
-    bytes.chunks(chunk).try_for_each(|chunk| decoder.push(chunk, &mut |object| objects.push(object))).ok()?;
+    bytes
+        .chunks(chunk)
+        .try_for_each(|chunk| decoder.push(chunk, &mut |object| objects.push(object)))
+        .ok()?;
     decoder.finish().ok().map(|_| objects)
 }
 
@@ -27,10 +32,16 @@ fuzz_target!(|bytes: &[u8]| {
     // How the network cuts an answer must not change what it says.
     for encoding in [Encoding::Json, Encoding::Protobuf] {
         assert_eq!(list(encoding, bytes, 3), list(encoding, bytes, usize::MAX));
-        assert_eq!(watch(encoding, bytes, 3), watch(encoding, bytes, usize::MAX));
+        assert_eq!(
+            watch(encoding, bytes, 3),
+            watch(encoding, bytes, usize::MAX)
+        );
     }
     // A list that we accept has the items that a whole-document parser finds.
-    if let (Some(objects), Ok(whole)) = (list(Encoding::Json, bytes, 7), serde_json::from_slice::<Value>(bytes)) {
+    if let (Some(objects), Ok(whole)) = (
+        list(Encoding::Json, bytes, 7),
+        serde_json::from_slice::<Value>(bytes),
+    ) {
         assert_eq!(objects.len(), whole["items"].as_array().map_or(0, Vec::len));
     }
 

@@ -28,8 +28,8 @@ pub use base::{
     VERSION,
     error::{Error, ErrorKind, Result},
     model::{
-        Changes, Event, EventKind, Outcome, Phase, Reason, Record, Removal, Role, Source, Sources, Status,
-        SubscriberPhase, SubscriberState, SubscriberStatus, Tenant,
+        Changes, Event, EventKind, Outcome, Phase, Reason, Record, Removal, Role, Source, Sources,
+        Status, SubscriberPhase, SubscriberState, SubscriberStatus, Tenant,
     },
     selector::DEFAULT_SELECTOR,
 };

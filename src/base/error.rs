@@ -46,7 +46,11 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl AsRef<str>) -> Self {
-        Self { kind, message: printable(message.as_ref()), denied: false }
+        Self {
+            kind,
+            message: printable(message.as_ref()),
+            denied: false,
+        }
     }
 
     pub(crate) fn denied_if(self, denied: bool) -> Self {
@@ -69,7 +73,9 @@ impl Error {
             .unwrap_or("no message");
         Self::new(
             ErrorKind::Panic,
-            format!("nswatch panicked ({cause}); close this manager, open another, and report the bug"),
+            format!(
+                "nswatch panicked ({cause}); close this manager, open another, and report the bug"
+            ),
         )
     }
 
@@ -135,7 +141,10 @@ mod tests {
 
     #[test]
     fn foreign_text_cannot_steer_a_terminal_or_forge_a_log_line() {
-        assert_eq!(printable("a\u{1b}[2J\nb\0\u{202e}é"), "a\\u{1b}[2J\\nb\\u{0}\\u{202e}é");
+        assert_eq!(
+            printable("a\u{1b}[2J\nb\0\u{202e}é"),
+            "a\\u{1b}[2J\\nb\\u{0}\\u{202e}é"
+        );
         assert_eq!(printable(&"x".repeat(1 << 20)).len(), 2051);
     }
 }

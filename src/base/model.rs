@@ -183,7 +183,10 @@ impl Sources {
 
     /// The sources in the set.
     pub fn iter(self) -> impl Iterator<Item = Source> {
-        Source::ALL.iter().copied().filter(move |source| self.contains(*source))
+        Source::ALL
+            .iter()
+            .copied()
+            .filter(move |source| self.contains(*source))
     }
 
     pub(crate) fn with(self, source: Source) -> Self {

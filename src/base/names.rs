@@ -14,7 +14,11 @@ fn is_word(text: &str, edge: fn(u8) -> bool, inner: &[u8]) -> bool {
 }
 
 pub(crate) fn is_dns_label(text: &str) -> bool {
-    is_word(text, |byte| byte.is_ascii_lowercase() || byte.is_ascii_digit(), b"-")
+    is_word(
+        text,
+        |byte| byte.is_ascii_lowercase() || byte.is_ascii_digit(),
+        b"-",
+    )
 }
 
 pub(crate) fn is_dns_subdomain(text: &str) -> bool {
@@ -26,7 +30,9 @@ pub(crate) fn is_label_value(text: &str) -> bool {
 }
 
 pub(crate) fn is_label_key(text: &str) -> bool {
-    let (prefix, name) = text.split_once('/').map_or((None, text), |(prefix, name)| (Some(prefix), name));
+    let (prefix, name) = text
+        .split_once('/')
+        .map_or((None, text), |(prefix, name)| (Some(prefix), name));
     prefix.is_none_or(is_dns_subdomain) && !name.is_empty() && is_label_value(name)
 }
 
@@ -40,12 +46,19 @@ pub fn check_namespace(name: &str) -> Result<()> {
     } else {
         "use 1 to 63 lower-case letters, digits and inner hyphens"
     };
-    Err(Error::invalid(format!("{name:?} is not a namespace name: {fix}")))
+    Err(Error::invalid(format!(
+        "{name:?} is not a namespace name: {fix}"
+    )))
 }
 
 /// The static namespaces that stock Fission would take from this process's environment.
 pub(crate) fn from_environment() -> Result<Vec<String>> {
-    let read = |variable| std::env::var_os(variable).unwrap_or_default().to_string_lossy().into_owned();
+    let read = |variable| {
+        std::env::var_os(variable)
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
+    };
     static_namespaces(&read(DEFAULT_NAMESPACE), &read(RESOURCE_NAMESPACES))
 }
 
@@ -86,18 +99,34 @@ mod tests {
     #[test]
     fn a_bad_static_entry_is_named_with_its_variable() {
         for (default, resources, want) in [
-            ("", "a, b", "FISSION_RESOURCE_NAMESPACES: \" b\" is not a namespace name: remove the white"),
+            (
+                "",
+                "a, b",
+                "FISSION_RESOURCE_NAMESPACES: \" b\" is not a namespace name: remove the white",
+            ),
             ("", "a,Team_B", "FISSION_RESOURCE_NAMESPACES: \"Team_B\""),
             ("a,b", "", "FISSION_DEFAULT_NAMESPACE: \"a,b\""),
         ] {
-            let error = static_namespaces(default, resources).unwrap_err().to_string();
+            let error = static_namespaces(default, resources)
+                .unwrap_err()
+                .to_string();
             assert!(error.starts_with(want), "{error}");
         }
     }
 
     #[test]
     fn names_that_could_escape_a_url_are_refused() {
-        for name in ["", "-a", "a-", "a/b", "a?b", "..", "a.b", "é", &"a".repeat(64)] {
+        for name in [
+            "",
+            "-a",
+            "a-",
+            "a/b",
+            "a?b",
+            "..",
+            "a.b",
+            "é",
+            &"a".repeat(64),
+        ] {
             assert!(check_namespace(name).is_err(), "{name}");
         }
         assert_eq!(check_namespace(&"a".repeat(63)), Ok(()));

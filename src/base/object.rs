@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(input: D) -> Result<T, D::Error> {
+fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(
+    input: D,
+) -> Result<T, D::Error> {
     Ok(Option::deserialize(input)?.unwrap_or_default())
 }
 
@@ -66,7 +68,9 @@ impl PodSecurity {
 
     pub fn of(namespace: &Meta) -> Option<Self> {
         let label = namespace.labels.get(Self::LABEL)?;
-        [Self::Privileged, Self::Baseline, Self::Restricted].into_iter().find(|level| level.as_str() == label)
+        [Self::Privileged, Self::Baseline, Self::Restricted]
+            .into_iter()
+            .find(|level| level.as_str() == label)
     }
 
     pub fn as_str(self) -> &'static str {

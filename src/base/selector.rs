@@ -53,21 +53,36 @@ impl Selector {
 
 impl std::fmt::Display for Selector {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0.iter().map(Expression::to_string).collect::<Vec<_>>().join(","))
+        f.write_str(
+            &self
+                .0
+                .iter()
+                .map(Expression::to_string)
+                .collect::<Vec<_>>()
+                .join(","),
+        )
     }
 }
 
 fn key(text: &str) -> Option<String> {
-    Some(text.trim()).filter(|key| is_label_key(key)).map(str::to_owned)
+    Some(text.trim())
+        .filter(|key| is_label_key(key))
+        .map(str::to_owned)
 }
 
 fn value(text: &str) -> Option<String> {
-    Some(text.trim()).filter(|value| is_label_value(value)).map(str::to_owned)
+    Some(text.trim())
+        .filter(|value| is_label_value(value))
+        .map(str::to_owned)
 }
 
 fn requirement(term: &str) -> Option<Expression> {
     if let Some((head, set)) = term.split_once('(') {
-        let values = set.strip_suffix(')')?.split(',').map(value).collect::<Option<BTreeSet<_>>>()?;
+        let values = set
+            .strip_suffix(')')?
+            .split(',')
+            .map(value)
+            .collect::<Option<BTreeSet<_>>>()?;
         return match head.trim_end().rsplit_once(char::is_whitespace)? {
             (name, "in") => Some(Expression::In(key(name)?, values)),
             (name, "notin") => Some(Expression::NotIn(key(name)?, values)),
@@ -78,7 +93,10 @@ fn requirement(term: &str) -> Option<Expression> {
         return Some(Expression::NotEqual(key(name)?, value(rest)?));
     }
     if let Some((name, rest)) = term.split_once('=') {
-        return Some(Expression::Equal(key(name)?, value(rest.strip_prefix('=').unwrap_or(rest))?));
+        return Some(Expression::Equal(
+            key(name)?,
+            value(rest.strip_prefix('=').unwrap_or(rest))?,
+        ));
     }
     match term.strip_prefix('!') {
         Some(name) => key(name).map(Expression::DoesNotExist),
@@ -112,7 +130,12 @@ mod tests {
     #[test]
     fn only_the_exact_value_makes_a_tenant() {
         let selector = Selector::parse(DEFAULT_SELECTOR).unwrap();
-        for (value, want) in [("true", true), ("True", false), ("true ", false), ("yes", false)] {
+        for (value, want) in [
+            ("true", true),
+            ("True", false),
+            ("true ", false),
+            ("yes", false),
+        ] {
             let labels = BTreeMap::from([("fission.io/managed".into(), value.into())]);
             assert_eq!(selector.matches(&labels), want, "{value:?}");
         }
@@ -120,7 +143,18 @@ mod tests {
 
     #[test]
     fn typos_and_smuggled_parameters_are_refused() {
-        for text in ["", " ", "a=1,", "a===1", "a in (1", "a of (1)", "a=1&watch=1", "a b", "/a", "a>1"] {
+        for text in [
+            "",
+            " ",
+            "a=1,",
+            "a===1",
+            "a in (1",
+            "a of (1)",
+            "a=1&watch=1",
+            "a b",
+            "/a",
+            "a>1",
+        ] {
             assert!(Selector::parse(text).is_err(), "{text:?}");
         }
     }

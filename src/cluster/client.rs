@@ -83,7 +83,9 @@ impl Answer<'_> {
             }
             Ok(bytes)
         };
-        timeout(patience, read).await.unwrap_or_else(|_| Err(cluster.silent(patience)))
+        timeout(patience, read)
+            .await
+            .unwrap_or_else(|_| Err(cluster.silent(patience)))
     }
 }
 
@@ -104,21 +106,42 @@ impl Cluster {
             Some(component) => format!("nswatch/{VERSION} ({component})"),
             None => format!("nswatch/{VERSION}"),
         };
-        let user_agent = HeaderValue::try_from(user_agent)
-            .map_err(|_| Error::invalid(format!("the component {component:?} must be printable text")))?;
-        Ok(Self { target, user_agent, stale_after, session: Mutex::default() })
+        let user_agent = HeaderValue::try_from(user_agent).map_err(|_| {
+            Error::invalid(format!(
+                "the component {component:?} must be printable text"
+            ))
+        })?;
+        Ok(Self {
+            target,
+            user_agent,
+            stale_after,
+            session: Mutex::default(),
+        })
     }
 
     /// Sends or fetches one object, as JSON. A `PATCH` is a merge patch.
-    pub async fn call(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value, Failure> {
-        let content_type = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+    pub async fn call(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<&Value>,
+    ) -> Result<Value, Failure> {
+        let content_type = if method == Method::PATCH {
+            "application/merge-patch+json"
+        } else {
+            "application/json"
+        };
         let request = Request::builder()
             .method(method)
             .uri(path)
             .header(header::ACCEPT, "application/json")
             .header(header::CONTENT_TYPE, content_type)
             .body(body.map_or_else(Body::empty, |body| body.to_string().into_bytes().into()));
-        let bytes = self.send(request, CALL_TIMEOUT.min(self.stale_after)).await?.bytes().await?;
+        let bytes = self
+            .send(request, CALL_TIMEOUT.min(self.stale_after))
+            .await?
+            .bytes()
+            .await?;
         serde_json::from_slice(&bytes).map_err(|error| Failure::Malformed(error.to_string()))
     }
 
@@ -130,29 +153,64 @@ impl Cluster {
         }
     }
 
-    pub(super) async fn stream(&self, path: &str, accept: &'static str) -> Result<Answer<'_>, Failure> {
-        self.send(Request::get(path).header(header::ACCEPT, accept).body(Body::empty()), self.stale_after).await
+    pub(super) async fn stream(
+        &self,
+        path: &str,
+        accept: &'static str,
+    ) -> Result<Answer<'_>, Failure> {
+        self.send(
+            Request::get(path)
+                .header(header::ACCEPT, accept)
+                .body(Body::empty()),
+            self.stale_after,
+        )
+        .await
     }
 
-    async fn send(&self, request: http::Result<Request<Body>>, patience: Duration) -> Result<Answer<'_>, Failure> {
+    async fn send(
+        &self,
+        request: http::Result<Request<Body>>,
+        patience: Duration,
+    ) -> Result<Answer<'_>, Failure> {
         let mut request = request.map_err(|error| Failure::Transport(error.to_string()))?;
-        request.headers_mut().insert(header::USER_AGENT, self.user_agent.clone());
+        request
+            .headers_mut()
+            .insert(header::USER_AGENT, self.user_agent.clone());
         let exchange = async {
             let (client, token) = self.credentials().await.map_err(Failure::Transport)?;
             if let Some(token) = token {
                 request.headers_mut().insert(header::AUTHORIZATION, token);
             }
-            client.send(request).await.map_err(|error| self.lost(&error))
+            client
+                .send(request)
+                .await
+                .map_err(|error| self.lost(&error))
         };
-        let response = timeout(patience, exchange).await.map_err(|_| self.silent(patience))??;
+        let response = timeout(patience, exchange)
+            .await
+            .map_err(|_| self.silent(patience))??;
         self.accept(response, patience).await
     }
 
-    async fn accept(&self, response: Response<Body>, patience: Duration) -> Result<Answer<'_>, Failure> {
+    async fn accept(
+        &self,
+        response: Response<Body>,
+        patience: Duration,
+    ) -> Result<Answer<'_>, Failure> {
         let (head, body) = response.into_parts();
-        let text = |name| head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+        let text = |name| {
+            head.headers
+                .get(name)
+                .and_then(|value| value.to_str().ok())
+                .unwrap_or_default()
+        };
         let encoding = Encoding::of(text(header::CONTENT_TYPE));
-        let answer = Answer { cluster: self, encoding, body, patience };
+        let answer = Answer {
+            cluster: self,
+            encoding,
+            body,
+            patience,
+        };
         if head.status.is_success() {
             return Ok(answer);
         }
@@ -166,21 +224,36 @@ impl Cluster {
     }
 
     async fn credentials(&self) -> Result<(kube::Client, Option<HeaderValue>), String> {
-        let Session { client, credentials, renewal } = &mut *self.session.lock().await;
-        if let Some(client) = client.as_ref().filter(|_| credentials.renew_at.is_none_or(|at| Instant::now() < at)) {
+        let Session {
+            client,
+            credentials,
+            renewal,
+        } = &mut *self.session.lock().await;
+        if let Some(client) = client
+            .as_ref()
+            .filter(|_| credentials.renew_at.is_none_or(|at| Instant::now() < at))
+        {
             return Ok((client.clone(), credentials.authorization.clone()));
         }
         let renewing = renewal.get_or_insert_with(|| {
-            let (target, old_client, old_identity) =
-                (self.target.clone(), client.clone(), credentials.identity.clone());
+            let (target, old_client, old_identity) = (
+                self.target.clone(),
+                client.clone(),
+                credentials.identity.clone(),
+            );
             spawn_blocking(move || {
                 let new = credentials::load(&target.config.auth_info)?;
                 // Connections stay unless the certificate that they were made with has changed.
                 let kept = old_client.filter(|_| new.identity == old_identity);
-                Ok((kept.map_or_else(|| connect::client(&target, new.identity.as_ref()), Ok)?, new))
+                Ok((
+                    kept.map_or_else(|| connect::client(&target, new.identity.as_ref()), Ok)?,
+                    new,
+                ))
             })
         });
-        let renewed = renewing.await.unwrap_or_else(|error| Err(error.to_string()));
+        let renewed = renewing
+            .await
+            .unwrap_or_else(|error| Err(error.to_string()));
         *renewal = None;
         let current = match (renewed, client.take()) {
             (Ok((new_client, new)), _) => {
@@ -195,7 +268,10 @@ impl Cluster {
             }
             (Err(cause), None) => return Err(cause),
         };
-        Ok((client.insert(current).clone(), credentials.authorization.clone()))
+        Ok((
+            client.insert(current).clone(),
+            credentials.authorization.clone(),
+        ))
     }
 
     /// Drops the connections, and has the next request load its credentials anew.
@@ -220,12 +296,20 @@ impl Cluster {
 
     fn silent(&self, patience: Duration) -> Failure {
         self.reset();
-        Failure::Transport(format!("stale: no answer from {} for {patience:?}", self.server()))
+        Failure::Transport(format!(
+            "stale: no answer from {} for {patience:?}",
+            self.server()
+        ))
     }
 
     /// The host and port, without any password that the URL holds.
     fn server(&self) -> &str {
-        let authority = self.target.config.cluster_url.authority().map_or("", |authority| authority.as_str());
+        let authority = self
+            .target
+            .config
+            .cluster_url
+            .authority()
+            .map_or("", |authority| authority.as_str());
         authority.rsplit('@').next().unwrap_or_default()
     }
 }

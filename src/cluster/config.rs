@@ -44,18 +44,32 @@ pub(super) struct Target {
 
 pub(super) fn load(source: &ClusterSource, context: Option<&str>) -> Result<Target> {
     let listed: Vec<_> = env::var_os("KUBECONFIG")
-        .map(|paths| env::split_paths(&paths).filter(|path| !path.as_os_str().is_empty()).collect())
+        .map(|paths| {
+            env::split_paths(&paths)
+                .filter(|path| !path.as_os_str().is_empty())
+                .collect()
+        })
         .unwrap_or_default();
     let in_pod = env::var_os("KUBERNETES_SERVICE_HOST").is_some_and(|host| !host.is_empty());
     let (kubeconfig, origin) = match source {
-        ClusterSource::Injected => return Err(Error::invalid("there is no cluster behind injected observations")),
+        ClusterSource::Injected => {
+            return Err(Error::invalid(
+                "there is no cluster behind injected observations",
+            ));
+        }
         ClusterSource::InCluster if context.is_some() => {
-            return Err(Error::invalid("a context belongs to a kubeconfig: name one, or leave the context out"));
+            return Err(Error::invalid(
+                "a context belongs to a kubeconfig: name one, or leave the context out",
+            ));
         }
         ClusterSource::InCluster => return in_cluster(),
         ClusterSource::KubeconfigPath(path) => (read_file(path)?, path.display().to_string()),
-        ClusterSource::KubeconfigData(bytes) => (read_bytes(bytes)?, "the kubeconfig data".to_owned()),
-        ClusterSource::Default if !listed.is_empty() => (read_listed(&listed)?, "$KUBECONFIG".to_owned()),
+        ClusterSource::KubeconfigData(bytes) => {
+            (read_bytes(bytes)?, "the kubeconfig data".to_owned())
+        }
+        ClusterSource::Default if !listed.is_empty() => {
+            (read_listed(&listed)?, "$KUBECONFIG".to_owned())
+        }
         ClusterSource::Default if in_pod && context.is_none() => return in_cluster(),
         ClusterSource::Default => {
             let path = env::home_dir().unwrap_or_default().join(".kube/config");
@@ -66,10 +80,21 @@ pub(super) fn load(source: &ClusterSource, context: Option<&str>) -> Result<Targ
 }
 
 fn in_cluster() -> Result<Target> {
-    let target = kube::Config::incluster().map_err(|error| error.to_string()).and_then(|config| {
-        let certificate_authority = config.root_cert_file.as_ref().map(|path| path.display().to_string());
-        finish(config, Cluster { certificate_authority, ..Cluster::default() })
-    });
+    let target = kube::Config::incluster()
+        .map_err(|error| error.to_string())
+        .and_then(|config| {
+            let certificate_authority = config
+                .root_cert_file
+                .as_ref()
+                .map(|path| path.display().to_string());
+            finish(
+                config,
+                Cluster {
+                    certificate_authority,
+                    ..Cluster::default()
+                },
+            )
+        });
     target.map_err(|cause| {
         Error::config(format!(
             "cannot use the pod's ServiceAccount: {cause}; run in a pod that mounts its token, or name a kubeconfig"
@@ -85,18 +110,27 @@ fn explain(error: &KubeconfigError) -> String {
 
 fn read_file(path: &Path) -> Result<Kubeconfig> {
     // Absolute, so that the files it names are still found after the host changes directory.
-    let mut kubeconfig =
-        Kubeconfig::read_from(std::path::absolute(path).as_deref().unwrap_or(path)).map_err(|error| {
-            Error::config(match &error {
-                KubeconfigError::ReadConfig(cause, _) if cause.kind() == ErrorKind::NotFound => {
-                    format!("the kubeconfig {} does not exist: name one that does, or set KUBECONFIG", path.display())
-                }
-                KubeconfigError::ReadConfig(cause, _) => {
-                    format!("cannot read the kubeconfig {}: {cause}", path.display())
-                }
-                _ => format!("{} is not a valid kubeconfig: {}", path.display(), explain(&error)),
-            })
-        })?;
+    let mut kubeconfig = Kubeconfig::read_from(
+        std::path::absolute(path).as_deref().unwrap_or(path),
+    )
+    .map_err(|error| {
+        Error::config(match &error {
+            KubeconfigError::ReadConfig(cause, _) if cause.kind() == ErrorKind::NotFound => {
+                format!(
+                    "the kubeconfig {} does not exist: name one that does, or set KUBECONFIG",
+                    path.display()
+                )
+            }
+            KubeconfigError::ReadConfig(cause, _) => {
+                format!("cannot read the kubeconfig {}: {cause}", path.display())
+            }
+            _ => format!(
+                "{} is not a valid kubeconfig: {}",
+                path.display(),
+                explain(&error)
+            ),
+        })
+    })?;
     // kubectl writes `current-context: ""`, and lets a later file fill it in.
     kubeconfig.current_context.take_if(|name| name.is_empty());
     (kubeconfig.kind, kubeconfig.api_version) = (None, None);
@@ -104,37 +138,69 @@ fn read_file(path: &Path) -> Result<Kubeconfig> {
 }
 
 fn read_bytes(bytes: &[u8]) -> Result<Kubeconfig> {
-    let invalid = |cause: String| Error::config(format!("the kubeconfig data is not valid: {cause}"));
+    let invalid =
+        |cause: String| Error::config(format!("the kubeconfig data is not valid: {cause}"));
     let text = std::str::from_utf8(bytes).map_err(|_| invalid("save it as UTF-8".to_owned()))?;
-    Kubeconfig::from_yaml(text.trim_start_matches('\u{feff}')).map_err(|error| invalid(explain(&error)))
+    Kubeconfig::from_yaml(text.trim_start_matches('\u{feff}'))
+        .map_err(|error| invalid(explain(&error)))
 }
 
 fn read_listed(paths: &[PathBuf]) -> Result<Kubeconfig> {
-    let mut present = paths.iter().filter(|path| path.try_exists().unwrap_or(true)).peekable();
+    let mut present = paths
+        .iter()
+        .filter(|path| path.try_exists().unwrap_or(true))
+        .peekable();
     if present.peek().is_none() {
-        return Err(Error::config(format!("no file that KUBECONFIG names exists ({paths:?}): correct or unset it")));
+        return Err(Error::config(format!(
+            "no file that KUBECONFIG names exists ({paths:?}): correct or unset it"
+        )));
     }
     present.try_fold(Kubeconfig::default(), |merged, path| {
-        merged.merge(read_file(path)?).map_err(|error| Error::config(format!("{}: {error}", path.display())))
+        merged
+            .merge(read_file(path)?)
+            .map_err(|error| Error::config(format!("{}: {error}", path.display())))
     })
 }
 
 fn select(kubeconfig: Kubeconfig, context: Option<&str>) -> Result<Target, String> {
-    let Kubeconfig { contexts, clusters, auth_infos, current_context, .. } = kubeconfig;
-    let known = contexts.iter().map(|named| named.name.as_str()).collect::<Vec<_>>();
-    let name = context.or(current_context.as_deref()).filter(|name| !name.is_empty());
-    let name = name.ok_or_else(|| format!("no current-context is set: name one of the contexts {known:?}"))?;
-    let context = contexts.iter().find(|named| named.name == name).and_then(|named| named.context.as_ref());
-    let context = context.ok_or_else(|| format!("there is no context {name:?}: name one of {known:?}"))?;
-    let undefined =
-        |kind, whose: &str| format!("the context {name:?} names the {kind} {whose:?}, which is not defined");
-    let cluster = clusters.into_iter().find(|named| named.name == context.cluster).and_then(|named| named.cluster);
+    let Kubeconfig {
+        contexts,
+        clusters,
+        auth_infos,
+        current_context,
+        ..
+    } = kubeconfig;
+    let known = contexts
+        .iter()
+        .map(|named| named.name.as_str())
+        .collect::<Vec<_>>();
+    let name = context
+        .or(current_context.as_deref())
+        .filter(|name| !name.is_empty());
+    let name = name
+        .ok_or_else(|| format!("no current-context is set: name one of the contexts {known:?}"))?;
+    let context = contexts
+        .iter()
+        .find(|named| named.name == name)
+        .and_then(|named| named.context.as_ref());
+    let context =
+        context.ok_or_else(|| format!("there is no context {name:?}: name one of {known:?}"))?;
+    let undefined = |kind, whose: &str| {
+        format!("the context {name:?} names the {kind} {whose:?}, which is not defined")
+    };
+    let cluster = clusters
+        .into_iter()
+        .find(|named| named.name == context.cluster)
+        .and_then(|named| named.cluster);
     let mut cluster = cluster.ok_or_else(|| undefined("cluster", &context.cluster))?;
     let mut user = match context.user.as_deref() {
         None | Some("") => AuthInfo::default(),
         Some(user) => {
             let named = auth_infos.into_iter().find(|named| named.name == user);
-            named.ok_or_else(|| undefined("user", user))?.auth_info.unwrap_or_default()
+            named
+                .ok_or_else(|| undefined("user", user))?
+                .auth_info
+                .unwrap_or_default()
         }
     };
     drop_blanks(&mut cluster, &mut user);
@@ -170,7 +236,11 @@ fn drop_blanks(cluster: &mut Cluster, user: &mut AuthInfo) {
 }
 
 fn server_url(cluster: &Cluster) -> Result<Uri, String> {
-    let server = cluster.server.as_deref().ok_or("the cluster has no server: add its URL")?.trim();
+    let server = cluster
+        .server
+        .as_deref()
+        .ok_or("the cluster has no server: add its URL")?
+        .trim();
     let uses_tls = cluster.certificate_authority.is_some()
         || cluster.certificate_authority_data.is_some()
         || cluster.insecure_skip_tls_verify == Some(true);
@@ -179,18 +249,32 @@ fn server_url(cluster: &Cluster) -> Result<Uri, String> {
         (false, true) => format!("https://{server}"),
         (false, false) => format!("http://{server}"),
     };
-    let url = url.parse::<Uri>().ok().filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
+    let url = url
+        .parse::<Uri>()
+        .ok()
+        .filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
     url.ok_or_else(|| format!("the server {server:?} is not a URL such as https://host:6443"))
 }
 
 fn finish(config: kube::Config, cluster: Cluster) -> Result<Target, String> {
-    Ok(Target { proxy: proxy_for(&config.cluster_url, cluster.proxy_url.clone())?, config, cluster })
+    Ok(Target {
+        proxy: proxy_for(&config.cluster_url, cluster.proxy_url.clone())?,
+        config,
+        cluster,
+    })
 }
 
 fn proxy_for(server: &Uri, proxy_url: Option<String>) -> Result<Option<Intercept>, String> {
     let host = server.host().unwrap_or_default().trim_matches(['[', ']']);
-    let is_loopback = host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback());
-    let variable = |names: [&str; 2]| names.iter().find_map(|name| env::var(name).ok().filter(|url| !url.is_empty()));
+    let is_loopback = host == "localhost"
+        || host
+            .parse::<std::net::IpAddr>()
+            .is_ok_and(|ip| ip.is_loopback());
+    let variable = |names: [&str; 2]| {
+        names
+            .iter()
+            .find_map(|name| env::var(name).ok().filter(|url| !url.is_empty()))
+    };
     let proxy = match proxy_url {
         Some(url) => {
             let proxy = Matcher::builder().all(url).build().intercept(server);
@@ -206,6 +290,8 @@ fn proxy_for(server: &Uri, proxy_url: Option<String>) -> Result<Option<Intercept
     };
     match proxy.as_ref().and_then(|proxy| proxy.uri().scheme_str()) {
         None | Some("http" | "socks5" | "socks5h") => Ok(proxy),
-        Some(scheme) => Err(format!("a {scheme}:// proxy is not supported: use http:// or socks5://, or set NO_PROXY")),
+        Some(scheme) => Err(format!(
+            "a {scheme}:// proxy is not supported: use http:// or socks5://, or set NO_PROXY"
+        )),
     }
 }

@@ -32,9 +32,14 @@ type Tcp = BoxCloneSyncService<Uri, TokioIo<TcpStream>, BoxError>;
 pub(super) fn client(target: &Target, identity: Option<&Identity>) -> Result<kube::Client, String> {
     let config = &target.config;
     let tls = tls::config(target, identity)?;
-    let mut https = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
+    let mut https = HttpsConnectorBuilder::new()
+        .with_tls_config(tls)
+        .https_or_http();
     if let Some(name) = &target.cluster.tls_server_name {
-        let name = name.clone().try_into().map_err(|_| format!("tls-server-name {name:?} is not a host name"))?;
+        let name = name
+            .clone()
+            .try_into()
+            .map_err(|_| format!("tls-server-name {name:?} is not a host name"))?;
         https = https.with_server_name_resolver(FixedServerNameResolver::new(name));
     }
     let http = legacy::Client::builder(TokioExecutor::new())
@@ -46,7 +51,11 @@ pub(super) fn client(target: &Target, identity: Option<&Identity>) -> Result<kub
         .build::<_, Body>(https.enable_all_versions().wrap_connector(tcp(target)));
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
-        .layer(config.extra_headers_layer().map_err(|error| with_causes(&error))?)
+        .layer(
+            config
+                .extra_headers_layer()
+                .map_err(|error| with_causes(&error))?,
+        )
         .map_err(BoxError::from)
         .service(http);
     Ok(kube::Client::new(service, "default"))
@@ -67,7 +76,9 @@ fn tcp(target: &Target) -> Tcp {
     direct.set_nodelay(true);
     direct.set_keepalive(Some(KEEPALIVE));
     direct.set_connect_timeout(Some(CONNECT_TIMEOUT));
-    let Some(proxy) = &target.proxy else { return boxed(direct) };
+    let Some(proxy) = &target.proxy else {
+        return boxed(direct);
+    };
     if proxy.uri().scheme_str() == Some("http") {
         let tunnel = Tunnel::new(proxy.uri().clone(), direct);
         return match proxy.basic_auth() {

@@ -45,19 +45,26 @@ impl Failure {
 
     /// The error for users, given what was tried, such as "list namespaces".
     pub fn explain(&self, attempt: impl std::fmt::Display) -> Error {
-        let kind = if matches!(self, Self::TooLarge(_)) { ErrorKind::Limit } else { ErrorKind::Cluster };
+        let kind = if matches!(self, Self::TooLarge(_)) {
+            ErrorKind::Limit
+        } else {
+            ErrorKind::Cluster
+        };
         let cause = match self {
             Self::Transport(cause) | Self::TooLarge(cause) => cause.clone(),
             Self::Malformed(cause) => format!("the answer is malformed: {cause}"),
             Self::Status(ApiStatus { code, message, .. }) => {
                 let fix = match code {
                     401 => "; check the token or client certificate",
-                    403 if message.contains(" cannot ") => "; grant that right, as the nswatch chart does",
+                    403 if message.contains(" cannot ") => {
+                        "; grant that right, as the nswatch chart does"
+                    }
                     _ => "",
                 };
                 format!("HTTP {code}: {message}{fix}")
             }
         };
-        Error::new(kind, format!("cannot {attempt}: {cause}")).denied_if(matches!(self.code(), Some(401 | 403)))
+        Error::new(kind, format!("cannot {attempt}: {cause}"))
+            .denied_if(matches!(self.code(), Some(401 | 403)))
     }
 }

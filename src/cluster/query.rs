@@ -38,9 +38,14 @@ pub(crate) enum Freshness {
 impl Query {
     /// Every object of a resource, under a prefix such as `/api/v1`, in one namespace or in all.
     pub fn new(prefix: &str, namespace: Option<&str>, resource: &'static str) -> Self {
-        let scope = namespace.map(|name| format!("/namespaces/{name}")).unwrap_or_default();
+        let scope = namespace
+            .map(|name| format!("/namespaces/{name}"))
+            .unwrap_or_default();
         // Our protobuf decoder knows only metadata and a binding's subjects and role.
-        let compact = matches!(resource, "namespaces" | "serviceaccounts" | "rolebindings" | "clusterrolebindings");
+        let compact = matches!(
+            resource,
+            "namespaces" | "serviceaccounts" | "rolebindings" | "clusterrolebindings"
+        );
         Self {
             path: format!("{prefix}{scope}/{resource}"),
             resource,
@@ -59,21 +64,34 @@ impl Query {
 
     /// Only those that match a label selector.
     pub fn labelled(self, selector: impl ToString) -> Self {
-        Self { labels: Some(selector.to_string()), ..self }
+        Self {
+            labels: Some(selector.to_string()),
+            ..self
+        }
     }
 
     /// Only those with this name, which must be a valid one.
     pub fn named(self, name: &str) -> Self {
-        Self { name: Some(format!("metadata.name={name}")), ..self }
+        Self {
+            name: Some(format!("metadata.name={name}")),
+            ..self
+        }
     }
 
     pub(crate) fn at_most(self, max_objects: usize) -> Self {
-        Self { max_objects, ..self }
+        Self {
+            max_objects,
+            ..self
+        }
     }
 
     fn url(&self, parameters: &[(&str, &str)]) -> String {
         let mut query = form_urlencoded::Serializer::new(String::new());
-        query.extend_pairs(self.labels.iter().map(|selector| ("labelSelector", selector)));
+        query.extend_pairs(
+            self.labels
+                .iter()
+                .map(|selector| ("labelSelector", selector)),
+        );
         query.extend_pairs(self.name.iter().map(|selector| ("fieldSelector", selector)));
         format!("{}?{}", self.path, query.extend_pairs(parameters).finish())
     }
@@ -103,13 +121,20 @@ impl Cluster {
     /// Every object that the query matches, as of now.
     pub async fn list(&self, query: &Query) -> Result<Vec<Object>, Failure> {
         let mut objects = Vec::new();
-        self.list_each(query, &mut |object| objects.push(object)).await?;
+        self.list_each(query, &mut |object| objects.push(object))
+            .await?;
         Ok(objects)
     }
 
     /// As [`Self::list`], but holding one object at a time.
-    pub async fn list_each(&self, query: &Query, each: &mut dyn FnMut(Object)) -> Result<(), Failure> {
-        self.list_pages(query, Freshness::Latest, each).await.map(drop)
+    pub async fn list_each(
+        &self,
+        query: &Query,
+        each: &mut dyn FnMut(Object),
+    ) -> Result<(), Failure> {
+        self.list_pages(query, Freshness::Latest, each)
+            .await
+            .map(drop)
     }
 
     /// Returns the list's resourceVersion.
@@ -141,7 +166,9 @@ impl Cluster {
                     )));
                 }
                 if started.elapsed() > LIST_DEADLINE {
-                    return Err(Failure::TooLarge(format!("the list is over the limit of {LIST_DEADLINE:?}")));
+                    return Err(Failure::TooLarge(format!(
+                        "the list is over the limit of {LIST_DEADLINE:?}"
+                    )));
                 }
             }
             let page = decoder.finish()?;
@@ -150,7 +177,9 @@ impl Cluster {
             }
             empty_pages = if count == before { empty_pages + 1 } else { 0 };
             if empty_pages > MAX_EMPTY_PAGES {
-                return Err(Failure::TooLarge(format!("the list is over the limit of {MAX_EMPTY_PAGES} empty pages")));
+                return Err(Failure::TooLarge(format!(
+                    "the list is over the limit of {MAX_EMPTY_PAGES} empty pages"
+                )));
             }
             url = query.url(&[("limit", PAGE), ("continue", &page.next)]);
         }
@@ -159,8 +188,14 @@ impl Cluster {
     /// The store's resourceVersion now, at the cost of one object.
     pub(crate) async fn current_version(&self, query: &Query) -> Result<String, Failure> {
         // A selector would make the server scan, but RBAC may allow a namespaced query only by name.
-        let any = Query { labels: None, name: query.name.clone().filter(|_| query.namespaced), ..query.clone() };
-        let mut answer = self.stream(&any.url(&[("limit", "1")]), query.accept).await?;
+        let any = Query {
+            labels: None,
+            name: query.name.clone().filter(|_| query.namespaced),
+            ..query.clone()
+        };
+        let mut answer = self
+            .stream(&any.url(&[("limit", "1")]), query.accept)
+            .await?;
         let mut decoder = ListDecoder::new(answer.encoding);
         let read = async {
             while let Some(chunk) = answer.chunk().await? {
@@ -168,11 +203,22 @@ impl Cluster {
             }
             Ok(decoder.finish()?.resource_version)
         };
-        let late = || Err(Failure::Transport("a list of one object did not end".to_owned()));
-        tokio::time::timeout(self.stale_after, read).await.unwrap_or_else(|_| late())
+        let late = || {
+            Err(Failure::Transport(
+                "a list of one object did not end".to_owned(),
+            ))
+        };
+        tokio::time::timeout(self.stale_after, read)
+            .await
+            .unwrap_or_else(|_| late())
     }
 
-    pub(crate) async fn watch(&self, query: &Query, version: &str, seconds: u64) -> Result<Watch<'_>, Failure> {
+    pub(crate) async fn watch(
+        &self,
+        query: &Query,
+        version: &str,
+        seconds: u64,
+    ) -> Result<Watch<'_>, Failure> {
         let url = query.url(&[
             ("watch", "true"),
             ("allowWatchBookmarks", "true"),
@@ -180,6 +226,9 @@ impl Cluster {
             ("timeoutSeconds", &seconds.to_string()),
         ]);
         let answer = self.stream(&url, query.accept).await?;
-        Ok(Watch { decoder: WatchDecoder::new(answer.encoding), answer })
+        Ok(Watch {
+            decoder: WatchDecoder::new(answer.encoding),
+            answer,
+        })
     }
 }

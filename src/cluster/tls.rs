@@ -17,21 +17,39 @@ use super::{
 
 /// Reads the authority's file, so a client built later trusts a renewed one.
 pub(super) fn config(target: &Target, identity: Option<&Identity>) -> Result<ClientConfig, String> {
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is smaller than aws-lc and needs only cc")]
+    #[allow(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but is smaller than aws-lc and needs only cc"
+    )]
     let provider = Arc::new(crypto::ring::default_provider());
-    let builder = ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions();
+    let builder =
+        ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions();
     let builder = builder.map_err(|error| error.to_string())?;
-    let builder = match (target.cluster.insecure_skip_tls_verify == Some(true), authorities(target)?) {
-        (false, roots) => builder.with_root_certificates(roots.map_or_else(|| system_authorities(target), Ok)?),
+    let builder = match (
+        target.cluster.insecure_skip_tls_verify == Some(true),
+        authorities(target)?,
+    ) {
+        (false, roots) => {
+            builder.with_root_certificates(roots.map_or_else(|| system_authorities(target), Ok)?)
+        }
         (true, None) => builder
             .dangerous()
-            .with_custom_certificate_verifier(Arc::new(AnyServer(provider.signature_verification_algorithms))),
+            .with_custom_certificate_verifier(Arc::new(AnyServer(
+                provider.signature_verification_algorithms,
+            ))),
         (true, Some(_)) => {
-            return Err("both a certificate-authority and insecure-skip-tls-verify are set: remove one".to_owned());
+            return Err(
+                "both a certificate-authority and insecure-skip-tls-verify are set: remove one"
+                    .to_owned(),
+            );
         }
     };
-    let Some((chain, key)) = identity else { return Ok(builder.with_no_client_auth()) };
-    let key = PrivateKeyDer::from_pem_slice(key).ok().and_then(|key| provider.key_provider.load_private_key(key).ok());
+    let Some((chain, key)) = identity else {
+        return Ok(builder.with_no_client_auth());
+    };
+    let key = PrivateKeyDer::from_pem_slice(key)
+        .ok()
+        .and_then(|key| provider.key_provider.load_private_key(key).ok());
     let key =
         key.ok_or("client-key is not an unencrypted PEM key of RSA (2048 bits or more), P-256, P-384 or Ed25519")?;
     // Not `with_client_auth_cert`, which refuses the version 1 certificates that `openssl x509 -req` makes.
@@ -40,18 +58,31 @@ pub(super) fn config(target: &Target, identity: Option<&Identity>) -> Result<Cli
 }
 
 fn certificates(field: &str, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> {
-    let found = CertificateDer::pem_slice_iter(pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem))
-        .collect::<Result<Vec<_>, _>>();
-    found.ok().filter(|found| !found.is_empty()).ok_or_else(|| format!("{field} holds no PEM certificate"))
+    let found =
+        CertificateDer::pem_slice_iter(pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem))
+            .collect::<Result<Vec<_>, _>>();
+    found
+        .ok()
+        .filter(|found| !found.is_empty())
+        .ok_or_else(|| format!("{field} holds no PEM certificate"))
 }
 
 fn authorities(target: &Target) -> Result<Option<RootCertStore>, String> {
     const FIELD: &str = "certificate-authority";
-    let (data, path) = (&target.cluster.certificate_authority_data, &target.cluster.certificate_authority);
-    let Some(pem) = credentials::read(FIELD, data.as_deref(), path.as_deref())? else { return Ok(None) };
+    let (data, path) = (
+        &target.cluster.certificate_authority_data,
+        &target.cluster.certificate_authority,
+    );
+    let Some(pem) = credentials::read(FIELD, data.as_deref(), path.as_deref())? else {
+        return Ok(None);
+    };
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(certificates(FIELD, &pem)?);
-    if roots.is_empty() { Err(format!("{FIELD} holds no valid certificate")) } else { Ok(Some(roots)) }
+    if roots.is_empty() {
+        Err(format!("{FIELD} holds no valid certificate"))
+    } else {
+        Ok(Some(roots))
+    }
 }
 
 fn system_authorities(target: &Target) -> Result<RootCertStore, String> {
@@ -61,7 +92,10 @@ fn system_authorities(target: &Target) -> Result<RootCertStore, String> {
     }
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     if roots.is_empty() {
-        return Err("this system has no certificate authorities: give the cluster a certificate-authority".to_owned());
+        return Err(
+            "this system has no certificate authorities: give the cluster a certificate-authority"
+                .to_owned(),
+        );
     }
     Ok(roots)
 }

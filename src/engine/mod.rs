@@ -78,13 +78,20 @@ impl Engine {
     }
 
     pub fn has_rights(&self, name: &str, uid: &str) -> bool {
-        self.rights.as_ref().is_none_or(|rights| rights.get(name).is_some_and(|granted| **granted == *uid))
+        self.rights
+            .as_ref()
+            .is_none_or(|rights| rights.get(name).is_some_and(|granted| **granted == *uid))
     }
 
     pub fn handle_rights_granted(&mut self, name: &Arc<str>, uid: &str, now: Now) {
-        let Some(rights) = &mut self.rights else { return };
+        let Some(rights) = &mut self.rights else {
+            return;
+        };
         let tenant = self.registry.get(name).cloned();
-        rights.insert(tenant.as_ref().map_or(name, |tenant| &tenant.name).clone(), uid.into());
+        rights.insert(
+            tenant.as_ref().map_or(name, |tenant| &tenant.name).clone(),
+            uid.into(),
+        );
         if let Some(tenant) = tenant {
             self.apply(Transition::Changed(tenant), now.instant);
         }
@@ -92,11 +99,15 @@ impl Engine {
 
     /// Forgets the rights in the namespaces that `keep` refuses. Whoever is served stays so.
     pub fn retain_rights(&mut self, keep: impl Fn(&str) -> bool) {
-        self.rights.iter_mut().for_each(|rights| rights.retain(|name, _| keep(name)));
+        self.rights
+            .iter_mut()
+            .for_each(|rights| rights.retain(|name, _| keep(name)));
     }
 
     pub fn handle_rights_lost(&mut self, name: &str) {
-        self.rights.iter_mut().for_each(|rights| drop(rights.remove(name)));
+        self.rights
+            .iter_mut()
+            .for_each(|rights| drop(rights.remove(name)));
     }
 
     pub fn poll_output(&mut self, now: Instant) -> Option<Output> {
@@ -112,17 +123,35 @@ impl Engine {
     }
 
     pub fn changes_since(&self, generation: u64) -> Changes {
-        let missed = self.generation.checked_sub(generation).and_then(|count| usize::try_from(count).ok());
+        let missed = self
+            .generation
+            .checked_sub(generation)
+            .and_then(|count| usize::try_from(count).ok());
         let Some(start) = missed.and_then(|count| self.journal.len().checked_sub(count)) else {
             let joined = self.dispatcher.served();
-            return Changes { generation: self.generation, whole: true, joined, left: Vec::new() };
+            return Changes {
+                generation: self.generation,
+                whole: true,
+                joined,
+                left: Vec::new(),
+            };
         };
-        let (joined, left) = self.journal.range(start..).cloned().partition(|name| self.dispatcher.is_served(name));
-        Changes { generation: self.generation, whole: false, joined, left }
+        let (joined, left) = self
+            .journal
+            .range(start..)
+            .cloned()
+            .partition(|name| self.dispatcher.is_served(name));
+        Changes {
+            generation: self.generation,
+            whole: false,
+            joined,
+            left,
+        }
     }
 
     fn may_be_served(&self, tenant: &Tenant) -> bool {
-        !tenant.sources.without(Source::Watcher).is_empty() || self.has_rights(&tenant.name, &tenant.uid)
+        !tenant.sources.without(Source::Watcher).is_empty()
+            || self.has_rights(&tenant.name, &tenant.uid)
     }
 
     fn apply(&mut self, transition: Transition, now: Instant) {
@@ -142,7 +171,11 @@ impl Engine {
         if self.dispatcher.is_served(&name) == was_served {
             return;
         }
-        self.served = if was_served { self.served - 1 } else { self.served + 1 };
+        self.served = if was_served {
+            self.served - 1
+        } else {
+            self.served + 1
+        };
         self.generation += 1;
         // A reader that falls further behind than this is better off with the whole snapshot.
         while self.journal.len() >= (self.served / 4).max(MIN_JOURNAL) {

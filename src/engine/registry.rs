@@ -81,7 +81,11 @@ pub(crate) struct Registry {
 
 impl Registry {
     pub fn new(removal: Removal) -> Self {
-        Self { removal, tenants: HashSet::default(), transitions: Vec::new() }
+        Self {
+            removal,
+            tenants: HashSet::default(),
+            transitions: Vec::new(),
+        }
     }
 
     pub fn get(&self, name: &str) -> Option<&Arc<Tenant>> {
@@ -99,15 +103,22 @@ impl Registry {
 
     /// Makes room for a list at once, so that growing leaves no garbage.
     pub fn reserve(&mut self, total: usize) {
-        self.tenants.reserve(total.saturating_sub(self.tenants.len()));
+        self.tenants
+            .reserve(total.saturating_sub(self.tenants.len()));
     }
 
     pub fn handle_labelled(&mut self, seen: Observed, now: SystemTime) {
         let known = self.get(&seen.name).cloned();
-        let recreated = known.as_ref().is_some_and(|old| !old.uid.is_empty() && old.uid != seen.uid);
+        let recreated = known
+            .as_ref()
+            .is_some_and(|old| !old.uid.is_empty() && old.uid != seen.uid);
         if seen.terminating {
             if let Some(old) = known {
-                let reason = if recreated { Reason::Recreated } else { Reason::Terminating };
+                let reason = if recreated {
+                    Reason::Recreated
+                } else {
+                    Reason::Terminating
+                };
                 self.handle_gone(&old.name, &old.uid, reason, now);
             }
             return;
@@ -120,13 +131,19 @@ impl Registry {
             pod_security: seen.pod_security,
             updated_at: now,
         };
-        let Some(old) = known else { return self.put(tenant) };
+        let Some(old) = known else {
+            return self.put(tenant);
+        };
         tenant.name = old.name.clone();
         tenant.sources = old.sources.with(Source::Watcher);
         if recreated {
             self.leave(&old, Reason::Recreated, now);
-        } else if (&tenant.uid, &tenant.labels, tenant.sources, tenant.pod_security)
-            == (&old.uid, &old.labels, old.sources, old.pod_security)
+        } else if (
+            &tenant.uid,
+            &tenant.labels,
+            tenant.sources,
+            tenant.pod_security,
+        ) == (&old.uid, &old.labels, old.sources, old.pod_security)
         {
             return;
         }
@@ -135,13 +152,19 @@ impl Registry {
 
     /// The namespace with this UID is no longer selected. News of an older namesake is ignored.
     pub fn handle_gone(&mut self, name: &str, uid: &str, reason: Reason, now: SystemTime) {
-        let Some(old) = self.get(name).filter(|old| *old.uid == *uid).cloned() else { return };
+        let Some(old) = self.get(name).filter(|old| *old.uid == *uid).cloned() else {
+            return;
+        };
         let rest = old.sources.without(Source::Watcher);
         let retains = self.removal == Removal::TrackOnly && reason == Reason::Unlabelled;
         if rest.is_empty() && !retains {
             self.leave(&old, reason, now);
         } else if rest != old.sources {
-            self.put(Tenant { sources: rest, updated_at: now, ..(*old).clone() });
+            self.put(Tenant {
+                sources: rest,
+                updated_at: now,
+                ..(*old).clone()
+            });
         }
     }
 
@@ -159,33 +182,49 @@ impl Registry {
             return true;
         };
         if !old.sources.contains(source) {
-            self.put(Tenant { sources: old.sources.with(source), updated_at: now, ..(**old).clone() });
+            self.put(Tenant {
+                sources: old.sources.with(source),
+                updated_at: now,
+                ..(**old).clone()
+            });
         }
         false
     }
 
     /// Takes the source `manual` away, or ends a retained tenant.
     pub fn handle_remove(&mut self, name: &str, now: SystemTime) -> Result<()> {
-        let Some(old) = self.get(name).cloned() else { return Ok(()) };
+        let Some(old) = self.get(name).cloned() else {
+            return Ok(());
+        };
         let rest = old.sources.without(Source::Manual);
         if rest.is_empty() {
             self.leave(&old, Reason::Manual, now);
         } else if rest != old.sources {
-            self.put(Tenant { sources: rest, updated_at: now, ..(*old).clone() });
+            self.put(Tenant {
+                sources: rest,
+                updated_at: now,
+                ..(*old).clone()
+            });
         } else {
             let fix = if rest.contains(Source::Env) {
                 "is static: take it out of FISSION_RESOURCE_NAMESPACES, or the other static names, and restart"
             } else {
                 "is held by its label: remove the label"
             };
-            return Err(Error::new(ErrorKind::Conflict, format!("the tenant {name} {fix}")));
+            return Err(Error::new(
+                ErrorKind::Conflict,
+                format!("the tenant {name} {fix}"),
+            ));
         }
         Ok(())
     }
 
     /// The labelled and retained tenants that a complete list lacks. The list cannot say why.
     pub fn missing_from(&self, list: &[Observed]) -> Vec<Arc<Tenant>> {
-        let followed = || self.all().filter(|tenant| tenant.is_labelled() || tenant.is_retained());
+        let followed = || {
+            self.all()
+                .filter(|tenant| tenant.is_labelled() || tenant.is_retained())
+        };
         if followed().next().is_none() {
             return Vec::new();
         }
@@ -213,7 +252,10 @@ impl Registry {
     fn leave(&mut self, old: &Tenant, reason: Reason, now: SystemTime) {
         self.tenants.remove(old.name());
         self.transitions.push(Transition::Left(Arc::new(Departure {
-            tenant: Arc::new(Tenant { updated_at: now, ..old.clone() }),
+            tenant: Arc::new(Tenant {
+                updated_at: now,
+                ..old.clone()
+            }),
             reason,
             announce: self.removal == Removal::DispatchRemove || reason == Reason::Manual,
         })));

@@ -25,43 +25,70 @@ struct Story {
 
 impl Story {
     fn new(removal: Removal, options: SubscribeOptions) -> Self {
-        let now = Now { instant: Instant::now(), wall: UNIX_EPOCH };
+        let now = Now {
+            instant: Instant::now(),
+            wall: UNIX_EPOCH,
+        };
         let mut engine = Engine::new(removal, false, 1);
-        engine.dispatcher.subscribe(&options, View::Served, now.instant).unwrap();
-        Self { engine, now, unanswered: Vec::new() }
+        engine
+            .dispatcher
+            .subscribe(&options, View::Served, now.instant)
+            .unwrap();
+        Self {
+            engine,
+            now,
+            unanswered: Vec::new(),
+        }
     }
 
     /// Takes a step such as `label a/1`, and returns what is sent without answering it.
     fn step(&mut self, step: &str) -> Vec<String> {
         let (verb, tenant) = step.split_once(' ').unwrap();
         let (name, uid) = tenant.split_once('/').unwrap_or((tenant, ""));
-        let seen =
-            Observed { name: name.into(), uid: uid.into(), terminating: verb == "terminate", ..Observed::default() };
-        self.engine.observe(self.now, |registry: &mut Registry| match verb {
-            "label" | "terminate" => registry.handle_labelled(seen, UNIX_EPOCH),
-            "unlabel" => registry.handle_gone(name, uid, Reason::Unlabelled, UNIX_EPOCH),
-            "delete" => registry.handle_gone(name, uid, Reason::Deleted, UNIX_EPOCH),
-            "static" => drop(registry.handle_add(name, Source::Env, UNIX_EPOCH)),
-            "add" => drop(registry.handle_add(name, Source::Manual, UNIX_EPOCH)),
-            "remove" => registry.handle_remove(name, UNIX_EPOCH).unwrap(),
-            _ => panic!("unknown step {step}"),
-        });
+        let seen = Observed {
+            name: name.into(),
+            uid: uid.into(),
+            terminating: verb == "terminate",
+            ..Observed::default()
+        };
+        self.engine
+            .observe(self.now, |registry: &mut Registry| match verb {
+                "label" | "terminate" => registry.handle_labelled(seen, UNIX_EPOCH),
+                "unlabel" => registry.handle_gone(name, uid, Reason::Unlabelled, UNIX_EPOCH),
+                "delete" => registry.handle_gone(name, uid, Reason::Deleted, UNIX_EPOCH),
+                "static" => drop(registry.handle_add(name, Source::Env, UNIX_EPOCH)),
+                "add" => drop(registry.handle_add(name, Source::Manual, UNIX_EPOCH)),
+                "remove" => registry.handle_remove(name, UNIX_EPOCH).unwrap(),
+                _ => panic!("unknown step {step}"),
+            });
         self.sent()
     }
 
     fn sent(&mut self) -> Vec<String> {
         let mut lines = Vec::new();
         while let Some(output) = self.engine.poll_output(self.now.instant) {
-            let Output::Deliver { id, event, .. } = output else { continue };
+            let Output::Deliver { id, event, .. } = output else {
+                continue;
+            };
             self.unanswered.push(id);
             let reason = event.reason.map_or("", Reason::as_str);
-            lines.push(format!("{} {}/{} {reason}", event.kind, event.tenant.name, event.tenant.uid).trim().to_owned());
+            lines.push(
+                format!(
+                    "{} {}/{} {reason}",
+                    event.kind, event.tenant.name, event.tenant.uid
+                )
+                .trim()
+                .to_owned(),
+            );
         }
         lines
     }
 
     fn answer(&mut self, outcome: Outcome) -> Vec<String> {
-        self.engine.dispatcher.handle_outcome(self.unanswered.remove(0), outcome, self.now.instant).unwrap();
+        self.engine
+            .dispatcher
+            .handle_outcome(self.unanswered.remove(0), outcome, self.now.instant)
+            .unwrap();
         self.sent()
     }
 
@@ -91,7 +118,10 @@ fn failure() -> Outcome {
 #[track_caller]
 fn check(removal: Removal, steps: &[&str], want: &[&str]) {
     let mut story = Story::new(removal, SubscribeOptions::new("s"));
-    let heard: Vec<_> = steps.iter().flat_map(|step| [story.step(step), story.confirm_all()].concat()).collect();
+    let heard: Vec<_> = steps
+        .iter()
+        .flat_map(|step| [story.step(step), story.confirm_all()].concat())
+        .collect();
     assert_eq!(heard, want);
 }
 
@@ -99,22 +129,49 @@ const NOTHING: [&str; 0] = [];
 
 #[test]
 fn each_way_of_going_has_its_own_reason() {
-    for (step, reason) in [("unlabel a/1", "unlabelled"), ("terminate a/1", "terminating"), ("delete a/1", "deleted")] {
-        let (removed, released) = (format!("removed a/1 {reason}"), format!("released a/1 {reason}"));
-        check(DispatchRemove, &["label a/1", step], &["added a/1", &removed, &released]);
+    for (step, reason) in [
+        ("unlabel a/1", "unlabelled"),
+        ("terminate a/1", "terminating"),
+        ("delete a/1", "deleted"),
+    ] {
+        let (removed, released) = (
+            format!("removed a/1 {reason}"),
+            format!("released a/1 {reason}"),
+        );
+        check(
+            DispatchRemove,
+            &["label a/1", step],
+            &["added a/1", &removed, &released],
+        );
     }
 }
 
 #[test]
 fn a_recreated_namespace_is_released_before_it_is_added() {
-    check(TrackOnly, &["label a/1", "label a/2"], &["added a/1", "released a/1 recreated", "added a/2"]);
-    check(TrackOnly, &["label a/1", "unlabel a/1", "label a/2"], &["added a/1", "released a/1 recreated", "added a/2"]);
-    check(TrackOnly, &["label a/1", "terminate a/2"], &["added a/1", "released a/1 recreated"]);
+    check(
+        TrackOnly,
+        &["label a/1", "label a/2"],
+        &["added a/1", "released a/1 recreated", "added a/2"],
+    );
+    check(
+        TrackOnly,
+        &["label a/1", "unlabel a/1", "label a/2"],
+        &["added a/1", "released a/1 recreated", "added a/2"],
+    );
+    check(
+        TrackOnly,
+        &["label a/1", "terminate a/2"],
+        &["added a/1", "released a/1 recreated"],
+    );
 }
 
 #[test]
 fn track_only_says_nothing_of_a_label_that_goes_and_comes_back() {
-    check(TrackOnly, &["label a/1", "unlabel a/1", "label a/1", "label a/1"], &["added a/1"]);
+    check(
+        TrackOnly,
+        &["label a/1", "unlabel a/1", "label a/1", "label a/1"],
+        &["added a/1"],
+    );
 }
 
 #[test]
@@ -128,8 +185,16 @@ fn a_manual_removal_is_announced_under_track_only_too() {
 
 #[test]
 fn a_tenant_stays_while_one_source_holds_it() {
-    check(DispatchRemove, &["static a", "label a/1", "unlabel a/1", "add a", "remove a"], &["added a/"]);
-    check(DispatchRemove, &["label a/1", "add a", "remove a"], &["added a/1"]);
+    check(
+        DispatchRemove,
+        &["static a", "label a/1", "unlabel a/1", "add a", "remove a"],
+        &["added a/"],
+    );
+    check(
+        DispatchRemove,
+        &["label a/1", "add a", "remove a"],
+        &["added a/1"],
+    );
 }
 
 #[test]
@@ -147,9 +212,19 @@ fn a_thousand_flaps_during_one_delivery_come_to_one() {
     let mut story = story();
     assert_eq!(story.step("label a/1"), ["added a/1"]);
     for _ in 0..1000 {
-        assert_eq!([story.step("unlabel a/1"), story.step("label a/1")].concat(), NOTHING);
+        assert_eq!(
+            [story.step("unlabel a/1"), story.step("label a/1")].concat(),
+            NOTHING
+        );
     }
-    assert_eq!(story.confirm_all(), ["removed a/1 unlabelled", "released a/1 unlabelled", "added a/1"]);
+    assert_eq!(
+        story.confirm_all(),
+        [
+            "removed a/1 unlabelled",
+            "released a/1 unlabelled",
+            "added a/1"
+        ]
+    );
 }
 
 #[test]
@@ -170,19 +245,40 @@ fn retries_back_off_up_to_the_limit() {
         story.answer(failure());
         let full = (Duration::from_millis(50) * (1 << doubling)).min(Duration::from_secs(30));
         assert_eq!(story.pass(full / 2 - Duration::from_nanos(1)), NOTHING);
-        assert_eq!(story.pass(full / 2 + Duration::from_nanos(1)), ["added a/1"]);
+        assert_eq!(
+            story.pass(full / 2 + Duration::from_nanos(1)),
+            ["added a/1"]
+        );
     }
 }
 
 #[test]
 fn a_stuck_delivery_frees_its_slot_and_is_not_repeated() {
-    let mut story = Story::new(DispatchRemove, SubscribeOptions { concurrency: 1, ..SubscribeOptions::new("s") });
-    assert_eq!([story.step("label a/1"), story.step("label b/2")].concat(), ["added a/1"]);
+    let mut story = Story::new(
+        DispatchRemove,
+        SubscribeOptions {
+            concurrency: 1,
+            ..SubscribeOptions::new("s")
+        },
+    );
+    assert_eq!(
+        [story.step("label a/1"), story.step("label b/2")].concat(),
+        ["added a/1"]
+    );
     assert_eq!(story.pass(Duration::from_secs(30)), ["added b/2"]);
     let record = story.engine.dispatcher.record("a").unwrap();
-    assert_eq!((record.phase, record.subscribers[0].phase), (Phase::Failed, SubscriberPhase::Stuck));
-    assert_eq!([story.pass(Duration::from_secs(3600)), story.confirm_all()].concat(), NOTHING);
-    assert_eq!(story.engine.dispatcher.record("a").unwrap().phase, Phase::Active);
+    assert_eq!(
+        (record.phase, record.subscribers[0].phase),
+        (Phase::Failed, SubscriberPhase::Stuck)
+    );
+    assert_eq!(
+        [story.pass(Duration::from_secs(3600)), story.confirm_all()].concat(),
+        NOTHING
+    );
+    assert_eq!(
+        story.engine.dispatcher.record("a").unwrap().phase,
+        Phase::Active
+    );
 }
 
 #[test]
@@ -191,14 +287,23 @@ fn giving_up_on_a_removal_does_not_block_the_next_tenant() {
     story.step("label a/1");
     story.confirm_all();
     story.step("label a/2");
-    assert_eq!(story.answer(Outcome::Final("no".to_owned())), ["released a/1 recreated"]);
+    assert_eq!(
+        story.answer(Outcome::Final("no".to_owned())),
+        ["released a/1 recreated"]
+    );
     assert_eq!(story.answer(Outcome::Final("no".to_owned())), ["added a/2"]);
 }
 
 #[test]
 fn kinds_outside_the_mask_are_confirmed_unseen() {
     let kinds = vec![EventKind::Released];
-    let mut story = Story::new(DispatchRemove, SubscribeOptions { kinds, ..SubscribeOptions::new("s") });
+    let mut story = Story::new(
+        DispatchRemove,
+        SubscribeOptions {
+            kinds,
+            ..SubscribeOptions::new("s")
+        },
+    );
     assert_eq!(story.step("label a/1"), NOTHING);
     assert_eq!(story.step("delete a/1"), ["released a/1 deleted"]);
 }
@@ -209,7 +314,10 @@ fn a_second_answer_is_late() {
     story.step("label a/1");
     let id = story.unanswered[0];
     story.confirm_all();
-    let late = story.engine.dispatcher.handle_outcome(id, failure(), story.now.instant);
+    let late = story
+        .engine
+        .dispatcher
+        .handle_outcome(id, failure(), story.now.instant);
     assert_eq!(late.unwrap_err().kind(), ErrorKind::Late);
 }
 
@@ -222,6 +330,9 @@ fn removed_records_are_kept_to_a_bound() {
         story.confirm_all();
     }
     assert_eq!(story.engine.dispatcher.records().len(), 1024);
-    assert_eq!(story.engine.dispatcher.record("t2999").unwrap().phase, Phase::Removed);
+    assert_eq!(
+        story.engine.dispatcher.record("t2999").unwrap().phase,
+        Phase::Removed
+    );
     assert!(story.engine.changes_since(1).whole);
 }

@@ -43,7 +43,10 @@ impl From<Error> for Fault {
             ErrorKind::Late => NSW_ERR_LATE,
             ErrorKind::Panic => NSW_ERR_PANIC,
         };
-        Self { status, message: error.to_string() }
+        Self {
+            status,
+            message: error.to_string(),
+        }
     }
 }
 
@@ -54,14 +57,17 @@ pub(super) fn invalid(message: impl AsRef<str>) -> Fault {
 /// # Safety
 /// `err` is null or writable.
 pub(super) unsafe fn guard(err: *mut nsw_error, call: impl FnOnce() -> Call) -> nsw_status {
-    let result =
-        catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|payload| Err(Error::from_panic(&*payload).into()));
-    let Err(Fault { status, message }) = result else { return NSW_OK };
+    let result = catch_unwind(AssertUnwindSafe(call))
+        .unwrap_or_else(|payload| Err(Error::from_panic(&*payload).into()));
+    let Err(Fault { status, message }) = result else {
+        return NSW_OK;
+    };
     if !err.is_null() {
         let length = message.floor_char_boundary(size_of::<nsw_error>() - 1);
         // SAFETY: `err` is writable, and `length` leaves room in it for the NUL.
         unsafe {
-            err.cast::<u8>().copy_from_nonoverlapping(message.as_ptr(), length);
+            err.cast::<u8>()
+                .copy_from_nonoverlapping(message.as_ptr(), length);
             err.cast::<u8>().add(length).write(0);
         }
     }
@@ -74,7 +80,8 @@ pub(super) unsafe fn guard(err: *mut nsw_error, call: impl FnOnce() -> Call) -> 
 /// `pointer` is null or writable for `'a`.
 pub(super) unsafe fn output<'a, T>(pointer: *mut T, name: &str) -> Call<&'a mut MaybeUninit<T>> {
     // SAFETY: the caller's promise; `MaybeUninit` asks nothing of the contents.
-    unsafe { pointer.cast::<MaybeUninit<T>>().as_mut() }.ok_or_else(|| invalid(format!("{name} must not be null")))
+    unsafe { pointer.cast::<MaybeUninit<T>>().as_mut() }
+        .ok_or_else(|| invalid(format!("{name} must not be null")))
 }
 
 /// # Safety
@@ -89,7 +96,10 @@ pub(super) unsafe fn optional_bytes<'a>(text: *const c_char) -> Option<&'a [u8]>
 pub(super) unsafe fn optional_str<'a>(text: *const c_char, name: &str) -> Call<Option<&'a str>> {
     // SAFETY: the caller's promise.
     let bytes = unsafe { optional_bytes(text) };
-    bytes.map(str::from_utf8).transpose().map_err(|_| invalid(format!("{name} must be UTF-8")))
+    bytes
+        .map(str::from_utf8)
+        .transpose()
+        .map_err(|_| invalid(format!("{name} must be UTF-8")))
 }
 
 /// # Safety
@@ -101,10 +111,16 @@ pub(super) unsafe fn borrow_str<'a>(text: *const c_char, name: &str) -> Call<&'a
 
 /// # Safety
 /// `items` is null or points to `count` values that live for `'a`.
-pub(super) unsafe fn borrow_slice<'a, T>(items: *const T, count: usize, name: &str) -> Call<&'a [T]> {
+pub(super) unsafe fn borrow_slice<'a, T>(
+    items: *const T,
+    count: usize,
+    name: &str,
+) -> Call<&'a [T]> {
     match count {
         0 => Ok(&[]),
-        _ if items.is_null() => Err(invalid(format!("{name} must not be null when its length is not 0"))),
+        _ if items.is_null() => Err(invalid(format!(
+            "{name} must not be null when its length is not 0"
+        ))),
         _ if count > isize::MAX.unsigned_abs() / size_of::<T>() => {
             Err(invalid(format!("{name} cannot be {count} long")))
         }
@@ -115,9 +131,18 @@ pub(super) unsafe fn borrow_slice<'a, T>(items: *const T, count: usize, name: &s
 
 /// # Safety
 /// `texts` is null or points to `count` pointers, each null or a C string.
-pub(super) unsafe fn copy_strs(texts: *const *const c_char, count: usize, name: &str) -> Call<Vec<String>> {
+pub(super) unsafe fn copy_strs(
+    texts: *const *const c_char,
+    count: usize,
+    name: &str,
+) -> Call<Vec<String>> {
     // SAFETY: the caller's promise, for the array and for each text.
-    unsafe { borrow_slice(texts, count, name)?.iter().map(|text| Ok(borrow_str(*text, name)?.to_owned())).collect() }
+    unsafe {
+        borrow_slice(texts, count, name)?
+            .iter()
+            .map(|text| Ok(borrow_str(*text, name)?.to_owned()))
+            .collect()
+    }
 }
 
 /// Reads a struct that begins with its size. A later release's fields are zero, and so their
@@ -132,16 +157,22 @@ pub(super) unsafe fn read_sized<T>(options: *const T, first_size: usize) -> Call
         // SAFETY: the struct begins with its size.
         let size = unsafe { options.cast::<usize>().read() };
         if !(first_size..=LARGEST).contains(&size) {
-            return Err(invalid(format!("options.size is {size}: set it to the sizeof of the struct")));
+            return Err(invalid(format!(
+                "options.size is {size}: set it to the sizeof of the struct"
+            )));
         }
         let known = size.min(size_of::<T>());
         // SAFETY: `size` bytes are readable, and `known` fits both structs.
         let unknown = unsafe {
-            copy.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(options.cast(), known);
+            copy.as_mut_ptr()
+                .cast::<u8>()
+                .copy_from_nonoverlapping(options.cast(), known);
             std::slice::from_raw_parts(options.cast::<u8>().add(known), size - known)
         };
         if unknown.iter().any(|byte| *byte != 0) {
-            return Err(invalid("an option is set that this library is too old to know: upgrade libnswatch"));
+            return Err(invalid(
+                "an option is set that this library is too old to know: upgrade libnswatch",
+            ));
         }
     }
     // SAFETY: zeros and the caller's bytes are both valid for `T`.
@@ -149,7 +180,11 @@ pub(super) unsafe fn read_sized<T>(options: *const T, first_size: usize) -> Call
 }
 
 pub(super) fn timeout(milliseconds: u32) -> Duration {
-    if milliseconds == NSW_FOREVER { Duration::MAX } else { Duration::from_millis(milliseconds.into()) }
+    if milliseconds == NSW_FOREVER {
+        Duration::MAX
+    } else {
+        Duration::from_millis(milliseconds.into())
+    }
 }
 
 /// Replaces a default, unless the caller left the option at zero.
@@ -183,7 +218,16 @@ impl Adoption {
 impl UserData {
     pub fn new(pointer: *mut c_void, release: nsw_release_fn) -> (Self, Adoption) {
         let (confirm, adopted) = crossbeam_channel::bounded(1);
-        (Self { pointer, release, adopted, is_adopted: false, origin: std::thread::current().id() }, Adoption(confirm))
+        (
+            Self {
+                pointer,
+                release,
+                adopted,
+                is_adopted: false,
+                origin: std::thread::current().id(),
+            },
+            Adoption(confirm),
+        )
     }
 
     /// The pointer, once its call has written its outputs; `None` if that call failed.

@@ -32,7 +32,12 @@ struct HandleMap<T> {
 impl<T: Clone> HandleMap<T> {
     fn new(what: &'static str, kind: u8) -> Self {
         let first = (u64::from(kind) << KIND_SHIFT) + 1;
-        Self { what, first, next: first, items: BTreeMap::new() }
+        Self {
+            what,
+            first,
+            next: first,
+            items: BTreeMap::new(),
+        }
     }
 
     fn issue(&mut self, item: T) -> u64 {
@@ -46,10 +51,16 @@ impl<T: Clone> HandleMap<T> {
     }
 
     fn get(&self, handle: u64) -> Call<T> {
-        self.items.get(&handle).cloned().ok_or_else(|| match self.has_issued(handle) {
-            true => Fault { status: NSW_ERR_CLOSED, message: format!("the {} is closed", self.what) },
-            false => not_a(self.what, handle),
-        })
+        self.items
+            .get(&handle)
+            .cloned()
+            .ok_or_else(|| match self.has_issued(handle) {
+                true => Fault {
+                    status: NSW_ERR_CLOSED,
+                    message: format!("the {} is closed", self.what),
+                },
+                false => not_a(self.what, handle),
+            })
     }
 
     fn take(&mut self, handle: u64) -> Call<T> {
@@ -60,7 +71,10 @@ impl<T: Clone> HandleMap<T> {
 }
 
 fn not_a(what: &str, handle: u64) -> Fault {
-    Fault { status: NSW_ERR_INVALID_HANDLE, message: format!("{handle:#x} is not the handle of a {what}") }
+    Fault {
+        status: NSW_ERR_INVALID_HANDLE,
+        message: format!("{handle:#x} is not the handle of a {what}"),
+    }
 }
 
 struct Table {
@@ -104,7 +118,11 @@ pub(super) fn take_manager(handle: u64) -> Call<Arc<Manager>> {
     let mut table = table();
     let manager = table.managers.take(handle)?;
     table.end(handle, &manager.shared.threads);
-    let owned: Vec<_> = table.subscriptions.items.extract_if(.., |_, (owner, _)| *owner == handle).collect();
+    let owned: Vec<_> = table
+        .subscriptions
+        .items
+        .extract_if(.., |_, (owner, _)| *owner == handle)
+        .collect();
     for (handle, (_, subscription)) in owned {
         table.end(handle, &subscription.thread);
     }
@@ -131,9 +149,20 @@ pub(super) fn threads(handle: u64) -> Call<Option<Arc<Threads>>> {
     if !table.managers.has_issued(handle) && !table.subscriptions.has_issued(handle) {
         return Err(not_a("manager or subscription", handle));
     }
-    let manager = table.managers.items.get(&handle).map(|manager| &manager.shared.threads);
-    let subscription = table.subscriptions.items.get(&handle).map(|(_, subscription)| &subscription.thread);
-    Ok(manager.or(subscription).or(table.ending.get(&handle)).cloned())
+    let manager = table
+        .managers
+        .items
+        .get(&handle)
+        .map(|manager| &manager.shared.threads);
+    let subscription = table
+        .subscriptions
+        .items
+        .get(&handle)
+        .map(|(_, subscription)| &subscription.thread);
+    Ok(manager
+        .or(subscription)
+        .or(table.ending.get(&handle))
+        .cloned())
 }
 
 pub(super) fn add_result(object: nsw_object) -> u64 {

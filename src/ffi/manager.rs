@@ -10,14 +10,18 @@ use super::{
 };
 use crate::{manager::Manager, state::shared::Condition};
 
-const VERSION: &CStr = match CStr::from_bytes_with_nul(concat!(env!("CARGO_PKG_VERSION"), "\0").as_bytes()) {
-    Ok(version) => version,
-    Err(_) => c"",
-};
+const VERSION: &CStr =
+    match CStr::from_bytes_with_nul(concat!(env!("CARGO_PKG_VERSION"), "\0").as_bytes()) {
+        Ok(version) => version,
+        Err(_) => c"",
+    };
 
 /// Gives the library's version, such as "0.1.0". The text lives for ever.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn nsw_version(version: *mut *const c_char, err: *mut nsw_error) -> nsw_status {
+pub unsafe extern "C" fn nsw_version(
+    version: *mut *const c_char,
+    err: *mut nsw_error,
+) -> nsw_status {
     // SAFETY: the pointers are as the header asks.
     unsafe {
         guard(err, || {
@@ -31,7 +35,11 @@ pub unsafe extern "C" fn nsw_version(version: *mut *const c_char, err: *mut nsw_
 /// the cluster: static tenants are served at once, and `nsw_get_status` says how it goes.
 /// `options` may be null, for the defaults. End the manager with `nsw_close`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn nsw_open(options: *const nsw_options, manager: *mut u64, err: *mut nsw_error) -> nsw_status {
+pub unsafe extern "C" fn nsw_open(
+    options: *const nsw_options,
+    manager: *mut u64,
+    err: *mut nsw_error,
+) -> nsw_status {
     // SAFETY: the pointers are as the header asks.
     unsafe {
         guard(err, || {
@@ -60,7 +68,11 @@ pub unsafe extern "C" fn nsw_close(manager: u64, err: *mut nsw_error) -> nsw_sta
 /// Waits until a subscription's `release` has returned or, for a manager, all of its `release`
 /// functions. It is the one call that takes a closed handle.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn nsw_join(manager_or_subscription: u64, timeout_ms: u32, err: *mut nsw_error) -> nsw_status {
+pub unsafe extern "C" fn nsw_join(
+    manager_or_subscription: u64,
+    timeout_ms: u32,
+    err: *mut nsw_error,
+) -> nsw_status {
     // SAFETY: the pointers are as the header asks.
     unsafe {
         guard(err, || {
@@ -79,7 +91,11 @@ pub unsafe extern "C" fn nsw_bootstrap(
     err: *mut nsw_error,
 ) -> nsw_status {
     // SAFETY: the pointers are as the header asks.
-    unsafe { guard(err, || Ok(handles::manager(manager)?.bootstrap(&copy_strs(names, names_len, "names")?)?)) }
+    unsafe {
+        guard(err, || {
+            Ok(handles::manager(manager)?.bootstrap(&copy_strs(names, names_len, "names")?)?)
+        })
+    }
 }
 
 /// Gives a tenant the source manual. It is idempotent, and does not wait for subscribers.
@@ -106,20 +122,33 @@ pub unsafe extern "C" fn nsw_add(
 /// Takes the source manual from a tenant, or ends a retained one. An unknown name is no error.
 /// A tenant held only by its label or by env is `NSW_ERR_CONFLICT`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn nsw_remove(manager: u64, name: *const c_char, err: *mut nsw_error) -> nsw_status {
+pub unsafe extern "C" fn nsw_remove(
+    manager: u64,
+    name: *const c_char,
+    err: *mut nsw_error,
+) -> nsw_status {
     // SAFETY: the pointers are as the header asks.
-    unsafe { guard(err, || Ok(handles::manager(manager)?.remove(borrow_str(name, "name")?)?)) }
+    unsafe {
+        guard(err, || {
+            Ok(handles::manager(manager)?.remove(borrow_str(name, "name")?)?)
+        })
+    }
 }
 
 /// Tells subscribers of a tenant again, and retries at once what has failed. With a null `name` it
 /// does so for all, and lists the cluster anew.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn nsw_resync(manager: u64, name: *const c_char, err: *mut nsw_error) -> nsw_status {
+pub unsafe extern "C" fn nsw_resync(
+    manager: u64,
+    name: *const c_char,
+    err: *mut nsw_error,
+) -> nsw_status {
     // SAFETY: the pointers are as the header asks.
     unsafe {
         guard(err, || {
             let manager = handles::manager(manager)?;
-            Ok(optional_str(name, "name")?.map_or_else(|| manager.resync_all(), |name| manager.resync(name))?)
+            Ok(optional_str(name, "name")?
+                .map_or_else(|| manager.resync_all(), |name| manager.resync(name))?)
         })
     }
 }
@@ -146,7 +175,11 @@ pub unsafe extern "C" fn nsw_wait(
                 (NSW_WAIT_SYNCED | NSW_WAIT_HEALTHY, Some(_)) => {
                     return Err(invalid("only NSW_WAIT_SETTLED takes a name"));
                 }
-                (other, _) => return Err(invalid(format!("condition is {other}, which is no NSW_WAIT_ value"))),
+                (other, _) => {
+                    return Err(invalid(format!(
+                        "condition is {other}, which is no NSW_WAIT_ value"
+                    )));
+                }
             };
             Ok(handles::manager(manager)?.wait(&condition, timeout(timeout_ms))?)
         })
@@ -165,7 +198,8 @@ pub unsafe extern "C" fn nsw_ensure_namespace_sa(
     // SAFETY: the pointers are as the header asks.
     unsafe {
         guard(err, || {
-            Ok(handles::manager(manager)?.ensure_namespace_sa(borrow_str(name, "name")?, timeout(timeout_ms))?)
+            Ok(handles::manager(manager)?
+                .ensure_namespace_sa(borrow_str(name, "name")?, timeout(timeout_ms))?)
         })
     }
 }
@@ -178,7 +212,15 @@ pub unsafe extern "C" fn nsw_ensure_namespace_sa(
 ///   {"type":"GRANTED","object":{...}}   `wait_for_role` has its rights in it
 ///   {"type":"OUTAGE","message":"..."}   unhealthy until the next LIST
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn nsw_inject(manager: u64, observation: *const c_char, err: *mut nsw_error) -> nsw_status {
+pub unsafe extern "C" fn nsw_inject(
+    manager: u64,
+    observation: *const c_char,
+    err: *mut nsw_error,
+) -> nsw_status {
     // SAFETY: the pointers are as the header asks.
-    unsafe { guard(err, || Ok(handles::manager(manager)?.inject(borrow_str(observation, "observation")?)?)) }
+    unsafe {
+        guard(err, || {
+            Ok(handles::manager(manager)?.inject(borrow_str(observation, "observation")?)?)
+        })
+    }
 }

@@ -18,5 +18,7 @@ mod tests;
 
 /// The ABI under its C names, for the fuzz target.
 pub mod exports {
-    pub use super::{codes::*, manager::*, object::nsw_object, options::nsw_options, reading::*, subscription::*};
+    pub use super::{
+        codes::*, manager::*, object::nsw_object, options::nsw_options, reading::*, subscription::*,
+    };
 }

@@ -8,7 +8,8 @@ use std::{
 
 use super::codes::*;
 use crate::base::model::{
-    Changes, Event, EventKind, Phase, Reason, Record, Status, SubscriberState, SubscriberStatus, Tenant,
+    Changes, Event, EventKind, Phase, Reason, Record, Status, SubscriberState, SubscriberStatus,
+    Tenant,
 };
 
 /// An event, a record, a status or a part of one. It never changes. Read it with `nsw_get_*`.
@@ -36,11 +37,17 @@ pub(super) const EVENT_KINDS: [(nsw_event_kind, EventKind); 4] = [
 
 impl nsw_object {
     fn new() -> Self {
-        Self { fields: Vec::new(), texts: Vec::new() }
+        Self {
+            fields: Vec::new(),
+            texts: Vec::new(),
+        }
     }
 
     pub(super) fn field(&self, field: nsw_field) -> Option<&Value> {
-        self.fields.iter().find(|(known, _)| *known == field).map(|(_, value)| value)
+        self.fields
+            .iter()
+            .find(|(known, _)| *known == field)
+            .map(|(_, value)| value)
     }
 
     pub(super) fn text_at(&self, offset: usize) -> *const c_char {
@@ -73,7 +80,10 @@ impl nsw_object {
     }
 
     fn texts(mut self, field: nsw_field, texts: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        let offsets = texts.into_iter().map(|text| self.store(text.as_ref())).collect();
+        let offsets = texts
+            .into_iter()
+            .map(|text| self.store(text.as_ref()))
+            .collect();
         self.with(field, Value::Texts(offsets))
     }
 
@@ -83,19 +93,38 @@ impl nsw_object {
 }
 
 fn tenant(tenant: &Tenant, phase: Phase, reason: Option<Reason>) -> nsw_object {
-    let label = |(key, value)| nsw_object::new().text(NSW_FIELD_NAME, key).text(NSW_FIELD_VALUE, value);
-    nsw_object { fields: Vec::with_capacity(11), texts: Vec::with_capacity(160) }
-        .text(NSW_FIELD_NAME, tenant.name())
-        .text(NSW_FIELD_UID, tenant.uid())
-        .duration(NSW_FIELD_TIME, tenant.updated_at().duration_since(UNIX_EPOCH).unwrap_or_default())
-        .text(NSW_FIELD_PHASE, phase.as_str())
-        .text(NSW_FIELD_REASON, reason.map_or("", Reason::as_str))
-        .texts(NSW_FIELD_SOURCES, tenant.sources().iter().map(|source| source.as_str()))
-        .objects(NSW_FIELD_LABELS, tenant.labels().map(label))
+    let label = |(key, value)| {
+        nsw_object::new()
+            .text(NSW_FIELD_NAME, key)
+            .text(NSW_FIELD_VALUE, value)
+    };
+    nsw_object {
+        fields: Vec::with_capacity(11),
+        texts: Vec::with_capacity(160),
+    }
+    .text(NSW_FIELD_NAME, tenant.name())
+    .text(NSW_FIELD_UID, tenant.uid())
+    .duration(
+        NSW_FIELD_TIME,
+        tenant
+            .updated_at()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default(),
+    )
+    .text(NSW_FIELD_PHASE, phase.as_str())
+    .text(NSW_FIELD_REASON, reason.map_or("", Reason::as_str))
+    .texts(
+        NSW_FIELD_SOURCES,
+        tenant.sources().iter().map(|source| source.as_str()),
+    )
+    .objects(NSW_FIELD_LABELS, tenant.labels().map(label))
 }
 
 pub(super) fn event(event: &Event, delivery: u64) -> nsw_object {
-    let kind = EVENT_KINDS.iter().find(|(_, kind)| *kind == event.kind).map_or(0, |(code, _)| *code);
+    let kind = EVENT_KINDS
+        .iter()
+        .find(|(_, kind)| *kind == event.kind)
+        .map_or(0, |(code, _)| *code);
     tenant(&event.tenant, event.phase, event.reason)
         .number(NSW_FIELD_KIND, kind)
         .number(NSW_FIELD_DELIVERY, delivery)
@@ -109,7 +138,10 @@ fn state(state: &SubscriberState) -> nsw_object {
         .text(NSW_FIELD_TENANT, &state.tenant)
         .text(NSW_FIELD_PHASE, state.phase.as_str())
         .number(NSW_FIELD_FAILURES, state.failures)
-        .text(NSW_FIELD_ERROR, state.last_error.as_deref().unwrap_or_default())
+        .text(
+            NSW_FIELD_ERROR,
+            state.last_error.as_deref().unwrap_or_default(),
+        )
 }
 
 pub(super) fn records(records: &[Record]) -> nsw_object {
@@ -133,7 +165,9 @@ pub(super) fn changes(changes: &Changes) -> nsw_object {
 
 fn counters(subscriber: &SubscriberStatus) -> nsw_object {
     let bucket = |(bound, count): &(Duration, u64)| {
-        nsw_object::new().duration(NSW_FIELD_BOUND, *bound).number(NSW_FIELD_COUNT, *count)
+        nsw_object::new()
+            .duration(NSW_FIELD_BOUND, *bound)
+            .number(NSW_FIELD_COUNT, *count)
     };
     nsw_object::new()
         .text(NSW_FIELD_NAME, &subscriber.name)
@@ -148,15 +182,27 @@ fn counters(subscriber: &SubscriberStatus) -> nsw_object {
 
 pub(super) fn status(status: &Status) -> nsw_object {
     let phase = |(phase, count): &(Phase, usize)| {
-        nsw_object::new().text(NSW_FIELD_PHASE, phase.as_str()).number(NSW_FIELD_COUNT, *count)
+        nsw_object::new()
+            .text(NSW_FIELD_PHASE, phase.as_str())
+            .number(NSW_FIELD_COUNT, *count)
     };
     nsw_object::new()
         .number(NSW_FIELD_SYNCED, status.synced)
         .number(NSW_FIELD_HEALTHY, status.healthy)
-        .text(NSW_FIELD_ERROR, &status.error.as_ref().map(ToString::to_string).unwrap_or_default())
+        .text(
+            NSW_FIELD_ERROR,
+            &status
+                .error
+                .as_ref()
+                .map(ToString::to_string)
+                .unwrap_or_default(),
+        )
         .duration(NSW_FIELD_STALENESS, status.staleness)
         .number(NSW_FIELD_RELISTS, status.relists)
         .objects(NSW_FIELD_PHASES, status.tenants.iter().map(phase))
-        .objects(NSW_FIELD_SUBSCRIBERS, status.subscribers.iter().map(counters))
+        .objects(
+            NSW_FIELD_SUBSCRIBERS,
+            status.subscribers.iter().map(counters),
+        )
         .objects(NSW_FIELD_PROBLEMS, status.problems.iter().map(state))
 }

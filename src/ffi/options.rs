@@ -18,7 +18,8 @@ use crate::{
 
 /// Gets one log line, on the manager's log thread. `line` is UTF-8 with no control characters, and
 /// is borrowed until the callback returns. A slow callback loses lines; it never stalls the watch.
-pub type nsw_log_fn = Option<unsafe extern "C" fn(user_data: *mut c_void, level: nsw_log_level, line: *const c_char)>;
+pub type nsw_log_fn =
+    Option<unsafe extern "C" fn(user_data: *mut c_void, level: nsw_log_level, line: *const c_char)>;
 
 /// Configures a manager. Zero it, set `size`, then set what you need: zero, null and an empty text
 /// mean the default. Everything that it points to is borrowed until `nsw_open` returns.
@@ -95,15 +96,22 @@ pub(super) unsafe fn read(options: *const nsw_options) -> Call<(Options, Adoptio
     let given = unsafe { read_sized(options, FIRST_SIZE) }?;
     let text = |pointer, name| {
         // SAFETY: each text is null or a C string, for the length of this call.
-        Call::Ok(unsafe { optional_str(pointer, name) }?.filter(|text| !text.is_empty()).map(str::to_owned))
+        Call::Ok(
+            unsafe { optional_str(pointer, name) }?
+                .filter(|text| !text.is_empty())
+                .map(str::to_owned),
+        )
     };
     // SAFETY: each array has the length that comes with it.
     let texts = |pointer, count, name| unsafe { copy_strs(pointer, count, name) };
     if given.reserved != 0 {
         return Err(invalid("options.reserved must be 0"));
     }
-    let (user_data, adoption) = UserData::new(given.log_user_data, given.log.and(given.log_release));
-    let role = text(given.wait_for_role, "wait_for_role")?.map(|role| role.parse()).transpose();
+    let (user_data, adoption) =
+        UserData::new(given.log_user_data, given.log.and(given.log_release));
+    let role = text(given.wait_for_role, "wait_for_role")?
+        .map(|role| role.parse())
+        .transpose();
     let defaults = Options::default();
     let mut options = Options {
         // SAFETY: the caller's promise.
@@ -114,15 +122,27 @@ pub(super) unsafe fn read(options: *const nsw_options) -> Call<(Options, Adoptio
         removal: match given.removal {
             NSW_REMOVAL_TRACK_ONLY => Removal::TrackOnly,
             NSW_REMOVAL_DISPATCH_REMOVE => Removal::DispatchRemove,
-            other => return Err(invalid(format!("removal is {other}, which is no NSW_REMOVAL_ value"))),
+            other => {
+                return Err(invalid(format!(
+                    "removal is {other}, which is no NSW_REMOVAL_ value"
+                )));
+            }
         },
         ignore_env: given.ignore_env != 0,
-        static_namespaces: texts(given.static_namespaces, given.static_namespaces_len, "static_namespaces")?,
+        static_namespaces: texts(
+            given.static_namespaces,
+            given.static_namespaces_len,
+            "static_namespaces",
+        )?,
         wait_for_role: role.map_err(|error| invalid(format!("wait_for_role: {error}")))?,
         provision: given.provision != 0,
         fission_namespace: text(given.fission_namespace, "fission_namespace")?,
         profile: text(given.profile, "profile")?,
-        max_tenants: if given.max_tenants == 0 { defaults.max_tenants } else { given.max_tenants as usize },
+        max_tenants: if given.max_tenants == 0 {
+            defaults.max_tenants
+        } else {
+            given.max_tenants as usize
+        },
         component: text(given.component, "component")?,
         log: log_sink(&given, user_data)?,
         stale_after: defaults.stale_after,
@@ -136,29 +156,48 @@ pub(super) unsafe fn read(options: *const nsw_options) -> Call<(Options, Adoptio
 unsafe fn cluster(given: &nsw_options) -> Call<ClusterSource> {
     // SAFETY: the caller's promise.
     let (path, data) = unsafe {
-        let data = borrow_slice(given.kubeconfig_data, given.kubeconfig_data_len, "kubeconfig_data")?;
-        (optional_bytes(given.kubeconfig_path).unwrap_or_default(), data)
+        let data = borrow_slice(
+            given.kubeconfig_data,
+            given.kubeconfig_data_len,
+            "kubeconfig_data",
+        )?;
+        (
+            optional_bytes(given.kubeconfig_path).unwrap_or_default(),
+            data,
+        )
     };
     match (given.cluster, path, data) {
         (NSW_CLUSTER_DEFAULT, [], []) => Ok(ClusterSource::Default),
-        (NSW_CLUSTER_DEFAULT, _, []) => Ok(ClusterSource::KubeconfigPath(OsStr::from_bytes(path).into())),
+        (NSW_CLUSTER_DEFAULT, _, []) => Ok(ClusterSource::KubeconfigPath(
+            OsStr::from_bytes(path).into(),
+        )),
         (NSW_CLUSTER_DEFAULT, [], _) => Ok(ClusterSource::KubeconfigData(data.to_vec())),
         (NSW_CLUSTER_IN_CLUSTER, [], []) => Ok(ClusterSource::InCluster),
         (NSW_CLUSTER_INJECTED, [], []) => Ok(ClusterSource::Injected),
-        (..=NSW_CLUSTER_INJECTED, ..) => {
-            Err(invalid("set at most one of cluster, kubeconfig_path and kubeconfig_data"))
-        }
-        (other, ..) => Err(invalid(format!("cluster is {other}, which is no NSW_CLUSTER_ value"))),
+        (..=NSW_CLUSTER_INJECTED, ..) => Err(invalid(
+            "set at most one of cluster, kubeconfig_path and kubeconfig_data",
+        )),
+        (other, ..) => Err(invalid(format!(
+            "cluster is {other}, which is no NSW_CLUSTER_ value"
+        ))),
     }
 }
 
 fn log_sink(given: &nsw_options, mut user_data: UserData) -> Call<Option<LogSink>> {
-    let wanted = if given.log_level == 0 { NSW_LOG_INFO } else { given.log_level };
+    let wanted = if given.log_level == 0 {
+        NSW_LOG_INFO
+    } else {
+        given.log_level
+    };
     let least = LOG_LEVELS.iter().find(|(code, _)| *code == wanted);
-    let (_, least) = least.ok_or_else(|| invalid(format!("log_level is {wanted}, which is no NSW_LOG_ value")))?;
+    let (_, least) = least
+        .ok_or_else(|| invalid(format!("log_level is {wanted}, which is no NSW_LOG_ value")))?;
     Ok(given.log.map(|log| {
         LogSink::new(*least, move |level, line| {
-            let code = LOG_LEVELS.iter().find(|(_, known)| *known == level).map_or(NSW_LOG_ERROR, |(code, _)| *code);
+            let code = LOG_LEVELS
+                .iter()
+                .find(|(_, known)| *known == level)
+                .map_or(NSW_LOG_ERROR, |(code, _)| *code);
             if let (Some(pointer), Ok(line)) = (user_data.get(), CString::new(line)) {
                 // SAFETY: the host gave us this function for this pointer, which is not released yet.
                 unsafe { log(pointer, code, line.as_ptr()) }

@@ -12,7 +12,11 @@ use crate::{base::error::ErrorKind, manager::Manager, state::shared::Condition};
 
 /// # Safety
 /// `result` is null or writable.
-unsafe fn give(manager: u64, result: *mut u64, read: impl FnOnce(&Manager) -> Call<nsw_object>) -> Call {
+unsafe fn give(
+    manager: u64,
+    result: *mut u64,
+    read: impl FnOnce(&Manager) -> Call<nsw_object>,
+) -> Call {
     // SAFETY: the caller's promise.
     let handle = unsafe { output(result, "result") }?;
     handle.write(handles::add_result(read(&*handles::manager(manager)?)?));
@@ -34,17 +38,27 @@ unsafe fn get<T>(
     let object = object.ok_or_else(|| invalid("object must not be null"))?;
     out.write(pick(
         object,
-        object.field(field).ok_or_else(|| not_found(format!("this object has no field {field}")))?,
+        object
+            .field(field)
+            .ok_or_else(|| not_found(format!("this object has no field {field}")))?,
     )?);
     Ok(())
 }
 
 fn not_found(message: String) -> Fault {
-    Fault { status: NSW_ERR_NOT_FOUND, message }
+    Fault {
+        status: NSW_ERR_NOT_FOUND,
+        message,
+    }
 }
 
 fn at<T>(items: &[T], index: usize) -> Call<&T> {
-    items.get(index).ok_or_else(|| not_found(format!("the index {index} is not below the length, {}", items.len())))
+    items.get(index).ok_or_else(|| {
+        not_found(format!(
+            "the index {index} is not below the length, {}",
+            items.len()
+        ))
+    })
 }
 
 fn mistyped<T>(field: nsw_field, value: &Value) -> Call<T> {
@@ -69,7 +83,11 @@ pub unsafe extern "C" fn nsw_is_tenant(
     unsafe {
         guard(err, || {
             let answer = output(is_tenant, "is_tenant")?;
-            answer.write(handles::manager(manager)?.is_tenant(borrow_str(name, "name")?)?.into());
+            answer.write(
+                handles::manager(manager)?
+                    .is_tenant(borrow_str(name, "name")?)?
+                    .into(),
+            );
             Ok(())
         })
     }
@@ -77,9 +95,19 @@ pub unsafe extern "C" fn nsw_is_tenant(
 
 /// Gives a result with TENANTS: the names that are served, sorted.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn nsw_snapshot(manager: u64, result: *mut u64, err: *mut nsw_error) -> nsw_status {
+pub unsafe extern "C" fn nsw_snapshot(
+    manager: u64,
+    result: *mut u64,
+    err: *mut nsw_error,
+) -> nsw_status {
     // SAFETY: the pointers are as the header asks.
-    unsafe { guard(err, || give(manager, result, |manager| Ok(object::snapshot(&manager.snapshot()?)))) }
+    unsafe {
+        guard(err, || {
+            give(manager, result, |manager| {
+                Ok(object::snapshot(&manager.snapshot()?))
+            })
+        })
+    }
 }
 
 /// For a caller that keeps its own copy of the snapshot. Waits up to `timeout_ms` for it to differ
@@ -96,9 +124,11 @@ pub unsafe extern "C" fn nsw_changes(
     // SAFETY: the pointers are as the header asks.
     unsafe {
         guard(err, || {
-            give(manager, result, |manager| match manager.wait(&Condition::ChangedSince(since), timeout(timeout_ms)) {
-                Err(error) if error.kind() != ErrorKind::Timeout => Err(error.into()),
-                _ => Ok(object::changes(&manager.changes_since(since)?)),
+            give(manager, result, |manager| {
+                match manager.wait(&Condition::ChangedSince(since), timeout(timeout_ms)) {
+                    Err(error) if error.kind() != ErrorKind::Timeout => Err(error.into()),
+                    _ => Ok(object::changes(&manager.changes_since(since)?)),
+                }
             })
         })
     }
@@ -131,9 +161,19 @@ pub unsafe extern "C" fn nsw_records(
 /// Gives a result with SYNCED, HEALTHY, ERROR, STALENESS, RELISTS, PHASES, SUBSCRIBERS and PROBLEMS.
 /// It works after a panic in the core too, and ERROR then reports that.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn nsw_get_status(manager: u64, result: *mut u64, err: *mut nsw_error) -> nsw_status {
+pub unsafe extern "C" fn nsw_get_status(
+    manager: u64,
+    result: *mut u64,
+    err: *mut nsw_error,
+) -> nsw_status {
     // SAFETY: the pointers are as the header asks.
-    unsafe { guard(err, || give(manager, result, |manager| Ok(object::status(&manager.status())))) }
+    unsafe {
+        guard(err, || {
+            give(manager, result, |manager| {
+                Ok(object::status(&manager.status()))
+            })
+        })
+    }
 }
 
 /// Gives a result's object. It, and every text and object read from it, lives until

@@ -12,14 +12,18 @@ use super::{
     handles,
     object::{self, EVENT_KINDS, nsw_object},
 };
-use crate::{base::model::Outcome, engine::delivery::subscriber::SubscribeOptions, manager::subscription::Delivery};
+use crate::{
+    base::model::Outcome, engine::delivery::subscriber::SubscribeOptions,
+    manager::subscription::Delivery,
+};
 
 /// Gets one event, on its subscription's own thread, with no lock held. `event` has KIND, DELIVERY,
 /// ATTEMPT, GENERATION, NAME, UID, TIME, PHASE, REASON, SOURCES and LABELS, and is borrowed until the
 /// callback returns. A callback that blocks holds up its own subscription only; to work on several tenants
 /// at once, copy what you need, return `NSW_OUTCOME_PENDING`, and call `nsw_complete` later.
 /// It must not unwind or longjmp.
-pub type nsw_event_fn = Option<unsafe extern "C" fn(user_data: *mut c_void, event: *const nsw_object) -> nsw_outcome>;
+pub type nsw_event_fn =
+    Option<unsafe extern "C" fn(user_data: *mut c_void, event: *const nsw_object) -> nsw_outcome>;
 
 /// Configures a subscription. Zero it, set `size`, `name` and `callback`, then what else you need.
 /// Its texts are borrowed until `nsw_subscribe` returns.
@@ -60,17 +64,35 @@ const FIRST_SIZE: usize = offset_of!(nsw_subscribe_options, reserved) + size_of:
 /// `given` is valid as its documentation says.
 unsafe fn settings(given: &nsw_subscribe_options) -> Call<SubscribeOptions> {
     // SAFETY: the caller's promise.
-    let (name, after) = unsafe { (borrow_str(given.name, "name")?, copy_strs(given.after, given.after_len, "after")?) };
-    let mut options = SubscribeOptions { after, ..SubscribeOptions::new(name) };
+    let (name, after) = unsafe {
+        (
+            borrow_str(given.name, "name")?,
+            copy_strs(given.after, given.after_len, "after")?,
+        )
+    };
+    let mut options = SubscribeOptions {
+        after,
+        ..SubscribeOptions::new(name)
+    };
     if given.reserved != 0 {
         return Err(invalid("options.reserved must be 0"));
     }
-    if EVENT_KINDS.iter().fold(given.event_mask, |rest, (bit, _)| rest & !bit) != 0 {
-        return Err(invalid(format!("event_mask is {:#x}: use only NSW_EVENT_ bits", given.event_mask)));
+    if EVENT_KINDS
+        .iter()
+        .fold(given.event_mask, |rest, (bit, _)| rest & !bit)
+        != 0
+    {
+        return Err(invalid(format!(
+            "event_mask is {:#x}: use only NSW_EVENT_ bits",
+            given.event_mask
+        )));
     }
     if given.event_mask != 0 {
-        options.kinds =
-            EVENT_KINDS.iter().filter(|(bit, _)| given.event_mask & bit != 0).map(|(_, kind)| *kind).collect();
+        options.kinds = EVENT_KINDS
+            .iter()
+            .filter(|(bit, _)| given.event_mask & bit != 0)
+            .map(|(_, kind)| *kind)
+            .collect();
     }
     if given.concurrency != 0 {
         options.concurrency = given.concurrency as usize;
@@ -100,21 +122,35 @@ fn outcome(code: nsw_outcome, message: impl FnOnce() -> String) -> Option<Outcom
 unsafe fn subscribe(manager_handle: u64, given: &nsw_subscribe_options) -> Call<(u64, Adoption)> {
     // SAFETY: the caller's promise.
     let options = unsafe { settings(given) }?;
-    let callback = given.callback.ok_or_else(|| invalid("callback must not be null"))?;
+    let callback = given
+        .callback
+        .ok_or_else(|| invalid("callback must not be null"))?;
     let manager = handles::manager(manager_handle)?;
     let shared = Arc::clone(&manager.shared);
     let (mut user_data, adoption) = UserData::new(given.user_data, given.release);
     let subscription = manager.subscribe(options, move |delivery: Delivery| {
-        let Some(pointer) = user_data.get() else { return };
+        let Some(pointer) = user_data.get() else {
+            return;
+        };
         let (id, event) = delivery.into_parts();
         // SAFETY: the host gave us this function for this pointer, which is not released yet.
         let code = unsafe { callback(pointer, &object::event(&event, id)) };
         if code != NSW_OUTCOME_PENDING {
-            let unknown = || Outcome::Retry(format!("the callback returned {code}, which is no NSW_OUTCOME_ value"));
-            let _ = shared.complete(id, outcome(code, || "the callback failed".to_owned()).unwrap_or_else(unknown));
+            let unknown = || {
+                Outcome::Retry(format!(
+                    "the callback returned {code}, which is no NSW_OUTCOME_ value"
+                ))
+            };
+            let _ = shared.complete(
+                id,
+                outcome(code, || "the callback failed".to_owned()).unwrap_or_else(unknown),
+            );
         }
     })?;
-    Ok((handles::add_subscription(manager_handle, subscription)?, adoption))
+    Ok((
+        handles::add_subscription(manager_handle, subscription)?,
+        adoption,
+    ))
 }
 
 /// Registers a callback, and tells it of every tenant that is there. Delivery is at least once, with
@@ -166,11 +202,18 @@ pub unsafe extern "C" fn nsw_complete(
     unsafe {
         guard(err, || {
             // Refusing a garbled message would leave the delivery out for ever.
-            let message =
-                || String::from_utf8_lossy(optional_bytes(message).unwrap_or(b"the subscriber failed")).into_owned();
-            let outcome = outcome(result, message)
-                .ok_or_else(|| invalid(format!("result is {result}: use NSW_OUTCOME_DONE, _RETRY or _FINAL")))?;
-            Ok(handles::manager(manager)?.shared.complete(delivery, outcome)?)
+            let message = || {
+                String::from_utf8_lossy(optional_bytes(message).unwrap_or(b"the subscriber failed"))
+                    .into_owned()
+            };
+            let outcome = outcome(result, message).ok_or_else(|| {
+                invalid(format!(
+                    "result is {result}: use NSW_OUTCOME_DONE, _RETRY or _FINAL"
+                ))
+            })?;
+            Ok(handles::manager(manager)?
+                .shared
+                .complete(delivery, outcome)?)
         })
     }
 }
@@ -188,7 +231,12 @@ pub unsafe extern "C" fn nsw_is_wanted(
     // SAFETY: the pointers are as the header asks.
     unsafe {
         guard(err, || {
-            output(is_wanted, "is_wanted")?.write(handles::manager(manager)?.shared.is_wanted(delivery)?.into());
+            output(is_wanted, "is_wanted")?.write(
+                handles::manager(manager)?
+                    .shared
+                    .is_wanted(delivery)?
+                    .into(),
+            );
             Ok(())
         })
     }

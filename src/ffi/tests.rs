@@ -10,12 +10,18 @@ use crate::{
 
 fn message(error: &nsw_error) -> &str {
     // SAFETY: the buffer starts zeroed, and `guard` ends what it writes with a NUL.
-    unsafe { CStr::from_ptr(error.message.as_ptr()) }.to_str().unwrap()
+    unsafe { CStr::from_ptr(error.message.as_ptr()) }
+        .to_str()
+        .unwrap()
 }
 
 #[test]
 fn a_panic_in_the_core_is_reported_by_later_calls_and_by_health() {
-    let manager = Manager::open(Options { cluster: ClusterSource::Injected, ..Options::default() }).unwrap();
+    let manager = Manager::open(Options {
+        cluster: ClusterSource::Injected,
+        ..Options::default()
+    })
+    .unwrap();
     let shared = manager.shared.clone();
     let handle = handles::add_manager(manager);
     assert!(shared.update(|_, _| panic!("a bug")).is_err());
@@ -24,9 +30,15 @@ fn a_panic_in_the_core_is_reported_by_later_calls_and_by_health() {
     let mut result = 0;
     // SAFETY: every pointer is valid or null.
     unsafe {
-        assert_eq!(nsw_add(handle, c"a".as_ptr(), null_mut(), &raw mut error), NSW_ERR_PANIC);
+        assert_eq!(
+            nsw_add(handle, c"a".as_ptr(), null_mut(), &raw mut error),
+            NSW_ERR_PANIC
+        );
         assert!(message(&error).contains("a bug"));
-        assert_eq!(nsw_wait(handle, NSW_WAIT_SYNCED, null_mut(), NSW_FOREVER, null_mut()), NSW_ERR_PANIC);
+        assert_eq!(
+            nsw_wait(handle, NSW_WAIT_SYNCED, null_mut(), NSW_FOREVER, null_mut()),
+            NSW_ERR_PANIC
+        );
         assert_eq!(nsw_get_status(handle, &raw mut result, null_mut()), NSW_OK);
         assert!(shared.status().error.unwrap().to_string().contains("a bug"));
         assert_eq!(nsw_close(handle, null_mut()), NSW_OK);

@@ -25,19 +25,31 @@ enum Injection {
 }
 
 pub(super) fn inject(shared: &Shared, json: &str) -> Result<()> {
-    let injection = serde_json::from_str(json).map_err(|error| Error::invalid(format!("bad observation: {error}")))?;
+    let injection = serde_json::from_str(json)
+        .map_err(|error| Error::invalid(format!("bad observation: {error}")))?;
     match injection {
         Injection::List { items } => list(shared, &items),
-        Injection::Added { object } | Injection::Modified { object } => apply(shared, &object.metadata),
+        Injection::Added { object } | Injection::Modified { object } => {
+            apply(shared, &object.metadata)
+        }
         Injection::Deleted { object } => shared.update(|state, now| {
             let Meta { name, uid, .. } = &object.metadata;
-            state.engine.observe(now, |registry| registry.handle_gone(name, uid, Reason::Deleted, now.wall));
+            state.engine.observe(now, |registry| {
+                registry.handle_gone(name, uid, Reason::Deleted, now.wall)
+            });
         }),
         Injection::Granted { object } => shared.update(|state, now| {
-            state.engine.handle_rights_granted(&object.metadata.name.as_str().into(), &object.metadata.uid, now);
+            state.engine.handle_rights_granted(
+                &object.metadata.name.as_str().into(),
+                &object.metadata.uid,
+                now,
+            );
         }),
         Injection::Outage { message } => shared.update(|state, _| {
-            state.health.handle_broken(HealthCheck::Namespaces, &Error::new(ErrorKind::Cluster, message));
+            state.health.handle_broken(
+                HealthCheck::Namespaces,
+                &Error::new(ErrorKind::Cluster, message),
+            );
         }),
     }
 }
@@ -50,16 +62,28 @@ fn apply(shared: &Shared, namespace: &Meta) -> Result<()> {
             if shared.settings.selector.matches(&namespace.labels) {
                 registry.handle_labelled(observed(namespace, &shared.settings), now.wall);
             } else if let Some(known) = registry.get(&namespace.name).cloned() {
-                registry.handle_gone(&known.name, &known.uid, reason_for(&known, Some(namespace)), now.wall);
+                registry.handle_gone(
+                    &known.name,
+                    &known.uid,
+                    reason_for(&known, Some(namespace)),
+                    now.wall,
+                );
             }
         });
     })
 }
 
 fn list(shared: &Shared, items: &[Object]) -> Result<()> {
-    items.iter().try_for_each(|item| check_namespace(&item.metadata.name))?;
-    items.iter().try_for_each(|item| apply(shared, &item.metadata))?;
-    let existing: Vec<_> = items.iter().map(|item| observed(&item.metadata, &shared.settings)).collect();
+    items
+        .iter()
+        .try_for_each(|item| check_namespace(&item.metadata.name))?;
+    items
+        .iter()
+        .try_for_each(|item| apply(shared, &item.metadata))?;
+    let existing: Vec<_> = items
+        .iter()
+        .map(|item| observed(&item.metadata, &shared.settings))
+        .collect();
     shared.update(|state, now| {
         state.engine.observe(now, |registry| {
             for tenant in registry.missing_from(&existing) {

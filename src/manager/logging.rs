@@ -45,7 +45,10 @@ impl LogSink {
     /// `write` gets each line at or above `least`. A line has no control characters. If `write`
     /// falls 1,024 lines behind, newer ones are dropped and counted.
     pub fn new(least: LogLevel, write: impl FnMut(LogLevel, &str) + Send + 'static) -> Self {
-        Self { least, write: Box::new(write) }
+        Self {
+            least,
+            write: Box::new(write),
+        }
     }
 }
 
@@ -58,21 +61,32 @@ impl Drop for LogThread {
     }
 }
 
-pub(super) fn start(sink: Option<LogSink>, group: &Arc<Threads>) -> Result<(Dispatch, Option<LogThread>)> {
+pub(super) fn start(
+    sink: Option<LogSink>,
+    group: &Arc<Threads>,
+) -> Result<(Dispatch, Option<LogThread>)> {
     let Some(LogSink { least, mut write }) = sink else {
         return Ok((tracing::dispatcher::get_default(Dispatch::clone), None));
     };
     let (lines, queue) = crossbeam_channel::unbounded::<Option<(LogLevel, String)>>();
     let dropped = Arc::new(AtomicU64::new(0));
-    let forwarder = Forwarder { least, lines: lines.clone(), dropped: dropped.clone() };
+    let forwarder = Forwarder {
+        least,
+        lines: lines.clone(),
+        dropped: dropped.clone(),
+    };
     threads::spawn("nswatch-log", &[group], move || {
-        let mut write = |level, line: &str| drop(catch_unwind(AssertUnwindSafe(|| write(level, line))));
+        let mut write =
+            |level, line: &str| drop(catch_unwind(AssertUnwindSafe(|| write(level, line))));
         while let Ok(Some((level, line))) = queue.recv() {
             write(level, &line);
             if queue.is_empty()
                 && let count @ 1.. = dropped.swap(0, Ordering::Relaxed)
             {
-                write(LogLevel::Warn, &format!("dropped {count} log lines, because the logger is slow"));
+                write(
+                    LogLevel::Warn,
+                    &format!("dropped {count} log lines, because the logger is slow"),
+                );
             }
         }
     })?;
@@ -102,7 +116,9 @@ impl tracing::Subscriber for Forwarder {
 
     // Dependencies' events are left out: we report their failures ourselves, and theirs may hold headers.
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
-        metadata.is_event() && metadata.target().starts_with("nswatch") && level_of(metadata) >= self.least
+        metadata.is_event()
+            && metadata.target().starts_with("nswatch")
+            && level_of(metadata) >= self.least
     }
 
     fn event(&self, event: &tracing::Event<'_>) {
@@ -117,7 +133,9 @@ impl tracing::Subscriber for Forwarder {
                 name => write!(line, " {name}={value:?}"),
             };
         });
-        let _ = self.lines.send(Some((level_of(event.metadata()), printable(&line))));
+        let _ = self
+            .lines
+            .send(Some((level_of(event.metadata()), printable(&line))));
     }
 
     fn new_span(&self, _: &span::Attributes<'_>) -> span::Id {

@@ -43,7 +43,8 @@ impl Manager {
         let static_tenants = options.static_tenants()?;
         let cluster = (options.cluster != ClusterSource::Injected)
             .then(|| {
-                let (context, component) = (options.context.as_deref(), options.component.as_deref());
+                let (context, component) =
+                    (options.context.as_deref(), options.component.as_deref());
                 Cluster::new(&options.cluster, context, component, options.stale_after)
             })
             .transpose()?;
@@ -55,8 +56,15 @@ impl Manager {
             ensure_requests: cluster.is_some().then_some(sender),
         };
         manager.bootstrap(&static_tenants)?;
-        let notices = options.provision.then(|| manager.subscribe_provisioner()).transpose()?;
-        let io = cluster.map(|cluster| runtime::Io { cluster, requests, notices });
+        let notices = options
+            .provision
+            .then(|| manager.subscribe_provisioner())
+            .transpose()?;
+        let io = cluster.map(|cluster| runtime::Io {
+            cluster,
+            requests,
+            notices,
+        });
         runtime::start(&manager.shared, io, log_thread)?;
         Ok(manager)
     }
@@ -65,7 +73,10 @@ impl Manager {
         let (inbox, notices) = mpsc::unbounded_channel();
         self.shared.update(|state, now| {
             let options = SubscribeOptions::new(PROVISIONER);
-            let id = state.engine.dispatcher.subscribe(&options, View::Everything, now.instant)?;
+            let id = state
+                .engine
+                .dispatcher
+                .subscribe(&options, View::Everything, now.instant)?;
             state.inboxes.insert(id, Inbox::Provisioner(inbox));
             Ok(notices)
         })?
@@ -83,10 +94,14 @@ impl Manager {
 
     /// Adds static tenants, with the source `env`. If a name is invalid, it adds none.
     pub fn bootstrap(&self, names: &[impl AsRef<str>]) -> Result<()> {
-        names.iter().try_for_each(|name| check_namespace(name.as_ref()))?;
+        names
+            .iter()
+            .try_for_each(|name| check_namespace(name.as_ref()))?;
         self.shared.update(|state, now| {
             for name in names {
-                state.engine.observe(now, |registry| registry.handle_add(name.as_ref(), Source::Env, now.wall));
+                state.engine.observe(now, |registry| {
+                    registry.handle_add(name.as_ref(), Source::Env, now.wall)
+                });
             }
         })
     }
@@ -95,7 +110,9 @@ impl Manager {
     pub fn add(&self, name: &str) -> Result<bool> {
         check_namespace(name)?;
         self.shared.update(|state, now| {
-            state.engine.observe(now, |registry| registry.handle_add(name, Source::Manual, now.wall))
+            state.engine.observe(now, |registry| {
+                registry.handle_add(name, Source::Manual, now.wall)
+            })
         })
     }
 
@@ -103,23 +120,30 @@ impl Manager {
     /// error. A tenant held only by its label or by `env` is a [`ErrorKind::Conflict`].
     pub fn remove(&self, name: &str) -> Result<()> {
         check_namespace(name)?;
-        self.shared.update(|state, now| state.engine.observe(now, |registry| registry.handle_remove(name, now.wall)))?
+        self.shared.update(|state, now| {
+            state
+                .engine
+                .observe(now, |registry| registry.handle_remove(name, now.wall))
+        })?
     }
 
     /// Tells subscribers of a tenant again, and retries at once what has failed.
     pub fn resync(&self, name: &str) -> Result<()> {
-        self.shared.update(|state, now| state.engine.dispatcher.handle_resync(name, now.instant))?
+        self.shared
+            .update(|state, now| state.engine.dispatcher.handle_resync(name, now.instant))?
     }
 
     /// Resyncs every tenant, and lists the cluster anew.
     pub fn resync_all(&self) -> Result<()> {
         self.shared.relist.notify_one();
-        self.shared.update(|state, now| state.engine.dispatcher.handle_resync_all(now.instant))?
+        self.shared
+            .update(|state, now| state.engine.dispatcher.handle_resync_all(now.instant))?
     }
 
     /// Whether the namespace is served now.
     pub fn is_tenant(&self, name: &str) -> Result<bool> {
-        self.shared.read(|state| state.engine.dispatcher.is_served(name))
+        self.shared
+            .read(|state| state.engine.dispatcher.is_served(name))
     }
 
     /// The names that are served, sorted.
@@ -131,17 +155,21 @@ impl Manager {
 
     /// How the snapshot has changed, for a caller that keeps a copy. Start from generation 0.
     pub fn changes_since(&self, generation: u64) -> Result<Changes> {
-        self.shared.read(|state| state.engine.changes_since(generation))
+        self.shared
+            .read(|state| state.engine.changes_since(generation))
     }
 
     /// One tenant's record. The last 1,024 removals are remembered.
     pub fn record(&self, name: &str) -> Result<Record> {
-        self.shared.read(|state| state.engine.dispatcher.record(name))?
+        self.shared
+            .read(|state| state.engine.dispatcher.record(name))?
     }
 
     /// Every record, sorted by name.
     pub fn records(&self) -> Result<Vec<Record>> {
-        let mut records = self.shared.read(|state| state.engine.dispatcher.records())?;
+        let mut records = self
+            .shared
+            .read(|state| state.engine.dispatcher.records())?;
         records.sort_unstable_by(|a, b| a.tenant.name.cmp(&b.tenant.name));
         Ok(records)
     }
@@ -155,7 +183,8 @@ impl Manager {
     pub fn wait(&self, condition: &Condition, timeout: Duration) -> Result<()> {
         let on_deliveries = matches!(condition, Condition::Settled | Condition::TenantSettled(_));
         if on_deliveries && self.shared.threads.includes_current() {
-            let message = "a callback cannot wait for deliveries to settle: wait from another thread";
+            let message =
+                "a callback cannot wait for deliveries to settle: wait from another thread";
             return Err(Error::new(ErrorKind::WouldDeadlock, message));
         }
         self.shared.wait(condition, timeout)
@@ -165,15 +194,32 @@ impl Manager {
     /// there. It is idempotent, and leaves a static namespace to Fission's chart.
     pub fn ensure_namespace_sa(&self, name: &str, timeout: Duration) -> Result<()> {
         check_namespace(name)?;
-        let sources = self.shared.read(|state| state.engine.registry().get(name).map(|tenant| tenant.sources))?;
+        let sources = self.shared.read(|state| {
+            state
+                .engine
+                .registry()
+                .get(name)
+                .map(|tenant| tenant.sources)
+        })?;
         if sources.is_some_and(|sources| sources.contains(Source::Env)) {
             return Ok(());
         }
-        let no_cluster = || Error::new(ErrorKind::Refused, "a manager fed by injection has no cluster to provision");
+        let no_cluster = || {
+            Error::new(
+                ErrorKind::Refused,
+                "a manager fed by injection has no cluster to provision",
+            )
+        };
         let requests = self.ensure_requests.as_ref().ok_or_else(no_cluster)?;
         let (reply, answer) = crossbeam_channel::bounded(1);
-        let _ = requests.send(EnsureRequest { name: name.into(), timeout: timeout.min(LONGEST_ENSURE), reply });
-        answer.recv().unwrap_or_else(|_| self.shared.read(|_| ()).and(Err(closed())))
+        let _ = requests.send(EnsureRequest {
+            name: name.into(),
+            timeout: timeout.min(LONGEST_ENSURE),
+            reply,
+        });
+        answer
+            .recv()
+            .unwrap_or_else(|_| self.shared.read(|_| ()).and(Err(closed())))
     }
 
     /// Feeds one observation, as JSON, to a manager opened on [`ClusterSource::Injected`]:
@@ -187,7 +233,9 @@ impl Manager {
     /// | `OUTAGE` | `message` | The manager is unhealthy until the next `LIST`. |
     pub fn inject(&self, observation: &str) -> Result<()> {
         if self.ensure_requests.is_some() {
-            return Err(Error::invalid("this manager follows a cluster: open one for injection instead"));
+            return Err(Error::invalid(
+                "this manager follows a cluster: open one for injection instead",
+            ));
         }
         inject::inject(&self.shared, observation)
     }

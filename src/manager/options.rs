@@ -77,18 +77,28 @@ impl Default for Options {
 
 impl Options {
     pub(super) fn settings(&self) -> Result<Settings> {
-        if let Some(key) = self.keep_labels.iter().find(|key| !names::is_label_key(key)) {
-            return Err(Error::invalid(format!("keep_labels: {key:?} is not a label key, such as example.com/plan")));
+        if let Some(key) = self
+            .keep_labels
+            .iter()
+            .find(|key| !names::is_label_key(key))
+        {
+            return Err(Error::invalid(format!(
+                "keep_labels: {key:?} is not a label key, such as example.com/plan"
+            )));
         }
         if !(Duration::from_secs(2)..=Duration::from_secs(3600)).contains(&self.stale_after) {
             let stale_after = self.stale_after;
-            return Err(Error::invalid(format!("stale_after is {stale_after:?}: it must be from 2 s to an hour")));
+            return Err(Error::invalid(format!(
+                "stale_after is {stale_after:?}: it must be from 2 s to an hour"
+            )));
         }
         if self.max_tenants == 0 {
             return Err(Error::invalid("max_tenants must be at least 1"));
         }
         if self.provision && self.cluster == ClusterSource::Injected {
-            return Err(Error::invalid("a manager fed by injection has no cluster to provision"));
+            return Err(Error::invalid(
+                "a manager fed by injection has no cluster to provision",
+            ));
         }
         Ok(Settings {
             selector: Selector::parse(&self.selector)?,
@@ -103,7 +113,11 @@ impl Options {
     }
 
     pub(super) fn static_tenants(&self) -> Result<Vec<String>> {
-        let mut tenants = if self.ignore_env { Vec::new() } else { names::from_environment()? };
+        let mut tenants = if self.ignore_env {
+            Vec::new()
+        } else {
+            names::from_environment()?
+        };
         tenants.extend_from_slice(&self.static_namespaces);
         Ok(tenants)
     }

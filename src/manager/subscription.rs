@@ -35,7 +35,8 @@ impl Delivery {
     /// False once the tenant of an add or a resync has left, or the subscription has ended. Long work
     /// should then stop and answer, since the removal, and the next tenant of that name, wait for it.
     pub fn is_wanted(&self) -> bool {
-        self.id.is_some_and(|id| self.shared.is_wanted(id) == Ok(true))
+        self.id
+            .is_some_and(|id| self.shared.is_wanted(id) == Ok(true))
     }
 
     /// Answers. After the subscription has ended, this does nothing.
@@ -58,7 +59,9 @@ impl Delivery {
 impl Drop for Delivery {
     fn drop(&mut self) {
         if self.id.is_some() {
-            self.answer(Outcome::Retry("the handler panicked, or dropped the delivery unanswered".to_owned()));
+            self.answer(Outcome::Retry(
+                "the handler panicked, or dropped the delivery unanswered".to_owned(),
+            ));
         }
     }
 }
@@ -79,21 +82,36 @@ impl Subscription {
     ) -> Result<Self> {
         let (inbox, deliveries) = crossbeam_channel::unbounded();
         let id = shared.update(|state, now| {
-            let id = state.engine.dispatcher.subscribe(options, View::Served, now.instant)?;
+            let id = state
+                .engine
+                .dispatcher
+                .subscribe(options, View::Served, now.instant)?;
             state.inboxes.insert(id, Inbox::Thread(inbox));
             Ok(id)
         })??;
-        let subscription = Self { shared: shared.clone(), id, thread: Arc::default() };
+        let subscription = Self {
+            shared: shared.clone(),
+            id,
+            thread: Arc::default(),
+        };
         let core = shared.clone();
-        let started = threads::spawn("nswatch-deliver", &[&shared.threads, &subscription.thread], move || {
-            for (number, event) in deliveries {
-                // What was queued before the end is not delivered after it.
-                if core.read(|state| state.inboxes.contains_key(&id)) == Ok(true) {
-                    let delivery = Delivery { shared: core.clone(), id: Some(number), event };
-                    let _ = catch_unwind(AssertUnwindSafe(|| handler(delivery)));
+        let started = threads::spawn(
+            "nswatch-deliver",
+            &[&shared.threads, &subscription.thread],
+            move || {
+                for (number, event) in deliveries {
+                    // What was queued before the end is not delivered after it.
+                    if core.read(|state| state.inboxes.contains_key(&id)) == Ok(true) {
+                        let delivery = Delivery {
+                            shared: core.clone(),
+                            id: Some(number),
+                            event,
+                        };
+                        let _ = catch_unwind(AssertUnwindSafe(|| handler(delivery)));
+                    }
                 }
-            }
-        });
+            },
+        );
         started.inspect_err(|_| subscription.unsubscribe())?;
         Ok(subscription)
     }
@@ -101,7 +119,8 @@ impl Subscription {
     /// Stops deliveries, without waiting. The handler is dropped after its last call.
     pub fn unsubscribe(&self) {
         self.shared.drop_inbox(self.id);
-        self.shared.report(|state, now| state.engine.dispatcher.unsubscribe(self.id, now.instant));
+        self.shared
+            .report(|state, now| state.engine.dispatcher.unsubscribe(self.id, now.instant));
     }
 
     /// Waits until the handler has been dropped, after an unsubscribe or a close.

@@ -36,7 +36,10 @@ impl Fingerprints {
     }
 
     pub(crate) fn forget_unknown(&mut self) {
-        self.0.iter_mut().filter(|fingerprint| **fingerprint == UNKNOWN).for_each(|fingerprint| *fingerprint = ABSENT);
+        self.0
+            .iter_mut()
+            .filter(|fingerprint| **fingerprint == UNKNOWN)
+            .for_each(|fingerprint| *fingerprint = ABSENT);
     }
 
     pub(crate) fn bindings(self) -> impl Iterator<Item = Item> {
@@ -58,13 +61,21 @@ pub struct TargetNamespace<'a> {
 
 impl<'a> From<&'a Tenant> for TargetNamespace<'a> {
     fn from(tenant: &'a Tenant) -> Self {
-        Self { name: &tenant.name, uid: &tenant.uid, pod_security: tenant.pod_security }
+        Self {
+            name: &tenant.name,
+            uid: &tenant.uid,
+            pod_security: tenant.pod_security,
+        }
     }
 }
 
 impl<'a> From<&'a Meta> for TargetNamespace<'a> {
     fn from(namespace: &'a Meta) -> Self {
-        Self { name: &namespace.name, uid: &namespace.uid, pod_security: PodSecurity::of(namespace) }
+        Self {
+            name: &namespace.name,
+            uid: &namespace.uid,
+            pod_security: PodSecurity::of(namespace),
+        }
     }
 }
 
@@ -84,11 +95,17 @@ impl Plan {
             (Item::ResourceQuota, json!(isolation.resource_quota)),
             (Item::LimitRange, json!(isolation.limit_range)),
         ];
-        let specs = specs.into_iter().filter(|(_, spec)| !spec.is_null()).map(|(item, spec)| {
-            let fingerprint = spec_fingerprint(item, &spec);
-            (item, spec, fingerprint)
-        });
-        Self { specs: specs.collect(), profile }
+        let specs = specs
+            .into_iter()
+            .filter(|(_, spec)| !spec.is_null())
+            .map(|(item, spec)| {
+                let fingerprint = spec_fingerprint(item, &spec);
+                (item, spec, fingerprint)
+            });
+        Self {
+            specs: specs.collect(),
+            profile,
+        }
     }
 
     /// Where Fission runs.
@@ -98,7 +115,11 @@ impl Plan {
 
     /// The roles that run in Fission's namespace, each with its ServiceAccount.
     pub fn accounts(&self) -> impl Iterator<Item = (Role, &str)> {
-        let outside = self.profile.bindings.iter().filter(|binding| !binding.in_tenant);
+        let outside = self
+            .profile
+            .bindings
+            .iter()
+            .filter(|binding| !binding.in_tenant);
         outside.map(|binding| (binding.role, binding.service_account.as_str()))
     }
 
@@ -110,61 +131,96 @@ impl Plan {
     /// What a tenant lacks, such as "RoleBinding nswatch-router". Empty if it is provisioned.
     pub fn lacking(&self, target: TargetNamespace<'_>, fingerprints: &Fingerprints) -> Vec<String> {
         let items = self.gaps(target, fingerprints).map(|item| {
-            let edited = if fingerprints.get(item) == ABSENT { "" } else { " (edited)" };
+            let edited = if fingerprints.get(item) == ABSENT {
+                ""
+            } else {
+                " (edited)"
+            };
             format!("{} {}{edited}", item.kind().name, self.name(item))
         });
-        let level = self.pod_security_gap(target).map(|level| format!("Pod Security level {}", level.as_str()));
+        let level = self
+            .pod_security_gap(target)
+            .map(|level| format!("Pod Security level {}", level.as_str()));
         items.chain(level).collect()
     }
 
     fn binding(&self, role: Role) -> Option<&Binding> {
-        self.profile.bindings.iter().find(|binding| binding.role == role)
+        self.profile
+            .bindings
+            .iter()
+            .find(|binding| binding.role == role)
     }
 
     pub(crate) fn items(&self) -> impl Iterator<Item = Item> {
         let bindings = &self.profile.bindings;
-        let accounts = bindings.iter().filter(|binding| binding.in_tenant).map(|binding| Item::Account(binding.role));
+        let accounts = bindings
+            .iter()
+            .filter(|binding| binding.in_tenant)
+            .map(|binding| Item::Account(binding.role));
         let specs = self.specs.iter().map(|(item, ..)| *item);
-        specs.chain(accounts).chain(bindings.iter().map(|binding| Item::Binding(binding.role)))
+        specs
+            .chain(accounts)
+            .chain(bindings.iter().map(|binding| Item::Binding(binding.role)))
     }
 
-    pub(crate) fn gaps(&self, target: TargetNamespace<'_>, fingerprints: &Fingerprints) -> impl Iterator<Item = Item> {
-        self.items().filter(move |item| fingerprints.get(*item) != self.wanted(*item, target))
+    pub(crate) fn gaps(
+        &self,
+        target: TargetNamespace<'_>,
+        fingerprints: &Fingerprints,
+    ) -> impl Iterator<Item = Item> {
+        self.items()
+            .filter(move |item| fingerprints.get(*item) != self.wanted(*item, target))
     }
 
     /// Our bindings whose role has left the profile.
     pub(crate) fn strays(&self, fingerprints: Fingerprints) -> impl Iterator<Item = Item> {
-        fingerprints.bindings().filter(|held| self.items().all(|item| item != *held))
+        fingerprints
+            .bindings()
+            .filter(|held| self.items().all(|item| item != *held))
     }
 
     /// A stricter level that someone else has set is left alone.
     pub(crate) fn pod_security_gap(&self, target: TargetNamespace<'_>) -> Option<PodSecurity> {
-        self.profile.isolation.pod_security.filter(|level| target.pod_security < Some(*level))
+        self.profile
+            .isolation
+            .pod_security
+            .filter(|level| target.pod_security < Some(*level))
     }
 
     pub(crate) fn name(&self, item: Item) -> String {
         match item {
             Item::Binding(role) => binding_name(role),
-            Item::Account(role) => {
-                self.binding(role).map(|binding| binding.service_account.clone()).unwrap_or_default()
-            }
+            Item::Account(role) => self
+                .binding(role)
+                .map(|binding| binding.service_account.clone())
+                .unwrap_or_default(),
             _ => OBJECT_NAME.to_owned(),
         }
     }
 
     /// Which of a feed's items an object is, if any, and its fingerprint.
     pub(crate) fn recognise(&self, items: &[Item], object: &Object) -> Option<(Item, u64)> {
-        let item = items.iter().copied().find(|item| self.name(*item) == object.metadata.name)?;
+        let item = items
+            .iter()
+            .copied()
+            .find(|item| self.name(*item) == object.metadata.name)?;
         Some((item, fingerprint(item, object)))
     }
 
     pub(crate) fn wanted(&self, item: Item, target: TargetNamespace<'_>) -> u64 {
         match item {
-            Item::Binding(role) => {
-                binding_fingerprint(role.as_str(), target.uid, &role_ref(role), &self.subjects(role, target))
-            }
+            Item::Binding(role) => binding_fingerprint(
+                role.as_str(),
+                target.uid,
+                &role_ref(role),
+                &self.subjects(role, target),
+            ),
             Item::Account(_) => hash(()),
-            _ => self.specs.iter().find(|(known, ..)| *known == item).map_or(ABSENT, |(.., fingerprint)| *fingerprint),
+            _ => self
+                .specs
+                .iter()
+                .find(|(known, ..)| *known == item)
+                .map_or(ABSENT, |(.., fingerprint)| *fingerprint),
         }
     }
 
@@ -172,7 +228,12 @@ impl Plan {
         let subject = |binding: &Binding| Reference {
             kind: "ServiceAccount".to_owned(),
             name: binding.service_account.clone(),
-            namespace: if binding.in_tenant { target.name } else { self.fission_namespace() }.to_owned(),
+            namespace: if binding.in_tenant {
+                target.name
+            } else {
+                self.fission_namespace()
+            }
+            .to_owned(),
         };
         self.binding(role).map(subject).into_iter().collect()
     }
@@ -180,7 +241,11 @@ impl Plan {
     /// Writes our fields into an object, new or fetched, and keeps its others.
     pub(crate) fn render(&self, item: Item, target: TargetNamespace<'_>, object: &mut Value) {
         let kind = item.kind();
-        object["apiVersion"] = kind.prefix.trim_start_matches("/apis/").trim_start_matches("/api/").into();
+        object["apiVersion"] = kind
+            .prefix
+            .trim_start_matches("/apis/")
+            .trim_start_matches("/api/")
+            .into();
         object["kind"] = kind.name.into();
         object["metadata"]["name"] = self.name(item).into();
         object["metadata"]["labels"][MANAGED_BY] = OURS.into();
@@ -188,10 +253,12 @@ impl Plan {
             object["metadata"]["labels"][ROLE_LABEL] = role.as_str().into();
             object["metadata"]["annotations"][UID_ANNOTATION] = target.uid.into();
             let Reference { kind, name, .. } = role_ref(role);
-            object["roleRef"] = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": name});
+            object["roleRef"] =
+                json!({"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": name});
             let subjects = self.subjects(role, target).into_iter();
-            object["subjects"] =
-                subjects.map(|who| json!({"kind": who.kind, "name": who.name, "namespace": who.namespace})).collect();
+            object["subjects"] = subjects
+                .map(|who| json!({"kind": who.kind, "name": who.name, "namespace": who.namespace}))
+                .collect();
         } else if let Some((_, spec, _)) = self.specs.iter().find(|(known, ..)| *known == item) {
             object["spec"] = spec.clone();
         }
@@ -199,7 +266,11 @@ impl Plan {
 }
 
 pub(crate) fn role_ref(role: Role) -> Reference {
-    Reference { kind: "ClusterRole".to_owned(), name: format!("nswatch-tenant-{role}"), namespace: String::new() }
+    Reference {
+        kind: "ClusterRole".to_owned(),
+        name: format!("nswatch-tenant-{role}"),
+        namespace: String::new(),
+    }
 }
 
 /// Odd, so never [`ABSENT`] or [`UNKNOWN`]. Fingerprints are not stored, so the hash may change between releases.
@@ -210,7 +281,11 @@ fn hash(value: impl Hash) -> u64 {
 }
 
 pub(crate) fn fingerprint(item: Item, object: &Object) -> u64 {
-    let Meta { labels, annotations, .. } = &object.metadata;
+    let Meta {
+        labels,
+        annotations,
+        ..
+    } = &object.metadata;
     match item {
         Item::Account(_) => hash(()),
         _ if labels.get(MANAGED_BY).is_none_or(|owner| owner != OURS) => ABSENT,
@@ -223,7 +298,12 @@ pub(crate) fn fingerprint(item: Item, object: &Object) -> u64 {
     }
 }
 
-fn binding_fingerprint(role: &str, tenant_uid: &str, role_ref: &Reference, subjects: &[Reference]) -> u64 {
+fn binding_fingerprint(
+    role: &str,
+    tenant_uid: &str,
+    role_ref: &Reference,
+    subjects: &[Reference],
+) -> u64 {
     hash((role, tenant_uid, role_ref, subjects))
 }
 

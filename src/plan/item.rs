@@ -46,17 +46,27 @@ impl Item {
         let (prefix, resource, name) = match self {
             Self::Binding(_) => (RBAC, "rolebindings", "RoleBinding"),
             Self::Account(_) => ("/api/v1", "serviceaccounts", "ServiceAccount"),
-            Self::NetworkPolicy => ("/apis/networking.k8s.io/v1", "networkpolicies", "NetworkPolicy"),
+            Self::NetworkPolicy => (
+                "/apis/networking.k8s.io/v1",
+                "networkpolicies",
+                "NetworkPolicy",
+            ),
             Self::ResourceQuota => ("/api/v1", "resourcequotas", "ResourceQuota"),
             Self::LimitRange => ("/api/v1", "limitranges", "LimitRange"),
         };
-        Kind { prefix, resource, name }
+        Kind {
+            prefix,
+            resource,
+            name,
+        }
     }
 
     pub fn stage(self) -> WriteStage {
         match self {
             Self::NetworkPolicy | Self::ResourceQuota | Self::LimitRange => WriteStage::Isolation,
-            Self::Account(_) | Self::Binding(Role::Fetcher | Role::Executor) => WriteStage::ColdStart,
+            Self::Account(_) | Self::Binding(Role::Fetcher | Role::Executor) => {
+                WriteStage::ColdStart
+            }
             Self::Binding(Role::Router) => WriteStage::Router,
             Self::Binding(_) => WriteStage::OtherRoles,
         }

@@ -33,7 +33,9 @@ pub(crate) struct Binding {
 }
 
 fn role<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Role, D::Error> {
-    String::deserialize(input)?.parse().map_err(serde::de::Error::custom)
+    String::deserialize(input)?
+        .parse()
+        .map_err(serde::de::Error::custom)
 }
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
@@ -63,7 +65,9 @@ fn default_grace() -> u64 {
 }
 
 fn refuse(field: impl std::fmt::Display, cause: impl std::fmt::Display) -> Error {
-    Error::config(format!("the provisioning profile is invalid: {field}: {cause}"))
+    Error::config(format!(
+        "the provisioning profile is invalid: {field}: {cause}"
+    ))
 }
 
 impl Profile {
@@ -73,15 +77,19 @@ impl Profile {
             .map_err(|error| refuse("it is not JSON", error))?;
         // First, since a later format's fields would otherwise be reported as typos.
         if value["version"] != FORMAT_VERSION {
-            let cause = format!("{} is not {FORMAT_VERSION}: use the chart of this release", value["version"]);
+            let cause = format!(
+                "{} is not {FORMAT_VERSION}: use the chart of this release",
+                value["version"]
+            );
             return Err(refuse("version", cause));
         }
         let mut unknown = None;
         let mut note = |path: serde_ignored::Path<'_>| {
             unknown.get_or_insert(path.to_string().replace(".?", ""));
         };
-        let profile: Self = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(value, &mut note))
-            .map_err(|error| refuse(error.path(), error.inner()))?;
+        let profile: Self =
+            serde_path_to_error::deserialize(serde_ignored::Deserializer::new(value, &mut note))
+                .map_err(|error| refuse(error.path(), error.inner()))?;
         if let Some(field) = unknown {
             return Err(refuse(field, "there is no such field"));
         }
@@ -95,23 +103,45 @@ impl Profile {
     }
 
     fn check(&self) -> Result<()> {
-        names::check_namespace(&self.fission_namespace).map_err(|error| refuse("fissionNamespace", error))?;
+        names::check_namespace(&self.fission_namespace)
+            .map_err(|error| refuse("fissionNamespace", error))?;
         if self.revoke_after_seconds > LONGEST_GRACE_SECONDS {
-            return Err(refuse("revokeAfterSeconds", format_args!("it must be at most {LONGEST_GRACE_SECONDS}")));
+            return Err(refuse(
+                "revokeAfterSeconds",
+                format_args!("it must be at most {LONGEST_GRACE_SECONDS}"),
+            ));
         }
         if self.bindings.is_empty() {
             return Err(refuse("bindings", "enable at least one role"));
         }
-        for (index, Binding { role, service_account, in_tenant }) in self.bindings.iter().enumerate() {
-            let refuse = |field, cause| Err(refuse(format_args!("bindings[{index}].{field}"), cause));
-            if self.bindings[..index].iter().any(|earlier| earlier.role == *role) {
+        for (
+            index,
+            Binding {
+                role,
+                service_account,
+                in_tenant,
+            },
+        ) in self.bindings.iter().enumerate()
+        {
+            let refuse =
+                |field, cause| Err(refuse(format_args!("bindings[{index}].{field}"), cause));
+            if self.bindings[..index]
+                .iter()
+                .any(|earlier| earlier.role == *role)
+            {
                 return refuse("role", format!("{role} is listed twice"));
             }
             if !names::is_dns_subdomain(service_account) {
-                return refuse("serviceAccount", format!("{service_account:?} cannot name a ServiceAccount"));
+                return refuse(
+                    "serviceAccount",
+                    format!("{service_account:?} cannot name a ServiceAccount"),
+                );
             }
             if *in_tenant != matches!(role, Role::Fetcher | Role::Builder) {
-                return refuse("inTenant", "it must be true for fetcher and builder, and only for them".to_owned());
+                return refuse(
+                    "inTenant",
+                    "it must be true for fetcher and builder, and only for them".to_owned(),
+                );
             }
         }
         Ok(())
@@ -121,7 +151,11 @@ impl Profile {
 type Quantities = Option<BTreeMap<String, Quantity>>;
 
 fn check_quantities(field: &str, quantities: &Quantities) -> Result<()> {
-    match quantities.iter().flatten().find(|(_, quantity)| millis(&quantity.0).is_none()) {
+    match quantities
+        .iter()
+        .flatten()
+        .find(|(_, quantity)| millis(&quantity.0).is_none())
+    {
         Some((resource, Quantity(text))) => Err(refuse(
             format_args!("isolation.{field}.{resource}"),
             format_args!("{text:?} is not a quantity, such as 500m or 2Gi"),
@@ -137,19 +171,35 @@ fn amount(quantities: &Quantities, resource: &str) -> Option<u128> {
 impl Isolation {
     fn check(&self) -> Result<()> {
         if self.pod_security == Some(PodSecurity::Restricted) {
-            return Err(refuse("isolation.podSecurity", "restricted would refuse Fission's own pods: use baseline"));
+            return Err(refuse(
+                "isolation.podSecurity",
+                "restricted would refuse Fission's own pods: use baseline",
+            ));
         }
-        let types = self.network_policy.iter().flat_map(|policy| policy.policy_types.iter().flatten());
-        if let Some(other) = types.into_iter().find(|kind| !matches!(kind.as_str(), "Ingress" | "Egress")) {
+        let types = self
+            .network_policy
+            .iter()
+            .flat_map(|policy| policy.policy_types.iter().flatten());
+        if let Some(other) = types
+            .into_iter()
+            .find(|kind| !matches!(kind.as_str(), "Ingress" | "Egress"))
+        {
             return Err(refuse(
                 "isolation.networkPolicy.policyTypes",
                 format_args!("{other:?} is not Ingress or Egress"),
             ));
         }
         self.check_limit_range()?;
-        let Some(quota) = &self.resource_quota else { return Ok(()) };
+        let Some(quota) = &self.resource_quota else {
+            return Ok(());
+        };
         check_quantities("resourceQuota.hard", &quota.hard)?;
-        match quota.hard.iter().flatten().find(|(name, _)| !has_default_for(name, self.limit_range.iter())) {
+        match quota
+            .hard
+            .iter()
+            .flatten()
+            .find(|(name, _)| !has_default_for(name, self.limit_range.iter()))
+        {
             Some((name, _)) => Err(refuse(
                 format_args!("isolation.resourceQuota.hard.{name}"),
                 "it would refuse Fission's own pods: give isolation.limitRange a Container default for it",
@@ -159,13 +209,27 @@ impl Isolation {
     }
 
     fn check_limit_range(&self) -> Result<()> {
-        for (index, item) in self.limit_range.iter().flat_map(|range| &range.limits).enumerate() {
+        for (index, item) in self
+            .limit_range
+            .iter()
+            .flat_map(|range| &range.limits)
+            .enumerate()
+        {
             let field = format!("limitRange.limits[{index}]");
-            if !matches!(item.type_.as_str(), "Container" | "Pod" | "PersistentVolumeClaim") {
-                let cause = format!("{:?} is not Container, Pod or PersistentVolumeClaim", item.type_);
+            if !matches!(
+                item.type_.as_str(),
+                "Container" | "Pod" | "PersistentVolumeClaim"
+            ) {
+                let cause = format!(
+                    "{:?} is not Container, Pod or PersistentVolumeClaim",
+                    item.type_
+                );
                 return Err(refuse(format_args!("isolation.{field}.type"), cause));
             }
-            check_quantities(&format!("{field}.maxLimitRequestRatio"), &item.max_limit_request_ratio)?;
+            check_quantities(
+                &format!("{field}.maxLimitRequestRatio"),
+                &item.max_limit_request_ratio,
+            )?;
             let rising = [
                 ("min", &item.min),
                 ("defaultRequest", &item.default_request),
@@ -176,8 +240,8 @@ impl Isolation {
                 check_quantities(&format!("{field}.{name}"), quantities)?;
                 for resource in quantities.iter().flat_map(BTreeMap::keys) {
                     let mut lower = rising[..position].iter();
-                    if let Some((lower, _)) =
-                        lower.find(|(_, lower)| amount(lower, resource) > amount(quantities, resource))
+                    if let Some((lower, _)) = lower
+                        .find(|(_, lower)| amount(lower, resource) > amount(quantities, resource))
                     {
                         return Err(refuse(
                             format_args!("isolation.{field}.{name}.{resource}"),
@@ -192,15 +256,25 @@ impl Isolation {
 }
 
 /// Whether a pod that states no resources gets past this entry of a quota.
-pub fn has_default_for<'a>(quota_entry: &str, ranges: impl Iterator<Item = &'a LimitRangeSpec>) -> bool {
-    let (side, resource) = quota_entry.split_once('.').unwrap_or(("requests", quota_entry));
+pub fn has_default_for<'a>(
+    quota_entry: &str,
+    ranges: impl Iterator<Item = &'a LimitRangeSpec>,
+) -> bool {
+    let (side, resource) = quota_entry
+        .split_once('.')
+        .unwrap_or(("requests", quota_entry));
     if !matches!(side, "requests" | "limits") || !matches!(resource, "cpu" | "memory") {
         return true;
     }
-    ranges.flat_map(|range| &range.limits).filter(|item| item.type_ == "Container").any(|item| {
-        let has = |quantities| amount(quantities, resource).is_some();
-        has(&item.default) || has(&item.max) || (side == "requests" && (has(&item.default_request) || has(&item.min)))
-    })
+    ranges
+        .flat_map(|range| &range.limits)
+        .filter(|item| item.type_ == "Container")
+        .any(|item| {
+            let has = |quantities| amount(quantities, resource).is_some();
+            has(&item.default)
+                || has(&item.max)
+                || (side == "requests" && (has(&item.default_request) || has(&item.min)))
+        })
 }
 
 #[cfg(test)]
@@ -225,28 +299,69 @@ mod tests {
             ("revokeAfterSeconds", json!(u64::MAX), "revokeAfterSeconds"),
             ("bindigns", json!([]), "bindigns"),
             ("bindings", json!([]), "bindings"),
-            ("bindings", json!([{"role": "admin", "serviceAccount": "a"}]), "bindings[0].role"),
-            ("bindings", json!([{"role": "timer", "serviceAccount": "../a"}]), "bindings[0].serviceAccount"),
-            ("bindings", json!([{"role": "fetcher", "serviceAccount": "a"}]), "bindings[0].inTenant"),
-            ("isolation", json!({"podSecurity": "strict"}), "isolation.podSecurity"),
-            ("isolation", json!({"podSecurity": "restricted"}), "isolation.podSecurity"),
-            ("isolation", json!({"networkPolicy": {"ingres": []}}), "isolation.networkPolicy.ingres"),
-            ("isolation", json!({"networkPolicy": {"policyTypes": ["In"]}}), "isolation.networkPolicy.policyTypes"),
-            ("isolation", json!({"resourceQuota": {"hard": {"pods": "ten"}}}), "isolation.resourceQuota.hard.pods"),
+            (
+                "bindings",
+                json!([{"role": "admin", "serviceAccount": "a"}]),
+                "bindings[0].role",
+            ),
+            (
+                "bindings",
+                json!([{"role": "timer", "serviceAccount": "../a"}]),
+                "bindings[0].serviceAccount",
+            ),
+            (
+                "bindings",
+                json!([{"role": "fetcher", "serviceAccount": "a"}]),
+                "bindings[0].inTenant",
+            ),
+            (
+                "isolation",
+                json!({"podSecurity": "strict"}),
+                "isolation.podSecurity",
+            ),
+            (
+                "isolation",
+                json!({"podSecurity": "restricted"}),
+                "isolation.podSecurity",
+            ),
+            (
+                "isolation",
+                json!({"networkPolicy": {"ingres": []}}),
+                "isolation.networkPolicy.ingres",
+            ),
+            (
+                "isolation",
+                json!({"networkPolicy": {"policyTypes": ["In"]}}),
+                "isolation.networkPolicy.policyTypes",
+            ),
+            (
+                "isolation",
+                json!({"resourceQuota": {"hard": {"pods": "ten"}}}),
+                "isolation.resourceQuota.hard.pods",
+            ),
             (
                 "isolation",
                 json!({"resourceQuota": {"hard": {"limits.cpu": "2"}}}),
                 "isolation.resourceQuota.hard.limits.cpu",
             ),
-            ("isolation", limits(json!({"type": "container"})), "isolation.limitRange.limits[0].type"),
             (
                 "isolation",
-                limits(json!({"type": "Container", "default": {"cpu": "2"}, "max": {"cpu": "500m"}})),
+                limits(json!({"type": "container"})),
+                "isolation.limitRange.limits[0].type",
+            ),
+            (
+                "isolation",
+                limits(
+                    json!({"type": "Container", "default": {"cpu": "2"}, "max": {"cpu": "500m"}}),
+                ),
                 "isolation.limitRange.limits[0].max.cpu",
             ),
         ] {
             let error = parse_with(key, value).unwrap_err().to_string();
-            assert!(error.contains(&format!("invalid: {field}: ")), "{field}: {error}");
+            assert!(
+                error.contains(&format!("invalid: {field}: ")),
+                "{field}: {error}"
+            );
         }
     }
 
@@ -256,6 +371,9 @@ mod tests {
             "resourceQuota": {"hard": {"pods": "10", "limits.cpu": "2", "memory": "1Gi"}},
             "limitRange": {"limits": [{"type": "Container", "default": {"cpu": "1"}, "defaultRequest": {"memory": "64Mi"}}]},
         });
-        assert_eq!(parse_with("isolation", isolation).unwrap().grace(), Duration::from_secs(30));
+        assert_eq!(
+            parse_with("isolation", isolation).unwrap().grace(),
+            Duration::from_secs(30)
+        );
     }
 }

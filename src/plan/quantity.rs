@@ -3,21 +3,36 @@
 /// A quantity in thousandths, rounded up as the server rounds. `None` if invalid or negative.
 pub(crate) fn millis(text: &str) -> Option<u128> {
     let text = text.strip_prefix('+').unwrap_or(text);
-    let (number, suffix) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let (number, suffix) = text.split_at(
+        text.find(|c: char| !c.is_ascii_digit() && c != '.')
+            .unwrap_or(text.len()),
+    );
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
-    let position = |suffixes: &[&str]| suffixes.iter().position(|known| *known == suffix).map(|at| at as i32);
+    let position = |suffixes: &[&str]| {
+        suffixes
+            .iter()
+            .position(|known| *known == suffix)
+            .map(|at| at as i32)
+    };
     let (binary, decimal) = if let Some(at) = position(&["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]) {
         (10 * (at + 1), 0)
     } else if let Some(at) = position(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]) {
         (0, 3 * (at - 3))
     } else {
-        (0, i32::from(suffix.strip_prefix(['e', 'E'])?.parse::<i8>().ok()?))
+        (
+            0,
+            i32::from(suffix.strip_prefix(['e', 'E'])?.parse::<i8>().ok()?),
+        )
     };
     let value = digits.checked_mul(1 << binary)?;
     let exponent = decimal + 3 - i32::try_from(fraction.len()).ok()?;
     let scale = 10u128.checked_pow(exponent.unsigned_abs())?;
-    if exponent < 0 { Some(value.div_ceil(scale)) } else { value.checked_mul(scale) }
+    if exponent < 0 {
+        Some(value.div_ceil(scale))
+    } else {
+        value.checked_mul(scale)
+    }
 }
 
 #[cfg(test)]

@@ -18,7 +18,11 @@ pub(crate) fn canonical(item: Item, spec: &Value) -> String {
 }
 
 fn each<'a>(value: &'a mut Value, key: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
-    value.get_mut(key).and_then(Value::as_array_mut).into_iter().flatten()
+    value
+        .get_mut(key)
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
 }
 
 /// An empty object stays: in a NetworkPolicy it means "everything".
@@ -41,7 +45,11 @@ fn default_field(value: &mut Value, key: &str, default: Value) {
 }
 
 fn default_network_policy(spec: &mut Value) {
-    let types = if spec.get("egress").is_some() { json!(["Ingress", "Egress"]) } else { json!(["Ingress"]) };
+    let types = if spec.get("egress").is_some() {
+        json!(["Ingress", "Egress"])
+    } else {
+        json!(["Ingress"])
+    };
     default_field(spec, "policyTypes", types);
     default_field(spec, "podSelector", json!({}));
     for direction in ["ingress", "egress"] {
@@ -53,22 +61,43 @@ fn default_network_policy(spec: &mut Value) {
 
 fn default_limits(limit: &mut Value) {
     if limit["type"] == "Container" {
-        for (from, to) in [("max", "default"), ("default", "defaultRequest"), ("min", "defaultRequest")] {
+        for (from, to) in [
+            ("max", "default"),
+            ("default", "defaultRequest"),
+            ("min", "defaultRequest"),
+        ] {
             for (resource, amount) in limit[from].as_object().cloned().unwrap_or_default() {
                 default_field(limit, to, json!({}));
                 default_field(&mut limit[to], &resource, amount);
             }
         }
     }
-    for key in ["min", "max", "default", "defaultRequest", "maxLimitRequestRatio"] {
+    for key in [
+        "min",
+        "max",
+        "default",
+        "defaultRequest",
+        "maxLimitRequestRatio",
+    ] {
         spell_quantities(limit, key);
     }
 }
 
 fn spell_quantities(value: &mut Value, key: &str) {
-    let Some(fields) = value.as_object_mut() else { return };
-    for (resource, amount) in fields.remove(key).as_ref().and_then(Value::as_object).into_iter().flatten() {
-        fields.insert(format!("{key}.{resource}"), format!("{:?}", amount.as_str().and_then(millis)).into());
+    let Some(fields) = value.as_object_mut() else {
+        return;
+    };
+    for (resource, amount) in fields
+        .remove(key)
+        .as_ref()
+        .and_then(Value::as_object)
+        .into_iter()
+        .flatten()
+    {
+        fields.insert(
+            format!("{key}.{resource}"),
+            format!("{:?}", amount.as_str().and_then(millis)).into(),
+        );
     }
 }
 
@@ -79,7 +108,11 @@ mod tests {
     #[test]
     fn the_servers_defaults_and_spelling_are_no_drift() {
         for (item, sent, stored) in [
-            (Item::ResourceQuota, json!({"hard": {"cpu": "0.5"}}), json!({"hard": {"cpu": "500m"}})),
+            (
+                Item::ResourceQuota,
+                json!({"hard": {"cpu": "0.5"}}),
+                json!({"hard": {"cpu": "500m"}}),
+            ),
             (
                 Item::LimitRange,
                 json!({"limits": [{"type": "Container", "max": {"memory": "1024Mi"}}]}),
@@ -99,7 +132,10 @@ mod tests {
     #[test]
     fn an_edit_that_opens_a_tenant_is_drift() {
         let peer = |peer| canonical(Item::NetworkPolicy, &json!({"ingress": [{"from": [peer]}]}));
-        assert_ne!(peer(json!({"podSelector": {}})), peer(json!({"podSelector": {}, "namespaceSelector": {}})));
+        assert_ne!(
+            peer(json!({"podSelector": {}})),
+            peer(json!({"podSelector": {}, "namespaceSelector": {}}))
+        );
         let quota = |pods| canonical(Item::ResourceQuota, &json!({"hard": {"pods": pods}}));
         assert_ne!(quota("10"), quota("11"));
     }

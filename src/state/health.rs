@@ -44,8 +44,16 @@ pub(crate) struct Health {
 
 impl Health {
     pub fn new(needed_for_sync: Vec<HealthCheck>, now: Instant) -> Self {
-        let checks = needed_for_sync.iter().map(|check| (*check, CheckState::Starting)).collect();
-        Self { checks, unlisted: needed_for_sync, heard: now, lists: 0 }
+        let checks = needed_for_sync
+            .iter()
+            .map(|check| (*check, CheckState::Starting))
+            .collect();
+        Self {
+            checks,
+            unlisted: needed_for_sync,
+            heard: now,
+            lists: 0,
+        }
     }
 
     pub fn expect(&mut self, check: HealthCheck) {
@@ -53,7 +61,8 @@ impl Health {
     }
 
     pub fn forget_provisioned(&mut self) {
-        self.checks.retain(|check, _| !matches!(check, HealthCheck::Provisioned(_)));
+        self.checks
+            .retain(|check, _| !matches!(check, HealthCheck::Provisioned(_)));
     }
 
     pub fn handle_listed(&mut self, check: HealthCheck) {
@@ -66,7 +75,10 @@ impl Health {
         if check == HealthCheck::Namespaces {
             self.heard = now;
         }
-        matches!(self.checks.insert(check, CheckState::Alive), Some(CheckState::Broken(_)))
+        matches!(
+            self.checks.insert(check, CheckState::Alive),
+            Some(CheckState::Broken(_))
+        )
     }
 
     /// Returns whether this is news.
@@ -83,7 +95,11 @@ impl Health {
     }
 
     pub fn is_healthy(&self) -> bool {
-        self.is_synced() && self.checks.values().all(|state| matches!(state, CheckState::Alive))
+        self.is_synced()
+            && self
+                .checks
+                .values()
+                .all(|state| matches!(state, CheckState::Alive))
     }
 
     pub fn problem(&self) -> Option<Error> {
@@ -91,11 +107,17 @@ impl Health {
             CheckState::Broken(error) => Some(error.clone()),
             _ => None,
         });
-        let starting =
-            self.checks.iter().find(|(_, state)| matches!(state, CheckState::Starting)).map(|(check, _)| check);
+        let starting = self
+            .checks
+            .iter()
+            .find(|(_, state)| matches!(state, CheckState::Starting))
+            .map(|(check, _)| check);
         broken.or_else(|| {
             let check = starting.or(self.unlisted.first())?;
-            Some(Error::new(ErrorKind::Cluster, format!("waiting for the API server's first answer about {check}")))
+            Some(Error::new(
+                ErrorKind::Cluster,
+                format!("waiting for the API server's first answer about {check}"),
+            ))
         })
     }
 

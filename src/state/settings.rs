@@ -27,9 +27,22 @@ pub(crate) struct Settings {
 
 /// The namespace of the chart's ConfigMap.
 pub fn fission_namespace(named: Option<&str>) -> Result<String> {
-    let variable = || std::env::var(NAMESPACE_VARIABLE).ok().filter(|name| !name.is_empty());
-    let pod = || std::fs::read_to_string(POD_NAMESPACE_FILE).ok().map(|name| name.trim().to_owned());
-    let name = named.map(str::to_owned).or_else(variable).or_else(pod).unwrap_or_else(|| "fission".to_owned());
-    check_namespace(&name).map_err(|error| Error::invalid(format!("Fission's namespace: {error}")))?;
+    let variable = || {
+        std::env::var(NAMESPACE_VARIABLE)
+            .ok()
+            .filter(|name| !name.is_empty())
+    };
+    let pod = || {
+        std::fs::read_to_string(POD_NAMESPACE_FILE)
+            .ok()
+            .map(|name| name.trim().to_owned())
+    };
+    let name = named
+        .map(str::to_owned)
+        .or_else(variable)
+        .or_else(pod)
+        .unwrap_or_else(|| "fission".to_owned());
+    check_namespace(&name)
+        .map_err(|error| Error::invalid(format!("Fission's namespace: {error}")))?;
     Ok(name)
 }

@@ -96,7 +96,9 @@ impl State {
                 Output::Trouble(state) => troubles.push(state),
                 Output::Deliver { to, id, event } => match self.inboxes.get(&to) {
                     Some(Inbox::Thread(inbox)) => drop(inbox.send((id, event))),
-                    Some(Inbox::Provisioner(inbox)) => drop(inbox.send(Notice::Delivery(id, event))),
+                    Some(Inbox::Provisioner(inbox)) => {
+                        drop(inbox.send(Notice::Delivery(id, event)))
+                    }
                     None => {}
                 },
             }
@@ -120,14 +122,21 @@ pub(crate) struct Shared {
 impl Shared {
     pub fn new(settings: Settings, threads: Arc<Threads>, logs: Dispatch) -> Self {
         let waits_for_rights = settings.wait_for_role.is_some();
-        let needed = std::iter::once(HealthCheck::Namespaces).chain(waits_for_rights.then_some(HealthCheck::Rights));
+        let needed = std::iter::once(HealthCheck::Namespaces)
+            .chain(waits_for_rights.then_some(HealthCheck::Rights));
         let mut health = Health::new(needed.collect(), Instant::now());
         if settings.provision {
             health.expect(HealthCheck::Profile);
         }
         let engine = Engine::new(settings.removal, waits_for_rights, fastrand::u64(..));
-        let state =
-            State { engine, health, inboxes: HashMap::default(), ended: None, awaited: Vec::new(), alarm: None };
+        let state = State {
+            engine,
+            health,
+            inboxes: HashMap::default(),
+            ended: None,
+            awaited: Vec::new(),
+            alarm: None,
+        };
         Self {
             settings,
             threads,
@@ -152,8 +161,13 @@ impl Shared {
         if let Some(error) = &state.ended {
             return Err(error.clone());
         }
-        let now = Now { instant: Instant::now(), wall: SystemTime::now() };
-        let done = catch_unwind(AssertUnwindSafe(|| (change(&mut state, now), state.flush(now.instant))));
+        let now = Now {
+            instant: Instant::now(),
+            wall: SystemTime::now(),
+        };
+        let done = catch_unwind(AssertUnwindSafe(|| {
+            (change(&mut state, now), state.flush(now.instant))
+        }));
         let (result, (handed_out, troubles)) = match done {
             Ok(done) => done,
             Err(payload) => {
@@ -168,7 +182,13 @@ impl Shared {
         // brings us back here.
         let met = state.awaited.iter().any(|condition| state.meets(condition));
         let wake_at = (met && handed_out).then(|| now.instant + HEAD_START);
-        let deadline = state.engine.dispatcher.next_deadline().into_iter().chain(wake_at).min();
+        let deadline = state
+            .engine
+            .dispatcher
+            .next_deadline()
+            .into_iter()
+            .chain(wake_at)
+            .min();
         let sooner = deadline.is_some_and(|at| state.alarm.is_none_or(|alarm| at < alarm));
         if sooner {
             state.alarm = deadline;
@@ -208,7 +228,12 @@ impl Shared {
     }
 
     pub fn complete(&self, id: u64, outcome: Outcome) -> Result<()> {
-        self.update(|state, now| state.engine.dispatcher.handle_outcome(id, outcome, now.instant))?
+        self.update(|state, now| {
+            state
+                .engine
+                .dispatcher
+                .handle_outcome(id, outcome, now.instant)
+        })?
     }
 
     pub fn status(&self) -> Status {
@@ -225,9 +250,15 @@ impl Shared {
         let mut state = lock(&self.state);
         state.awaited.push(condition.clone());
         let unmet = |state: &mut State| state.ended.is_none() && !state.meets(condition);
-        let (mut state, _) =
-            self.progress.wait_timeout_while(state, timeout, unmet).unwrap_or_else(PoisonError::into_inner);
-        if let Some(position) = state.awaited.iter().position(|awaited| awaited == condition) {
+        let (mut state, _) = self
+            .progress
+            .wait_timeout_while(state, timeout, unmet)
+            .unwrap_or_else(PoisonError::into_inner);
+        if let Some(position) = state
+            .awaited
+            .iter()
+            .position(|awaited| awaited == condition)
+        {
             state.awaited.swap_remove(position);
         }
         if let Some(error) = &state.ended {
@@ -236,11 +267,17 @@ impl Shared {
         if state.meets(condition) {
             return Ok(());
         }
-        let cause = state.health.problem().map(|problem| problem.to_string()).unwrap_or_default();
+        let cause = state
+            .health
+            .problem()
+            .map(|problem| problem.to_string())
+            .unwrap_or_default();
         let message = match condition {
             Condition::Synced => format!("not synced: {cause}"),
             Condition::Healthy => format!("not healthy: {cause}"),
-            Condition::Settled | Condition::TenantSettled(_) => "a delivery is still queued or running".to_owned(),
+            Condition::Settled | Condition::TenantSettled(_) => {
+                "a delivery is still queued or running".to_owned()
+            }
             Condition::ChangedSince(_) => "the snapshot has not changed".to_owned(),
         };
         Err(Error::new(ErrorKind::Timeout, message))
@@ -253,7 +290,10 @@ impl Shared {
                 self.alarm_moved.notified().await;
                 continue;
             };
-            if tokio::time::timeout_at(at.into(), self.alarm_moved.notified()).await.is_err() {
+            if tokio::time::timeout_at(at.into(), self.alarm_moved.notified())
+                .await
+                .is_err()
+            {
                 self.report(|state, now| {
                     state.alarm = None;
                     state.engine.dispatcher.handle_timeout(now.instant);
@@ -290,11 +330,18 @@ pub(crate) fn closed() -> Error {
 }
 
 fn log_trouble(state: &SubscriberState) {
-    let SubscriberState { subscriber, tenant, failures, .. } = state;
+    let SubscriberState {
+        subscriber,
+        tenant,
+        failures,
+        ..
+    } = state;
     let error = state.last_error.as_deref().unwrap_or_default();
     match state.phase {
         SubscriberPhase::Stuck => tracing::warn!("subscriber {subscriber} is stuck on {tenant}"),
-        SubscriberPhase::GaveUp => tracing::error!("subscriber {subscriber} gave up on {tenant}: {error}"),
+        SubscriberPhase::GaveUp => {
+            tracing::error!("subscriber {subscriber} gave up on {tenant}: {error}")
+        }
         _ => tracing::warn!("subscriber {subscriber} failed on {tenant} (try {failures}): {error}"),
     }
 }

@@ -35,11 +35,15 @@ impl Threads {
             let message = "a callback cannot wait for its own end: join from another thread";
             return Err(Error::new(ErrorKind::WouldDeadlock, message));
         }
-        let waited = self.ended.wait_timeout_while(lock(&self.live), timeout, |live| !live.is_empty());
+        let waited = self
+            .ended
+            .wait_timeout_while(lock(&self.live), timeout, |live| !live.is_empty());
         if waited.unwrap_or_else(PoisonError::into_inner).0.is_empty() {
             return Ok(());
         }
-        let message = format!("still running after {timeout:?}: close or unsubscribe first, and let callbacks return");
+        let message = format!(
+            "still running after {timeout:?}: close or unsubscribe first, and let callbacks return"
+        );
         Err(Error::new(ErrorKind::Timeout, message))
     }
 }
@@ -58,7 +62,11 @@ impl Drop for Membership {
 }
 
 /// Runs `work` on a new thread, which belongs to `groups`, the widest first, until `work` and all it owns are gone.
-pub(crate) fn spawn(name: &str, groups: &[&Arc<Threads>], work: impl FnOnce() + Send + 'static) -> Result<()> {
+pub(crate) fn spawn(
+    name: &str,
+    groups: &[&Arc<Threads>],
+    work: impl FnOnce() + Send + 'static,
+) -> Result<()> {
     let membership: Vec<_> = groups.iter().copied().cloned().collect();
     let (registered, wait) = crossbeam_channel::bounded::<()>(0);
     let thread = thread::Builder::new().name(name.to_owned()).spawn(move || {
@@ -69,9 +77,14 @@ pub(crate) fn spawn(name: &str, groups: &[&Arc<Threads>], work: impl FnOnce() + 
         work();
     });
     let thread = thread.map_err(|error| {
-        Error::new(ErrorKind::Limit, format!("cannot start a thread: {error}; raise the process's limits"))
+        Error::new(
+            ErrorKind::Limit,
+            format!("cannot start a thread: {error}; raise the process's limits"),
+        )
     })?;
-    groups.iter().for_each(|group| lock(&group.live).push(thread.thread().id()));
+    groups
+        .iter()
+        .for_each(|group| lock(&group.live).push(thread.thread().id()));
     drop(registered);
     Ok(())
 }

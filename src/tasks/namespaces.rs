@@ -21,11 +21,16 @@ const BATCH: usize = 256;
 const MAX_SINGLE_LOOKUPS: usize = 16;
 
 pub(crate) fn observed(namespace: &Meta, settings: &Settings) -> Observed {
-    let kept = namespace.labels.iter().filter(|(key, _)| settings.keep_labels.contains(key));
+    let kept = namespace
+        .labels
+        .iter()
+        .filter(|(key, _)| settings.keep_labels.contains(key));
     Observed {
         name: namespace.name.as_str().into(),
         uid: printable(&namespace.uid).into(),
-        labels: kept.map(|(key, value)| (key.as_str().into(), value.as_str().into())).collect(),
+        labels: kept
+            .map(|(key, value)| (key.as_str().into(), value.as_str().into()))
+            .collect(),
         pod_security: PodSecurity::of(namespace),
         terminating: namespace.terminating,
     }
@@ -47,10 +52,14 @@ pub(crate) async fn follow(shared: &Shared, cluster: &Cluster) {
 
 async fn watch(shared: &Shared, cluster: &Cluster) {
     let settings = &shared.settings;
-    let query = Query::namespaces().labelled(&settings.selector).at_most(settings.max_tenants);
-    let extract = |object: Object| is_dns_label(&object.metadata.name).then(|| observed(&object.metadata, settings));
-    let mut reflector =
-        Reflector::new(shared, cluster, HealthCheck::Namespaces, query, extract).relisting_on(&shared.relist);
+    let query = Query::namespaces()
+        .labelled(&settings.selector)
+        .at_most(settings.max_tenants);
+    let extract = |object: Object| {
+        is_dns_label(&object.metadata.name).then(|| observed(&object.metadata, settings))
+    };
+    let mut reflector = Reflector::new(shared, cluster, HealthCheck::Namespaces, query, extract)
+        .relisting_on(&shared.relist);
     loop {
         match reflector.next().await {
             Update::Listed(list) => {
@@ -59,20 +68,32 @@ async fn watch(shared: &Shared, cluster: &Cluster) {
                 }
             }
             Update::Applied(seen) => shared.report(|state, now| {
-                state.engine.observe(now, |registry| registry.handle_labelled(seen, now.wall));
+                state
+                    .engine
+                    .observe(now, |registry| registry.handle_labelled(seen, now.wall));
             }),
             Update::Deleted(seen) => {
                 // Leaving the selector also arrives as a deletion, but of a namespace that is not terminating.
-                let reason = if seen.terminating { Reason::Deleted } else { Reason::Unlabelled };
+                let reason = if seen.terminating {
+                    Reason::Deleted
+                } else {
+                    Reason::Unlabelled
+                };
                 shared.report(|state, now| {
-                    state.engine.observe(now, |registry| registry.handle_gone(&seen.name, &seen.uid, reason, now.wall));
+                    state.engine.observe(now, |registry| {
+                        registry.handle_gone(&seen.name, &seen.uid, reason, now.wall)
+                    });
                 });
             }
         }
     }
 }
 
-async fn apply_list(shared: &Shared, cluster: &Cluster, list: Vec<Observed>) -> Result<(), Failure> {
+async fn apply_list(
+    shared: &Shared,
+    cluster: &Cluster,
+    list: Vec<Observed>,
+) -> Result<(), Failure> {
     let missing = shared.update(|state, _| {
         state.engine.reserve(list.len());
         state.engine.registry().missing_from(&list)
@@ -81,7 +102,9 @@ async fn apply_list(shared: &Shared, cluster: &Cluster, list: Vec<Observed>) -> 
     while list.len() > 0 {
         shared.report(|state, now| {
             state.engine.observe(now, |registry| {
-                list.by_ref().take(BATCH).for_each(|seen| registry.handle_labelled(seen, now.wall));
+                list.by_ref()
+                    .take(BATCH)
+                    .for_each(|seen| registry.handle_labelled(seen, now.wall));
             });
         });
         // Lets a close in, after which nothing more is taken from the list.
@@ -99,7 +122,9 @@ async fn apply_list(shared: &Shared, cluster: &Cluster, list: Vec<Observed>) -> 
 async fn sweep_retained(shared: &Shared, cluster: &Cluster) {
     loop {
         tokio::time::sleep(cluster.stale_after).await;
-        let retained = shared.read(|state| state.engine.registry().retained()).unwrap_or_default();
+        let retained = shared
+            .read(|state| state.engine.registry().retained())
+            .unwrap_or_default();
         for (tenant, reason) in look_up(cluster, retained).await.unwrap_or_default() {
             // The label may be back by now. The other reasons are for ever.
             if reason != Reason::Unlabelled {
@@ -111,18 +136,29 @@ async fn sweep_retained(shared: &Shared, cluster: &Cluster) {
 
 fn report_gone(shared: &Shared, tenant: &Tenant, reason: Reason) {
     shared.report(|state, now| {
-        state.engine.observe(now, |registry| registry.handle_gone(&tenant.name, &tenant.uid, reason, now.wall));
+        state.engine.observe(now, |registry| {
+            registry.handle_gone(&tenant.name, &tenant.uid, reason, now.wall)
+        });
     });
 }
 
 /// Finds out why tenants are not selected. It lists, since a watcher has no right to `get`.
-async fn look_up(cluster: &Cluster, tenants: Vec<Arc<Tenant>>) -> Result<Vec<(Arc<Tenant>, Reason)>, Failure> {
+async fn look_up(
+    cluster: &Cluster,
+    tenants: Vec<Arc<Tenant>>,
+) -> Result<Vec<(Arc<Tenant>, Reason)>, Failure> {
     let queries = if tenants.len() > MAX_SINGLE_LOOKUPS {
         vec![Query::namespaces()]
     } else {
-        tenants.iter().map(|tenant| Query::namespaces().named(&tenant.name)).collect()
+        tenants
+            .iter()
+            .map(|tenant| Query::namespaces().named(&tenant.name))
+            .collect()
     };
-    let mut reasons: HashMap<_, _> = tenants.iter().map(|tenant| (tenant.name(), (tenant, Reason::Deleted))).collect();
+    let mut reasons: HashMap<_, _> = tenants
+        .iter()
+        .map(|tenant| (tenant.name(), (tenant, Reason::Deleted)))
+        .collect();
     for query in &queries {
         let mut note = |object: Object| {
             if let Some((tenant, reason)) = reasons.get_mut(object.metadata.name.as_str()) {
@@ -131,5 +167,8 @@ async fn look_up(cluster: &Cluster, tenants: Vec<Arc<Tenant>>) -> Result<Vec<(Ar
         };
         cluster.list_each(query, &mut note).await?;
     }
-    Ok(tenants.iter().map(|tenant| (tenant.clone(), reasons[tenant.name()].1)).collect())
+    Ok(tenants
+        .iter()
+        .map(|tenant| (tenant.clone(), reasons[tenant.name()].1))
+        .collect())
 }

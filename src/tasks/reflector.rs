@@ -20,8 +20,14 @@ use crate::{
 };
 
 /// Short, so that we are back within two seconds of the server.
-const BACKOFF: Backoff = Backoff { first: Duration::from_millis(50), longest: Duration::from_secs(1) };
-const AFTER_TOO_LARGE: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(30) };
+const BACKOFF: Backoff = Backoff {
+    first: Duration::from_millis(50),
+    longest: Duration::from_secs(1),
+};
+const AFTER_TOO_LARGE: Backoff = Backoff {
+    first: Duration::from_secs(1),
+    longest: Duration::from_secs(30),
+};
 /// A watch that ends sooner has failed, whatever it said.
 const SHORTEST_WATCH: Duration = Duration::from_millis(500);
 /// When only watches fail, long lists must not follow each other closely. This goes by a list's
@@ -110,7 +116,10 @@ impl<'a, T> Reflector<'a, T> {
 
     /// Lists anew whenever `relist` is notified.
     pub fn relisting_on(self, relist: &'a Notify) -> Self {
-        Self { relist: Some(relist), ..self }
+        Self {
+            relist: Some(relist),
+            ..self
+        }
     }
 
     fn restart(&mut self) {
@@ -119,23 +128,45 @@ impl<'a, T> Reflector<'a, T> {
 
     /// Reports a failure, waits, and starts again from a list.
     pub async fn fail(&mut self, verb: &str, failure: &Failure) {
-        self.shared.report_broken(self.check, &failure.explain(format_args!("{verb} {}", self.query.resource)));
-        if self.watch.as_ref().is_some_and(|watch| watch.since.elapsed() > BACKOFF.longest * 2) {
+        self.shared.report_broken(
+            self.check,
+            &failure.explain(format_args!("{verb} {}", self.query.resource)),
+        );
+        if self
+            .watch
+            .as_ref()
+            .is_some_and(|watch| watch.since.elapsed() > BACKOFF.longest * 2)
+        {
             self.failures = 0;
         }
         self.restart();
         self.failures = self.failures.saturating_add(1);
-        sleep(pause(failure, self.failures, std::mem::take(&mut self.listed), &mut self.rng)).await;
+        sleep(pause(
+            failure,
+            self.failures,
+            std::mem::take(&mut self.listed),
+            &mut self.rng,
+        ))
+        .await;
     }
 
     async fn list(&mut self) -> Result<Update<T>, Failure> {
         let started = Instant::now();
         let mut items = Vec::new();
         let mut keep = |object| items.extend((self.extract)(object));
-        self.version = Some(self.cluster.list_pages(&self.query, self.freshness, &mut keep).await?);
+        self.version = Some(
+            self.cluster
+                .list_pages(&self.query, self.freshness, &mut keep)
+                .await?,
+        );
         self.freshness = Freshness::Latest;
         self.listed = items.len();
-        tracing::debug!("listed {} {} in {:?}", items.len(), self.query.resource, started.elapsed());
+        tracing::debug!(
+            "listed {} {} in {:?}",
+            items.len(),
+            self.query.resource,
+            started.elapsed()
+        );
         Ok(Update::Listed(items))
     }
 
@@ -146,16 +177,25 @@ impl<'a, T> Reflector<'a, T> {
             let seconds = self.rng.u64(longest - longest / 6..=longest);
             let events = self.cluster.watch(&self.query, version, seconds).await?;
             let term = Duration::from_secs(seconds);
-            self.watch = Some(OpenWatch { events, since: Instant::now(), term, heard: false });
+            self.watch = Some(OpenWatch {
+                events,
+                since: Instant::now(),
+                term,
+                heard: false,
+            });
             self.shared.report_alive(self.check);
             return Ok(None);
         };
         let (object, update) = match watch.events.next().await? {
-            Some(WatchEvent::Applied(object)) => (object, Some(Update::Applied as fn(T) -> Update<T>)),
+            Some(WatchEvent::Applied(object)) => {
+                (object, Some(Update::Applied as fn(T) -> Update<T>))
+            }
             Some(WatchEvent::Deleted(object)) => (object, Some(Update::Deleted as _)),
             Some(WatchEvent::Bookmark(object)) => (object, None),
             None if watch.since.elapsed() < SHORTEST_WATCH => {
-                return Err(Failure::Transport("the server ended the watch at once".to_owned()));
+                return Err(Failure::Transport(
+                    "the server ended the watch at once".to_owned(),
+                ));
             }
             None => {
                 let proven = watch.heard && watch.since.elapsed() + SHORTEST_WATCH >= watch.term;
@@ -190,9 +230,20 @@ impl<'a, T> Reflector<'a, T> {
 }
 
 fn pause(failure: &Failure, failures: u32, listed: usize, rng: &mut fastrand::Rng) -> Duration {
-    let backoff = if matches!(failure, Failure::TooLarge(_)) { AFTER_TOO_LARGE } else { BACKOFF };
-    let rest = if failures > 1 { REST_PER_OBJECT.mul_f64(listed as f64) } else { Duration::ZERO };
-    backoff.delay(failures, rng).max(failure.retry_after()).max(rest.min(AFTER_TOO_LARGE.longest))
+    let backoff = if matches!(failure, Failure::TooLarge(_)) {
+        AFTER_TOO_LARGE
+    } else {
+        BACKOFF
+    };
+    let rest = if failures > 1 {
+        REST_PER_OBJECT.mul_f64(listed as f64)
+    } else {
+        Duration::ZERO
+    };
+    backoff
+        .delay(failures, rng)
+        .max(failure.retry_after())
+        .max(rest.min(AFTER_TOO_LARGE.longest))
 }
 
 #[cfg(test)]
@@ -201,11 +252,17 @@ mod tests {
 
     #[test]
     fn however_long_an_outage_the_next_try_is_within_a_second_unless_lists_are_huge() {
-        let (refused, mut rng) = (Failure::Transport("refused".to_owned()), fastrand::Rng::with_seed(1));
+        let (refused, mut rng) = (
+            Failure::Transport("refused".to_owned()),
+            fastrand::Rng::with_seed(1),
+        );
         for failures in [1, 2, 10, u32::MAX] {
             assert!(pause(&refused, failures, 10_000, &mut rng) <= Duration::from_secs(1));
         }
         assert!(pause(&refused, 1, 200_000, &mut rng) <= BACKOFF.first);
-        assert_eq!(pause(&refused, 2, 200_000, &mut rng), Duration::from_secs(10));
+        assert_eq!(
+            pause(&refused, 2, 200_000, &mut rng),
+            Duration::from_secs(10)
+        );
     }
 }

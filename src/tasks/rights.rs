@@ -40,12 +40,22 @@ struct RightsWatcher<'a> {
 }
 
 pub(crate) async fn follow(shared: &Shared, cluster: &Cluster) {
-    let Some(role) = shared.settings.wait_for_role else { return };
-    let watcher =
-        RightsWatcher { shared, cluster, role, unconfirmed: RefCell::default(), reviews: WorkQueue::default() };
+    let Some(role) = shared.settings.wait_for_role else {
+        return;
+    };
+    let watcher = RightsWatcher {
+        shared,
+        cluster,
+        role,
+        unconfirmed: RefCell::default(),
+        reviews: WorkQueue::default(),
+    };
     tokio::join!(
         watcher.watch(),
-        watcher.reviews.run(CONCURRENT_REVIEWS, |name, failures| watcher.review(name, failures))
+        watcher
+            .reviews
+            .run(CONCURRENT_REVIEWS, |name, failures| watcher
+                .review(name, failures))
     );
 }
 
@@ -56,29 +66,51 @@ impl RightsWatcher<'_> {
             .named(&binding_name(self.role))
             .labelled(format_args!("{ROLE_LABEL}={}", self.role));
         let extract = |mut object: Object| {
-            let tenant_uid = object.metadata.annotations.remove(UID_ANNOTATION).unwrap_or_default().into();
+            let tenant_uid = object
+                .metadata
+                .annotations
+                .remove(UID_ANNOTATION)
+                .unwrap_or_default()
+                .into();
             let namespace = object.metadata.namespace;
-            is_dns_label(&namespace).then(|| Binding { namespace: namespace.into(), tenant_uid })
+            is_dns_label(&namespace).then(|| Binding {
+                namespace: namespace.into(),
+                tenant_uid,
+            })
         };
-        let mut reflector = Reflector::new(self.shared, self.cluster, HealthCheck::Rights, query, extract);
+        let mut reflector = Reflector::new(
+            self.shared,
+            self.cluster,
+            HealthCheck::Rights,
+            query,
+            extract,
+        );
         loop {
             match reflector.next().await {
                 Update::Listed(bindings) => self.replace(bindings),
                 Update::Applied(binding) => self.confirm(binding),
                 Update::Deleted(binding) => {
                     self.unconfirmed.borrow_mut().remove(&binding.namespace);
-                    self.shared.report(|state, _| state.engine.handle_rights_lost(&binding.namespace));
+                    self.shared
+                        .report(|state, _| state.engine.handle_rights_lost(&binding.namespace));
                 }
             }
         }
     }
 
     fn replace(&self, bindings: Vec<Binding>) {
-        let bound: HashSet<_> = bindings.iter().map(|binding| binding.namespace.clone()).collect();
+        let bound: HashSet<_> = bindings
+            .iter()
+            .map(|binding| binding.namespace.clone())
+            .collect();
         self.unconfirmed.borrow_mut().clear();
-        self.shared.report(|state, _| state.engine.retain_rights(|name| bound.contains(name)));
+        self.shared
+            .report(|state, _| state.engine.retain_rights(|name| bound.contains(name)));
         // What was there before we started has had its time, and a restart should cost no request per tenant.
-        let trusted = self.shared.read(|state| state.health.has_listed(HealthCheck::Rights)) == Ok(false);
+        let trusted = self
+            .shared
+            .read(|state| state.health.has_listed(HealthCheck::Rights))
+            == Ok(false);
         for binding in bindings {
             if trusted {
                 self.grant(&binding.namespace, &binding.tenant_uid);
@@ -86,23 +118,40 @@ impl RightsWatcher<'_> {
                 self.confirm(binding);
             }
         }
-        self.shared.report(|state, _| state.health.handle_listed(HealthCheck::Rights));
+        self.shared
+            .report(|state, _| state.health.handle_listed(HealthCheck::Rights));
     }
 
-    fn confirm(&self, Binding { namespace, tenant_uid }: Binding) {
-        if self.shared.read(|state| state.engine.has_rights(&namespace, &tenant_uid)) == Ok(false) {
+    fn confirm(
+        &self,
+        Binding {
+            namespace,
+            tenant_uid,
+        }: Binding,
+    ) {
+        if self
+            .shared
+            .read(|state| state.engine.has_rights(&namespace, &tenant_uid))
+            == Ok(false)
+        {
             self.reviews.add(&namespace);
             self.unconfirmed.borrow_mut().insert(namespace, tenant_uid);
         }
     }
 
     fn grant(&self, namespace: &Arc<str>, tenant_uid: &str) {
-        self.shared.report(|state, now| state.engine.handle_rights_granted(namespace, tenant_uid, now));
+        self.shared.report(|state, now| {
+            state
+                .engine
+                .handle_rights_granted(namespace, tenant_uid, now)
+        });
     }
 
     /// The authorizer learns of a binding a little after a watch does, so ask it.
     async fn review(&self, namespace: Arc<str>, failures: u32) -> Next {
-        let Some(uid) = self.unconfirmed.borrow().get(&namespace).cloned() else { return Next::Done };
+        let Some(uid) = self.unconfirmed.borrow().get(&namespace).cloned() else {
+            return Next::Done;
+        };
         let (group, resource) = probe(self.role);
         let review = json!({
             "apiVersion": "authorization.k8s.io/v1",
@@ -126,10 +175,16 @@ impl RightsWatcher<'_> {
                 ),
                 Duration::ZERO,
             ),
-            Err(failure) => (failure.explain("review this process's rights").to_string(), failure.retry_after()),
+            Err(failure) => (
+                failure.explain("review this process's rights").to_string(),
+                failure.retry_after(),
+            ),
         };
         if failures == WARN_AFTER_FAILURES {
-            tracing::warn!("{namespace} has the RoleBinding {}, but is not served: {cause}", binding_name(self.role));
+            tracing::warn!(
+                "{namespace} has the RoleBinding {}, but is not served: {cause}",
+                binding_name(self.role)
+            );
         }
         Next::Retry(least)
     }

@@ -13,7 +13,10 @@ use tokio::{sync::Notify, time::sleep_until};
 use crate::base::backoff::Backoff;
 
 /// Quick at first, since the usual failure is authorization that lags by milliseconds.
-pub(crate) const RETRY: Backoff = Backoff { first: Duration::from_millis(2), longest: Duration::from_secs(30) };
+pub(crate) const RETRY: Backoff = Backoff {
+    first: Duration::from_millis(2),
+    longest: Duration::from_secs(30),
+};
 
 pub(crate) enum Next {
     Done,
@@ -46,7 +49,10 @@ impl WorkQueue {
     pub fn add(&self, name: &Arc<str>) {
         let now = Instant::now();
         let Schedule { entries, order } = &mut *self.schedule.borrow_mut();
-        let entry = entries.entry(name.clone()).or_insert(Entry { due: Some(now), ..Entry::default() });
+        let entry = entries.entry(name.clone()).or_insert(Entry {
+            due: Some(now),
+            ..Entry::default()
+        });
         let Some(due) = &mut entry.due else {
             entry.again = true;
             return;
@@ -59,11 +65,19 @@ impl WorkQueue {
 
     /// Whether a name is waiting for its turn.
     pub fn has_due(&self) -> bool {
-        self.schedule.borrow().order.first().is_some_and(|(at, _)| *at <= Instant::now())
+        self.schedule
+            .borrow()
+            .order
+            .first()
+            .is_some_and(|(at, _)| *at <= Instant::now())
     }
 
     /// Calls `work` with each name that is due and its failures so far, for ever.
-    pub async fn run<F: Future<Output = Next>>(&self, concurrency: usize, work: impl Fn(Arc<str>, u32) -> F) {
+    pub async fn run<F: Future<Output = Next>>(
+        &self,
+        concurrency: usize,
+        work: impl Fn(Arc<str>, u32) -> F,
+    ) {
         self.resume_abandoned();
         let mut running = FuturesUnordered::new();
         let mut rng = fastrand::Rng::new();
@@ -74,7 +88,13 @@ impl WorkQueue {
                 let outcome = work(name.clone(), failures);
                 running.push(async move { (name, outcome.await) });
             }
-            let due = self.schedule.borrow().order.first().map(|(at, _)| *at).filter(|_| running.len() < concurrency);
+            let due = self
+                .schedule
+                .borrow()
+                .order
+                .first()
+                .map(|(at, _)| *at)
+                .filter(|_| running.len() < concurrency);
             tokio::select! {
                 Some((name, next)) = running.next() => self.finish(name, &next, &mut rng),
                 Some(()) = OptionFuture::from(due.map(|at| sleep_until(at.into()))) => {}
@@ -107,7 +127,9 @@ impl WorkQueue {
     fn finish(&self, name: Arc<str>, next: &Next, rng: &mut fastrand::Rng) {
         let now = Instant::now();
         let Schedule { entries, order } = &mut *self.schedule.borrow_mut();
-        let Some(entry) = entries.remove(&name) else { return };
+        let Some(entry) = entries.remove(&name) else {
+            return;
+        };
         let (due, failures) = match next {
             Next::Retry(least) => {
                 let failures = entry.failures.saturating_add(1);
@@ -118,6 +140,13 @@ impl WorkQueue {
             Next::Done => return,
         };
         order.insert((due, name.clone()));
-        entries.insert(name, Entry { due: Some(due), again: false, failures });
+        entries.insert(
+            name,
+            Entry {
+                due: Some(due),
+                again: false,
+                failures,
+            },
+        );
     }
 }

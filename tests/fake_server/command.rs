@@ -37,7 +37,11 @@ impl Home {
 
     pub fn start(&self, variables: &[(&str, &str)], arguments: &[&str]) -> Running {
         let mut command = Command::new(env!("CARGO_BIN_EXE_nswatch"));
-        command.env_clear().env("HOME", self.0.path()).env("PATH", "/usr/bin:/bin").envs(variables.iter().copied());
+        command
+            .env_clear()
+            .env("HOME", self.0.path())
+            .env("PATH", "/usr/bin:/bin")
+            .envs(variables.iter().copied());
         command
             .current_dir(self.0.path())
             .args(arguments)
@@ -45,7 +49,10 @@ impl Home {
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
         let mut child = command.spawn().unwrap();
-        Running { lines: child.stdout.take().map(BufReader::new), child }
+        Running {
+            lines: child.stdout.take().map(BufReader::new),
+            child,
+        }
     }
 }
 
@@ -59,14 +66,22 @@ impl Running {
     /// The exit code and standard error.
     pub fn finish(&mut self) -> (Option<i32>, String) {
         let mut errors = String::new();
-        self.child.stderr.take().unwrap().read_to_string(&mut errors).unwrap();
+        self.child
+            .stderr
+            .take()
+            .unwrap()
+            .read_to_string(&mut errors)
+            .unwrap();
         (self.child.wait().unwrap().code(), errors)
     }
 
     #[track_caller]
     pub fn fails(mut self, code: i32, mention: &str) -> String {
         let (status, errors) = self.finish();
-        assert!(status == Some(code) && errors.contains(mention), "want {mention:?}, got {status:?}: {errors}");
+        assert!(
+            status == Some(code) && errors.contains(mention),
+            "want {mention:?}, got {status:?}: {errors}"
+        );
         assert_eq!(self.line(), "");
         errors
     }
@@ -90,16 +105,28 @@ fn watch_prints_one_json_line_for_each_event_and_ends_cleanly_on_a_signal() {
     let mut expect = |event: &str, name: &str, uid: &str, reason: &str| {
         let mut line: Value = serde_json::from_str(&watch.line()).unwrap();
         humantime::parse_rfc3339(line["time"].take().as_str().unwrap()).unwrap();
-        assert_eq!(line, json!({"event": event, "name": name, "uid": uid, "reason": reason, "time": null}));
+        assert_eq!(
+            line,
+            json!({"event": event, "name": name, "uid": uid, "reason": reason, "time": null})
+        );
     };
     expect("added", "a", "uid-101", "");
     expect("synced", "", "", "");
     server.with(|state| state.unlabel("a"));
     expect("removed", "a", "uid-101", "unlabelled");
 
-    assert!(Command::new("sh").args(["-c", &format!("kill -TERM {}", watch.child.id())]).status().unwrap().success());
+    assert!(
+        Command::new("sh")
+            .args(["-c", &format!("kill -TERM {}", watch.child.id())])
+            .status()
+            .unwrap()
+            .success()
+    );
     let (status, logs) = watch.finish();
-    assert!(status == Some(0) && logs.contains("HTTP 500"), "{status:?}: {logs}");
+    assert!(
+        status == Some(0) && logs.contains("HTTP 500"),
+        "{status:?}: {logs}"
+    );
     assert_eq!(watch.line(), "");
 }
 
@@ -118,12 +145,20 @@ fn text_in_a_pipe_has_no_colour_and_a_closed_pipe_ends_it_quietly() {
 fn bad_arguments_are_refused_before_any_request() {
     let server = Server::start();
     let home = Home::with(&server);
-    home.write("profile.json", r#"{"version": 1, "fissionNamespace": "fission", "bindings": [{"role": "root"}]}"#);
-    home.start(&[], &["watch", "--selector", "a=b&c"]).fails(2, "key=value");
-    home.start(&[], &["wait", "../secrets"]).fails(2, "not a namespace name");
-    home.start(&[], &["wait", "a", "--timeout", "soon"]).fails(2, "--timeout");
-    home.start(&[], &["provision", "--profile", "profile.json"]).fails(1, "bindings[0].role");
-    home.start(&[], &["provision", "--profile", "absent.json"]).fails(1, "absent.json");
+    home.write(
+        "profile.json",
+        r#"{"version": 1, "fissionNamespace": "fission", "bindings": [{"role": "root"}]}"#,
+    );
+    home.start(&[], &["watch", "--selector", "a=b&c"])
+        .fails(2, "key=value");
+    home.start(&[], &["wait", "../secrets"])
+        .fails(2, "not a namespace name");
+    home.start(&[], &["wait", "a", "--timeout", "soon"])
+        .fails(2, "--timeout");
+    home.start(&[], &["provision", "--profile", "profile.json"])
+        .fails(1, "bindings[0].role");
+    home.start(&[], &["provision", "--profile", "absent.json"])
+        .fails(1, "absent.json");
     assert_eq!(server.with(|state| state.requests.len()), 0);
 }
 
@@ -132,17 +167,28 @@ fn wait_says_what_is_in_the_way_and_gives_up_at_once_when_denied() {
     let server = Server::start();
     server.with(|state| state.unlabel("plain"));
     let home = Home::with(&server);
-    home.start(&[], &["wait", "absent", "--timeout", "0s"]).fails(1, "it does not exist");
-    home.start(&[], &["wait", "plain", "--timeout", "0s"]).fails(1, "does not match fission.io/managed=true");
+    home.start(&[], &["wait", "absent", "--timeout", "0s"])
+        .fails(1, "it does not exist");
+    home.start(&[], &["wait", "plain", "--timeout", "0s"])
+        .fails(1, "does not match fission.io/managed=true");
     server.with(|state| state.always.insert(Step::Lookup, Fault::Status(403)));
-    home.start(&[], &["wait", "plain", "--timeout", "1h"]).fails(1, "cannot list namespaces: HTTP 403");
+    home.start(&[], &["wait", "plain", "--timeout", "1h"])
+        .fails(1, "cannot list namespaces: HTTP 403");
 }
 
 #[test]
 fn completions_know_the_commands() {
     for shell in ["bash", "zsh", "fish"] {
         let (home, mut script) = (Home::new(), String::new());
-        home.start(&[], &["completions", shell]).lines.as_mut().unwrap().read_to_string(&mut script).unwrap();
-        assert!(script.contains("doctor") && script.contains("kubeconfig"), "{shell}");
+        home.start(&[], &["completions", shell])
+            .lines
+            .as_mut()
+            .unwrap()
+            .read_to_string(&mut script)
+            .unwrap();
+        assert!(
+            script.contains("doctor") && script.contains("kubeconfig"),
+            "{shell}"
+        );
     }
 }

@@ -34,14 +34,20 @@ fn change_unseen(state: &mut State) {
 /// Breaks the open watch with one fault and the requests after it with others.
 #[track_caller]
 fn converges_after(on_watch: Fault, then: &[(Step, Fault)]) {
-    let scene = Scene::running(&TENANTS, |_, options| options.stale_after = Duration::from_secs(3));
+    let scene = Scene::running(&TENANTS, |_, options| {
+        options.stale_after = Duration::from_secs(3)
+    });
     scene.server.with(|state| {
         state.page_size = 2;
         change_unseen(state);
-        then.iter().for_each(|(step, fault)| state.fail_once(*step, fault.clone()));
+        then.iter()
+            .for_each(|(step, fault)| state.fail_once(*step, fault.clone()));
         state.end_watches(Some(on_watch));
     });
-    eventually(|| "the faults".to_owned(), || !scene.server.with(|state| state.has_faults_left()));
+    eventually(
+        || "the faults".to_owned(),
+        || !scene.server.with(|state| state.has_faults_left()),
+    );
     scene.expect(&DIFFERENCE);
     assert_eq!(scene.snapshot(), "new,recreated,stays");
 }
@@ -57,7 +63,9 @@ fn a_live_watch_reports_each_change_with_its_reason() {
         state.unlabel("a");
         state.delete("b");
         state.label("c");
-        state.edit("d", |namespace| namespace["metadata"]["labels"][LABEL] = "True".into());
+        state.edit("d", |namespace| {
+            namespace["metadata"]["labels"][LABEL] = "True".into()
+        });
     });
     scene.expect(&["removed a unlabelled", "removed b terminating", "added c"]);
     let first = scene.server.with(|state| state.requests[0].clone());
@@ -73,7 +81,14 @@ fn with_the_server_down_at_start_static_tenants_are_served_and_health_says_why()
     });
     assert_eq!(scene.snapshot(), "static");
     scene.expect_problem(&format!("cannot list namespaces: {}", scene.server.address));
-    assert!(scene.manager.wait(&Condition::Synced, Duration::ZERO).unwrap_err().to_string().contains("cannot list"));
+    assert!(
+        scene
+            .manager
+            .wait(&Condition::Synced, Duration::ZERO)
+            .unwrap_err()
+            .to_string()
+            .contains("cannot list")
+    );
     scene.server.with(|state| state.down = false);
     scene.expect(&["added a", "added static"]);
 }
@@ -111,15 +126,29 @@ fn black_holes_in_a_watch_and_a_list() {
 
 #[test]
 fn a_black_hole_is_reported_as_stale() {
-    let scene = Scene::running(&["a"], |_, options| options.stale_after = Duration::from_secs(2));
-    scene.server.with(|state| state.always = [(Step::List, Fault::BlackHole), (Step::Watch, Fault::BlackHole)].into());
+    let scene = Scene::running(&["a"], |_, options| {
+        options.stale_after = Duration::from_secs(2)
+    });
+    scene.server.with(|state| {
+        state.always = [
+            (Step::List, Fault::BlackHole),
+            (Step::Watch, Fault::BlackHole),
+        ]
+        .into()
+    });
     scene.expect_problem("stale: no answer");
     assert!(scene.manager.status().staleness >= Duration::from_secs(2));
 }
 
 #[test]
 fn gone_as_an_event_a_status_and_an_expired_page_token() {
-    converges_after(Fault::Status(410), &[(Step::NextPage, Fault::Status(410)), (Step::Watch, Fault::Status(410))]);
+    converges_after(
+        Fault::Status(410),
+        &[
+            (Step::NextPage, Fault::Status(410)),
+            (Step::Watch, Fault::Status(410)),
+        ],
+    );
 }
 
 #[test]
@@ -136,7 +165,14 @@ fn garbage_in_a_watch() {
 
 #[test]
 fn garbage_in_place_of_a_list() {
-    converges_after(Fault::Reset, &[(Step::List, body("")), (Step::List, body("{}")), (Step::List, body("<html>"))]);
+    converges_after(
+        Fault::Reset,
+        &[
+            (Step::List, body("")),
+            (Step::List, body("{}")),
+            (Step::List, body("<html>")),
+        ],
+    );
 }
 
 #[test]
@@ -147,7 +183,10 @@ fn a_list_that_fails_on_its_second_page_removes_nobody() {
         state.always.insert(Step::NextPage, Fault::Status(500));
         state.end_watches(Some(Fault::Reset));
     });
-    eventually(|| "two tries".to_owned(), || scene.server.with(|state| state.count(Step::NextPage)) >= 2);
+    eventually(
+        || "two tries".to_owned(),
+        || scene.server.with(|state| state.count(Step::NextPage)) >= 2,
+    );
     assert_eq!(scene.snapshot(), TENANTS.join(","));
     scene.server.with(|state| state.always.clear());
     scene.expect(&[]);
@@ -155,7 +194,9 @@ fn a_list_that_fails_on_its_second_page_removes_nobody() {
 
 #[test]
 fn a_server_restored_from_a_backup_is_noticed_even_if_no_connection_breaks() {
-    let scene = Scene::running(&TENANTS, |_, options| options.stale_after = Duration::from_secs(3));
+    let scene = Scene::running(&TENANTS, |_, options| {
+        options.stale_after = Duration::from_secs(3)
+    });
     scene.server.with(|state| {
         state.version = 10;
         change_unseen(state);
@@ -166,25 +207,46 @@ fn a_server_restored_from_a_backup_is_noticed_even_if_no_connection_breaks() {
 #[test]
 fn many_removals_during_an_outage_are_explained_by_one_list() {
     let names: Vec<_> = (10..60).map(|number| format!("t{number}")).collect();
-    let scene = Scene::running(&names.iter().map(String::as_str).collect::<Vec<_>>(), |_, _| {});
+    let scene = Scene::running(
+        &names.iter().map(String::as_str).collect::<Vec<_>>(),
+        |_, _| {},
+    );
     scene.server.with(|state| {
         names.iter().for_each(|name| state.unlabel(name));
         state.end_watches(Some(Fault::Reset));
     });
-    let want: Vec<_> = names.iter().map(|name| format!("removed {name} unlabelled")).collect();
+    let want: Vec<_> = names
+        .iter()
+        .map(|name| format!("removed {name} unlabelled"))
+        .collect();
     scene.expect(&want.iter().map(String::as_str).collect::<Vec<_>>());
     assert_eq!(scene.server.with(|state| state.count(Step::Lookup)), 1);
 }
 
 /// The gaps between the first requests of a kind while it always fails. A slow machine only widens them.
 fn gaps(step: Step, fault: Fault, count: usize) -> Vec<Duration> {
-    let scene = Scene::new(&["a"], |server, _| drop(server.with(|state| state.always.insert(step, fault))));
-    eventually(|| "the retries".to_owned(), || scene.server.with(|state| state.count(step)) > count);
-    let times: Vec<_> =
-        scene.server.with(|state| state.requests.iter().filter(|seen| seen.step == step).map(|seen| seen.at).collect());
+    let scene = Scene::new(&["a"], |server, _| {
+        drop(server.with(|state| state.always.insert(step, fault)))
+    });
+    eventually(
+        || "the retries".to_owned(),
+        || scene.server.with(|state| state.count(step)) > count,
+    );
+    let times: Vec<_> = scene.server.with(|state| {
+        state
+            .requests
+            .iter()
+            .filter(|seen| seen.step == step)
+            .map(|seen| seen.at)
+            .collect()
+    });
     scene.server.with(|state| state.always.clear());
     scene.expect(&["added a"]);
-    times.windows(2).take(count).map(|pair| pair[1] - pair[0]).collect()
+    times
+        .windows(2)
+        .take(count)
+        .map(|pair| pair[1] - pair[0])
+        .collect()
 }
 
 #[test]
@@ -197,7 +259,10 @@ fn no_failure_makes_a_hot_loop() {
         (Step::Watch, body(&format!("{event}\n"))),
     ] {
         for (doublings, gap) in gaps(step, fault.clone(), 4).into_iter().enumerate() {
-            assert!(gap >= Duration::from_millis(25 << doublings), "{step:?} {fault:?}: {gap:?}");
+            assert!(
+                gap >= Duration::from_millis(25 << doublings),
+                "{step:?} {fault:?}: {gap:?}"
+            );
         }
     }
 }
@@ -214,7 +279,9 @@ fn the_token_file_is_read_again_after_a_401() {
     std::fs::write(&file, "first\n").unwrap();
     let scene = Scene::running(&[], |server, options| {
         server.with(|state| state.token = Some("first".to_owned()));
-        options.cluster = nswatch::ClusterSource::KubeconfigData(server.kubeconfig(&json!({"tokenFile": file})).into());
+        options.cluster = nswatch::ClusterSource::KubeconfigData(
+            server.kubeconfig(&json!({"tokenFile": file})).into(),
+        );
     });
     scene.server.with(|state| {
         state.token = Some("second".to_owned());
@@ -229,11 +296,17 @@ fn the_token_file_is_read_again_after_a_401() {
 #[test]
 fn a_403_names_the_verb_the_resource_and_the_identity_and_heals() {
     for (step, verb) in [(Step::List, "list"), (Step::Watch, "watch")] {
-        let scene =
-            Scene::new(&["a"], |server, _| drop(server.with(|state| state.always.insert(step, Fault::Status(403)))));
-        scene.expect_problem(&format!("cannot {verb} namespaces: HTTP 403: User \"tester\""));
+        let scene = Scene::new(&["a"], |server, _| {
+            drop(server.with(|state| state.always.insert(step, Fault::Status(403))))
+        });
+        scene.expect_problem(&format!(
+            "cannot {verb} namespaces: HTTP 403: User \"tester\""
+        ));
         let status = scene.manager.status();
-        assert_eq!((status.healthy, status.synced), (false, step == Step::Watch));
+        assert_eq!(
+            (status.healthy, status.synced),
+            (false, step == Step::Watch)
+        );
         scene.server.with(|state| state.always.clear());
         scene.expect(&["added a"]);
     }
@@ -253,26 +326,44 @@ fn unknown_fields_and_a_megabyte_object_are_read() {
     let scene = Scene::running(&[], |server, _| server.with(enlarge("listed")));
     scene.server.with(enlarge("watched"));
     scene.expect(&["added watched"]);
-    assert_eq!((scene.snapshot().as_str(), scene.manager.status().relists), ("listed,watched", 0));
+    assert_eq!(
+        (scene.snapshot().as_str(), scene.manager.status().relists),
+        ("listed,watched", 0)
+    );
 }
 
 #[test]
 fn endless_answers_are_refused_at_a_stated_limit() {
-    let page = json!({"metadata": {"resourceVersion": "1", "continue": "a"}, "items": []}).to_string();
+    let page =
+        json!({"metadata": {"resourceVersion": "1", "continue": "a"}, "items": []}).to_string();
     let filler = || "x".repeat(1 << 16);
     for (steps, fault, limit) in [
-        (&[Step::Watch][..], Fault::Endless("{\"type\":\"", filler()), "limit of 16 MiB"),
-        (&[Step::List], Fault::Endless("{\"items\":[{\"a\":\"", filler()), "limit of 16 MiB"),
+        (
+            &[Step::Watch][..],
+            Fault::Endless("{\"type\":\"", filler()),
+            "limit of 16 MiB",
+        ),
+        (
+            &[Step::List],
+            Fault::Endless("{\"items\":[{\"a\":\"", filler()),
+            "limit of 16 MiB",
+        ),
         (
             &[Step::List],
             Fault::Endless("{\"items\":[", r#"{"metadata":{"name":"a"}},"#.to_owned()),
             "limit of 1000 namespaces",
         ),
-        (&[Step::List, Step::NextPage], Fault::Body(page), "limit of 100 empty pages"),
+        (
+            &[Step::List, Step::NextPage],
+            Fault::Body(page),
+            "limit of 100 empty pages",
+        ),
     ] {
         let scene = Scene::new(&["real"], |server, options| {
             options.max_tenants = 1000;
-            server.with(|state| state.always = steps.iter().map(|step| (*step, fault.clone())).collect());
+            server.with(|state| {
+                state.always = steps.iter().map(|step| (*step, fault.clone())).collect()
+            });
         });
         scene.expect_problem(limit);
         scene.server.with(|state| state.always.clear());
@@ -288,11 +379,19 @@ fn a_label_that_flaps_a_thousand_times_ends_right() {
         scene.server.with(|state| state.label("a"));
     }
     scene.server.with(|state| state.label("last"));
-    eventually(|| "the last label".to_owned(), || scene.snapshot() == "a,last");
+    eventually(
+        || "the last label".to_owned(),
+        || scene.snapshot() == "a,last",
+    );
     scene.manager.wait(&Condition::Settled, PATIENCE).unwrap();
     let heard = scene.heard.lock().unwrap();
     let about_a: Vec<_> = heard.iter().filter(|line| *line != "added last").collect();
-    assert!(!about_a.is_empty() && about_a.chunks(2).all(|pair| pair == ["removed a unlabelled", "added a"]));
+    assert!(
+        !about_a.is_empty()
+            && about_a
+                .chunks(2)
+                .all(|pair| pair == ["removed a unlabelled", "added a"])
+    );
 }
 
 #[test]
@@ -303,7 +402,10 @@ fn a_retained_tenant_is_released_once_a_resync_or_the_sweep_finds_it_deleted() {
             options.stale_after = Duration::from_secs(if sweep { 2 } else { 3600 });
         });
         scene.server.with(|state| state.unlabel("a"));
-        eventually(|| "the retention".to_owned(), || scene.manager.record("a").unwrap().phase == Phase::Retained);
+        eventually(
+            || "the retention".to_owned(),
+            || scene.manager.record("a").unwrap().phase == Phase::Retained,
+        );
         scene.server.with(|state| state.delete("a"));
         if sweep {
             scene.expect(&["released a deleted"]);
@@ -311,7 +413,13 @@ fn a_retained_tenant_is_released_once_a_resync_or_the_sweep_finds_it_deleted() {
             scene.manager.resync_all().unwrap();
             eventually(
                 || "the release".to_owned(),
-                || scene.heard.lock().unwrap().contains(&"released a deleted".to_owned()),
+                || {
+                    scene
+                        .heard
+                        .lock()
+                        .unwrap()
+                        .contains(&"released a deleted".to_owned())
+                },
             );
         }
         assert_eq!(scene.snapshot(), "");
@@ -326,8 +434,16 @@ fn provisioning_outlasts_admission_that_still_sees_a_terminating_namesake() {
         server.with(|state| state.always.insert(Step::Create, Fault::Forbidden(lag)));
     });
     scene.server.with(|state| state.label("a"));
-    let is = |phase| scene.manager.record("a").is_ok_and(|record| record.phase == phase);
-    eventually(|| "the failure in its status".to_owned(), || is(Phase::Failed));
+    let is = |phase| {
+        scene
+            .manager
+            .record("a")
+            .is_ok_and(|record| record.phase == phase)
+    };
+    eventually(
+        || "the failure in its status".to_owned(),
+        || is(Phase::Failed),
+    );
     scene.server.with(|state| state.always.clear());
     eventually(|| "the tenant provisioned".to_owned(), || is(Phase::Active));
 }
@@ -338,17 +454,27 @@ fn a_stuck_follower_of_the_provisioner_does_not_keep_a_recreated_tenant_unprovis
     let (keep, unanswered) = std::sync::mpsc::channel();
     let mut follower = nswatch::SubscribeOptions::new("follower");
     follower.after = vec![nswatch::PROVISIONER.to_owned()];
-    scene.manager.subscribe(follower, move |delivery| drop(keep.send(delivery))).unwrap();
+    scene
+        .manager
+        .subscribe(follower, move |delivery| drop(keep.send(delivery)))
+        .unwrap();
     scene.server.with(|state| state.label("a"));
     let add = unanswered.recv_timeout(PATIENCE).unwrap();
     assert!(add.is_wanted());
-    let writes = || scene.server.with(|state| state.count(Step::Create) + state.count(Step::Other));
+    let writes = || {
+        scene
+            .server
+            .with(|state| state.count(Step::Create) + state.count(Step::Other))
+    };
     let before = writes();
     scene.server.with(|state| {
         state.delete("a");
         state.label("a");
     });
-    eventually(|| "a request about the new tenant's binding".to_owned(), || writes() > before);
+    eventually(
+        || "a request about the new tenant's binding".to_owned(),
+        || writes() > before,
+    );
     assert!(!add.is_wanted());
 }
 

@@ -27,7 +27,10 @@ fn yaml(server: &Server, user: &str) -> String {
 
 /// `wait` gets as far as finding the namespace absent only through an accepted request.
 fn look(home: &Home, variables: &[(&str, &str)], flags: &[&str]) -> Running {
-    home.start(variables, &[&["wait", "absent", "--timeout", "0s"], flags].concat())
+    home.start(
+        variables,
+        &[&["wait", "absent", "--timeout", "0s"], flags].concat(),
+    )
 }
 
 #[track_caller]
@@ -39,7 +42,11 @@ fn connects(home: &Home, variables: &[(&str, &str)], flags: &[&str]) {
 fn every_common_way_of_saving_a_kubeconfig_works() {
     let (server, home) = (server(), Home::new());
     let plain = yaml(&server, &format!("token: {SECRET}"));
-    let utf16 = [0xfeff].into_iter().chain(plain.encode_utf16()).flat_map(u16::to_le_bytes).collect();
+    let utf16 = [0xfeff]
+        .into_iter()
+        .chain(plain.encode_utf16())
+        .flat_map(u16::to_le_bytes)
+        .collect();
     let texts = [
         plain.replace('\n', "\r\n"),
         format!("\u{feff}{plain}"),
@@ -80,9 +87,16 @@ fn several_files_merge_and_a_missing_or_empty_one_is_skipped() {
         "apiVersion: v1\nkind: Config\nclusters: null\ncontexts: null\nusers: null\ncurrent-context: \"\"\n",
     );
     home.write("empty", "");
-    home.write("user", format!("users: [{{name: u, user: {{token: {SECRET}}}}}]"));
+    home.write(
+        "user",
+        format!("users: [{{name: u, user: {{token: {SECRET}}}}}]"),
+    );
     home.write("rest", yaml(&server, "token: loses-to-the-earlier-file"));
-    connects(&home, &[("KUBECONFIG", "absent:blank::empty:user:rest:")], &[]);
+    connects(
+        &home,
+        &[("KUBECONFIG", "absent:blank::empty:user:rest:")],
+        &[],
+    );
 }
 
 #[test]
@@ -91,11 +105,15 @@ fn a_broken_source_never_falls_back_to_another_cluster() {
     let home = Home::new();
     home.write(".kube/config", yaml(&server, &format!("token: {SECRET}")));
     home.write("broken", "clusters: [");
-    let in_pod = [("KUBERNETES_SERVICE_HOST", "127.0.0.1"), ("KUBERNETES_SERVICE_PORT", "none")];
+    let in_pod = [
+        ("KUBERNETES_SERVICE_HOST", "127.0.0.1"),
+        ("KUBERNETES_SERVICE_PORT", "none"),
+    ];
     look(&home, &[("KUBECONFIG", "absent")], &[]).fails(1, "no file that KUBECONFIG names exists");
     look(&home, &[("KUBECONFIG", "broken")], &[]).fails(1, "broken is not a valid kubeconfig");
     look(&home, &[], &["--kubeconfig", "absent"]).fails(1, "the kubeconfig absent does not exist");
-    look(&home, &[], &["--context", "other"]).fails(1, r#"no context "other": name one of ["main"]"#);
+    look(&home, &[], &["--context", "other"])
+        .fails(1, r#"no context "other": name one of ["main"]"#);
     look(&home, &in_pod, &[]).fails(1, "cannot use the pod's ServiceAccount");
     assert_eq!(server.with(|state| state.requests.len()), 0);
     connects(&home, &in_pod, &["--context", "main"]);
@@ -105,21 +123,68 @@ fn a_broken_source_never_falls_back_to_another_cluster() {
 fn a_mistake_is_named_and_no_credential_is_quoted() {
     let (server, home) = (server(), Home::new());
     let plain = yaml(&server, &format!("token: {SECRET}"));
-    let exec = |script: &str| yaml(&server, &format!("exec: {}", json!({"command": "sh", "args": ["-c", script]})));
+    let exec = |script: &str| {
+        yaml(
+            &server,
+            &format!("exec: {}", json!({"command": "sh", "args": ["-c", script]})),
+        )
+    };
     for (contents, mention) in [
-        (plain.replace("current-context: main\n", ""), "no current-context"),
-        (plain.replace("    cluster: c", "    cluster: d"), r#"the cluster "d", which is not defined"#),
-        (plain.replace("    user: u", "    user: v"), r#"the user "v", which is not defined"#),
+        (
+            plain.replace("current-context: main\n", ""),
+            "no current-context",
+        ),
+        (
+            plain.replace("    cluster: c", "    cluster: d"),
+            r#"the cluster "d", which is not defined"#,
+        ),
+        (
+            plain.replace("    user: u", "    user: v"),
+            r#"the user "v", which is not defined"#,
+        ),
         (plain.replace("http://", "ftp://"), "is not a URL"),
-        (plain.replace("    server:", "    certificate-authority: ca.pem\n    server:"), "ca.pem"),
-        (plain.replace("    server:", "    certificate-authority-data: aGk=\n    server:"), "no PEM certificate"),
-        (plain.replace("    server:", "    proxy-url: https://127.0.0.1:1\n    server:"), "proxy is not supported"),
+        (
+            plain.replace(
+                "    server:",
+                "    certificate-authority: ca.pem\n    server:",
+            ),
+            "ca.pem",
+        ),
+        (
+            plain.replace(
+                "    server:",
+                "    certificate-authority-data: aGk=\n    server:",
+            ),
+            "no PEM certificate",
+        ),
+        (
+            plain.replace(
+                "    server:",
+                "    proxy-url: https://127.0.0.1:1\n    server:",
+            ),
+            "proxy is not supported",
+        ),
         (format!("{plain}\tbad: indent\n"), "line"),
-        (yaml(&server, &format!("token: \"{SECRET}\\nmore\"")), "line break"),
+        (
+            yaml(&server, &format!("token: \"{SECRET}\\nmore\"")),
+            "line break",
+        ),
         (yaml(&server, "tokenFile: absent"), "the token file"),
-        (yaml(&server, "exec: {command: no-such-plugin, installHint: ask the admin}"), "ask the admin"),
-        (exec(&format!("echo {SECRET}; echo log in first >&2; exit 3")), "log in first"),
-        (exec(&format!("echo {SECRET}")), "did not print an ExecCredential"),
+        (
+            yaml(
+                &server,
+                "exec: {command: no-such-plugin, installHint: ask the admin}",
+            ),
+            "ask the admin",
+        ),
+        (
+            exec(&format!("echo {SECRET}; echo log in first >&2; exit 3")),
+            "log in first",
+        ),
+        (
+            exec(&format!("echo {SECRET}")),
+            "did not print an ExecCredential",
+        ),
     ] {
         home.write("config", contents);
         let message = look(&home, &[], &["--kubeconfig", "config"]).fails(1, mention);
@@ -130,9 +195,25 @@ fn a_mistake_is_named_and_no_credential_is_quoted() {
 #[test]
 fn a_proxy_is_used_and_a_trailing_comma_in_no_proxy_is_fine() {
     let (server, home) = (server(), Home::new());
-    let (plain, address) = (yaml(&server, &format!("token: {SECRET}")), server.address.to_string());
-    home.write(".kube/config", plain.replace(&address, "cluster.invalid:6443"));
-    connects(&home, &[("HTTP_PROXY", &format!("http://me:p%40ss@{address}")), ("NO_PROXY", "example.invalid,")], &[]);
+    let (plain, address) = (
+        yaml(&server, &format!("token: {SECRET}")),
+        server.address.to_string(),
+    );
+    home.write(
+        ".kube/config",
+        plain.replace(&address, "cluster.invalid:6443"),
+    );
+    connects(
+        &home,
+        &[
+            ("HTTP_PROXY", &format!("http://me:p%40ss@{address}")),
+            ("NO_PROXY", "example.invalid,"),
+        ],
+        &[],
+    );
     let headers = server.with(|state| state.requests[0].headers.clone());
-    assert_eq!((&*headers["tunnel"], &*headers["proxy-authorization"]), ("cluster.invalid:6443", "Basic bWU6cEBzcw=="));
+    assert_eq!(
+        (&*headers["tunnel"], &*headers["proxy-authorization"]),
+        ("cluster.invalid:6443", "Basic bWU6cEBzcw==")
+    );
 }

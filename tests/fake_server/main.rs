@@ -11,7 +11,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use nswatch::{ClusterSource, Condition, EventKind, Manager, Options, Outcome, Reason, Removal, SubscribeOptions};
+use nswatch::{
+    ClusterSource, Condition, EventKind, Manager, Options, Outcome, Reason, Removal,
+    SubscribeOptions,
+};
 use serde_json::json;
 use server::Server;
 
@@ -49,17 +52,31 @@ impl Scene {
         let mut options = options(&server);
         prepare(&server, &mut options);
         let mut subscriber = SubscribeOptions::new("notes");
-        subscriber.kinds.retain(|kind| *kind != EventKind::Released || options.removal == Removal::TrackOnly);
-        let (manager, heard) = (Manager::open(options).unwrap(), Arc::<Mutex<Vec<_>>>::default());
+        subscriber
+            .kinds
+            .retain(|kind| *kind != EventKind::Released || options.removal == Removal::TrackOnly);
+        let (manager, heard) = (
+            Manager::open(options).unwrap(),
+            Arc::<Mutex<Vec<_>>>::default(),
+        );
         let notes = heard.clone();
         let note = move |delivery: nswatch::Delivery| {
             let event = delivery.event();
-            let line = format!("{} {} {}", event.kind, event.tenant.name(), event.reason.map_or("", Reason::as_str));
+            let line = format!(
+                "{} {} {}",
+                event.kind,
+                event.tenant.name(),
+                event.reason.map_or("", Reason::as_str)
+            );
             notes.lock().unwrap().push(line.trim().to_owned());
             delivery.complete(Outcome::Done);
         };
         manager.subscribe(subscriber, note).unwrap();
-        Self { server, manager, heard }
+        Self {
+            server,
+            manager,
+            heard,
+        }
     }
 
     /// Healthy, and with its first tenants heard and forgotten.
@@ -75,8 +92,16 @@ impl Scene {
     /// between tenants.
     #[track_caller]
     fn expect(&self, want: &[&str]) {
-        let report = || format!("{want:?}, but {:?} and {:?}", self.heard, self.manager.status().error);
-        eventually(report, || self.heard.lock().unwrap().len() >= want.len() && self.manager.status().healthy);
+        let report = || {
+            format!(
+                "{want:?}, but {:?} and {:?}",
+                self.heard,
+                self.manager.status().error
+            )
+        };
+        eventually(report, || {
+            self.heard.lock().unwrap().len() >= want.len() && self.manager.status().healthy
+        });
         self.manager.wait(&Condition::Settled, PATIENCE).unwrap();
         let mut heard = std::mem::take(&mut *self.heard.lock().unwrap());
         heard.sort_by_key(|line| line.split(' ').nth(1).map(str::to_owned));
@@ -85,8 +110,17 @@ impl Scene {
 
     #[track_caller]
     fn expect_problem(&self, mention: &str) {
-        let problem = || self.manager.status().error.map(|error| error.to_string()).unwrap_or_default();
-        eventually(|| format!("{mention:?}, but {:?}", problem()), || problem().contains(mention));
+        let problem = || {
+            self.manager
+                .status()
+                .error
+                .map(|error| error.to_string())
+                .unwrap_or_default()
+        };
+        eventually(
+            || format!("{mention:?}, but {:?}", problem()),
+            || problem().contains(mention),
+        );
     }
 
     fn snapshot(&self) -> String {

@@ -101,7 +101,10 @@ impl State {
         };
         if let Some((kind, mut object)) = event {
             object["metadata"]["resourceVersion"] = self.version.to_string().into();
-            self.events.push((self.version, format!("{}\n", json!({"type": kind, "object": object}))));
+            self.events.push((
+                self.version,
+                format!("{}\n", json!({"type": kind, "object": object})),
+            ));
         }
         if !new.is_null() {
             self.namespaces.insert(name.to_owned(), new);
@@ -109,15 +112,21 @@ impl State {
     }
 
     pub fn label(&mut self, name: &str) {
-        self.edit(name, |namespace| namespace["metadata"]["labels"][LABEL] = "true".into());
+        self.edit(name, |namespace| {
+            namespace["metadata"]["labels"][LABEL] = "true".into()
+        });
     }
 
     pub fn unlabel(&mut self, name: &str) {
-        self.edit(name, |namespace| namespace["metadata"]["labels"] = json!({}));
+        self.edit(name, |namespace| {
+            namespace["metadata"]["labels"] = json!({})
+        });
     }
 
     pub fn terminate(&mut self, name: &str) {
-        self.edit(name, |namespace| namespace["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into());
+        self.edit(name, |namespace| {
+            namespace["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into()
+        });
     }
 
     pub fn delete(&mut self, name: &str) {
@@ -143,7 +152,10 @@ impl State {
     }
 
     pub fn count(&self, step: Step) -> usize {
-        self.requests.iter().filter(|request| request.step == step).count()
+        self.requests
+            .iter()
+            .filter(|request| request.step == step)
+            .count()
     }
 
     fn fault_for(&mut self, request: &Request) -> Option<Fault> {
@@ -152,7 +164,11 @@ impl State {
             Some(Fault::Reset)
         } else if expected.is_some() && request.headers.get("authorization") != expected.as_ref() {
             Some(Fault::Status(401))
-        } else if self.once.front().is_some_and(|(step, _)| *step == request.step) {
+        } else if self
+            .once
+            .front()
+            .is_some_and(|(step, _)| *step == request.step)
+        {
             self.once.pop_front().map(|(_, fault)| fault)
         } else {
             self.always.get(&request.step).cloned()
@@ -164,11 +180,16 @@ impl State {
         let wanted = |(name, namespace): &(&String, &Value)| {
             name.as_str() > after
                 && (!query.contains_key("labelSelector") || is_selected(namespace))
-                && query.get("fieldSelector").is_none_or(|field| *field == format!("metadata.name={name}"))
+                && query
+                    .get("fieldSelector")
+                    .is_none_or(|field| *field == format!("metadata.name={name}"))
         };
         let mut rest = self.namespaces.iter().filter(wanted);
         let page: Vec<_> = rest.by_ref().take(self.page_size).collect();
-        let next = rest.next().and(page.last()).map_or("", |(name, _)| name.as_str());
+        let next = rest
+            .next()
+            .and(page.last())
+            .map_or("", |(name, _)| name.as_str());
         let items: Vec<_> = page.iter().map(|(_, namespace)| namespace).collect();
         json!({"items": items, "metadata": {"resourceVersion": self.version.to_string(), "continue": next}}).to_string()
     }
@@ -177,11 +198,18 @@ impl State {
 impl Server {
     pub fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let server = Self { shared: Arc::default(), address: listener.local_addr().unwrap() };
+        let server = Self {
+            shared: Arc::default(),
+            address: listener.local_addr().unwrap(),
+        };
         server.with(|state| (state.version, state.page_size) = (100, 500));
         let shared = server.shared.clone();
         thread::spawn(move || {
-            for stream in listener.incoming().flatten().take_while(|_| !shared.lock().stopped) {
+            for stream in listener
+                .incoming()
+                .flatten()
+                .take_while(|_| !shared.lock().stopped)
+            {
                 let shared = shared.clone();
                 thread::spawn(move || shared.serve(stream));
             }
@@ -218,7 +246,13 @@ fn read_request(stream: &TcpStream) -> io::Result<Request> {
     let mut reader = BufReader::new(stream);
     let mut lines = (&mut reader).lines();
     let mut first = lines.next().ok_or(io::ErrorKind::UnexpectedEof)??;
-    let mut head = || lines.by_ref().map_while(Result::ok).take_while(|line| !line.is_empty()).collect::<Vec<_>>();
+    let mut head = || {
+        lines
+            .by_ref()
+            .map_while(Result::ok)
+            .take_while(|line| !line.is_empty())
+            .collect::<Vec<_>>()
+    };
     let mut fields = head();
     // It is its own HTTP proxy too: the tunnel leads here, whatever host it names.
     if let Some(tunnel) = first.strip_prefix("CONNECT ") {
@@ -231,22 +265,38 @@ fn read_request(stream: &TcpStream) -> io::Result<Request> {
     }
     let target = first.split(' ').nth(1).unwrap_or_default();
     let query = target.split_once('?').map_or("", |(_, query)| query);
-    let query: HashMap<_, _> = form_urlencoded::parse(query.as_bytes()).into_owned().collect();
+    let query: HashMap<_, _> = form_urlencoded::parse(query.as_bytes())
+        .into_owned()
+        .collect();
     let headers = fields.iter().filter_map(|line| line.split_once(": "));
-    let headers: HashMap<_, _> = headers.map(|(name, value)| (name.to_lowercase(), value.to_owned())).collect();
-    let length = headers.get("content-length").map_or(0, |length| length.parse().unwrap());
+    let headers: HashMap<_, _> = headers
+        .map(|(name, value)| (name.to_lowercase(), value.to_owned()))
+        .collect();
+    let length = headers
+        .get("content-length")
+        .map_or(0, |length| length.parse().unwrap());
     io::copy(&mut io::Read::take(reader, length), &mut io::sink())?;
-    let steps = [("watch", Step::Watch), ("continue", Step::NextPage), ("labelSelector", Step::List)];
+    let steps = [
+        ("watch", Step::Watch),
+        ("continue", Step::NextPage),
+        ("labelSelector", Step::List),
+    ];
     let step = match steps.into_iter().find(|(key, _)| query.contains_key(*key)) {
         _ if first.starts_with("POST ") => Step::Create,
         _ if !target.starts_with("/api/v1/namespaces?") => Step::Other,
         found => found.map_or(Step::Lookup, |(_, step)| step),
     };
-    Ok(Request { step, at: Instant::now(), headers, query })
+    Ok(Request {
+        step,
+        at: Instant::now(),
+        headers,
+        query,
+    })
 }
 
 fn begin(mut stream: &TcpStream, code: u16, headers: &str) -> io::Result<()> {
-    let fixed = "Content-Type: application/json\r\nTransfer-Encoding: chunked\r\nConnection: close\r\n";
+    let fixed =
+        "Content-Type: application/json\r\nTransfer-Encoding: chunked\r\nConnection: close\r\n";
     stream.write_all(format!("HTTP/1.1 {code} Fake\r\n{fixed}{headers}\r\n").as_bytes())
 }
 
@@ -269,11 +319,16 @@ fn status(code: u16) -> Value {
 /// Plays a fault into a body that has begun.
 fn disturb(stream: &TcpStream, fault: &Fault) -> io::Result<()> {
     match fault {
-        Fault::Status(code) => finish(stream, &format!("{}\n", json!({"type": "ERROR", "object": status(*code)}))),
+        Fault::Status(code) => finish(
+            stream,
+            &format!("{}\n", json!({"type": "ERROR", "object": status(*code)})),
+        ),
         Fault::Forbidden(status) => finish(stream, &status.to_string()),
         Fault::Throttle(_) => disturb(stream, &Fault::Status(429)),
         Fault::Reset => socket2::SockRef::from(stream).set_linger(Some(Duration::ZERO)),
-        Fault::ResetMidway => chunk(stream, r#"{"items":[{"meta"#).and_then(|()| disturb(stream, &Fault::Reset)),
+        Fault::ResetMidway => {
+            chunk(stream, r#"{"items":[{"meta"#).and_then(|()| disturb(stream, &Fault::Reset))
+        }
         Fault::BlackHole => io::copy(&mut &*stream, &mut io::sink()).map(drop),
         Fault::Body(text) => finish(stream, text),
         Fault::Endless(start, repeated) => {
@@ -285,7 +340,9 @@ fn disturb(stream: &TcpStream, fault: &Fault) -> io::Result<()> {
 
 impl Shared {
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+        self.state
+            .lock()
+            .unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 
     fn serve(&self, stream: TcpStream) -> io::Result<()> {
@@ -294,15 +351,19 @@ impl Shared {
         let mut state = self.lock();
         state.requests.push(request.clone());
         let (fault, epoch) = (state.fault_for(&request), state.interruption.0);
-        let page = (fault.is_none() && request.step != Step::Watch).then(|| state.page(&request.query));
+        let page =
+            (fault.is_none() && request.step != Step::Watch).then(|| state.page(&request.query));
         drop(state);
         match fault {
             Some(Fault::Status(code)) => {
                 begin(&stream, code, "").and_then(|()| finish(&stream, &status(code).to_string()))
             }
-            Some(fault @ Fault::Forbidden(_)) => begin(&stream, 403, "").and_then(|()| disturb(&stream, &fault)),
+            Some(fault @ Fault::Forbidden(_)) => {
+                begin(&stream, 403, "").and_then(|()| disturb(&stream, &fault))
+            }
             Some(Fault::Throttle(seconds)) => {
-                begin(&stream, 429, &format!("Retry-After: {seconds}\r\n")).and_then(|()| finish(&stream, "slow down"))
+                begin(&stream, 429, &format!("Retry-After: {seconds}\r\n"))
+                    .and_then(|()| finish(&stream, "slow down"))
             }
             Some(fault @ (Fault::Reset | Fault::BlackHole)) => disturb(&stream, &fault),
             Some(fault) => begin(&stream, 200, "").and_then(|()| disturb(&stream, &fault)),
@@ -311,26 +372,50 @@ impl Shared {
                 begin(&stream, 200, "")?;
                 disturb(
                     &stream,
-                    &if request.query.contains_key("watch") { Fault::BlackHole } else { Fault::Body(none) },
+                    &if request.query.contains_key("watch") {
+                        Fault::BlackHole
+                    } else {
+                        Fault::Body(none)
+                    },
                 )
             }
             None => {
                 begin(&stream, 200, "")?;
-                page.map_or_else(|| self.watch(&stream, &request, epoch), |page| finish(&stream, &page))
+                page.map_or_else(
+                    || self.watch(&stream, &request, epoch),
+                    |page| finish(&stream, &page),
+                )
             }
         }
     }
 
     fn watch(&self, stream: &TcpStream, request: &Request, epoch: u64) -> io::Result<()> {
         let number = |key: &str| request.query[key].parse::<u64>().unwrap();
-        let (mut sent, end) = (number("resourceVersion"), request.at + Duration::from_secs(number("timeoutSeconds")));
+        let (mut sent, end) = (
+            number("resourceVersion"),
+            request.at + Duration::from_secs(number("timeoutSeconds")),
+        );
         loop {
-            let has_news = |state: &State| state.events.last().is_some_and(|(version, _)| *version > sent);
-            let quiet = |state: &mut State| !state.stopped && state.interruption.0 == epoch && !has_news(state);
+            let has_news = |state: &State| {
+                state
+                    .events
+                    .last()
+                    .is_some_and(|(version, _)| *version > sent)
+            };
+            let quiet = |state: &mut State| {
+                !state.stopped && state.interruption.0 == epoch && !has_news(state)
+            };
             let left = end.saturating_duration_since(Instant::now());
-            let (state, waited) = self.changed.wait_timeout_while(self.lock(), left, quiet).unwrap();
+            let (state, waited) = self
+                .changed
+                .wait_timeout_while(self.lock(), left, quiet)
+                .unwrap();
             if waited.timed_out() || state.stopped || state.interruption.0 != epoch {
-                let fault = state.interruption.1.clone().filter(|_| state.interruption.0 != epoch);
+                let fault = state
+                    .interruption
+                    .1
+                    .clone()
+                    .filter(|_| state.interruption.0 != epoch);
                 drop(state);
                 return fault.map_or_else(|| finish(stream, ""), |fault| disturb(stream, &fault));
             }

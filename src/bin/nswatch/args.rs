@@ -88,7 +88,9 @@ fn namespace(name: &str) -> Result<String> {
 
 impl Common {
     fn source(&self) -> ClusterSource {
-        self.kubeconfig.clone().map_or(ClusterSource::Default, ClusterSource::KubeconfigPath)
+        self.kubeconfig
+            .clone()
+            .map_or(ClusterSource::Default, ClusterSource::KubeconfigPath)
     }
 
     /// As in kubectl, an empty one means the current one.
@@ -101,7 +103,12 @@ impl Common {
     }
 
     pub fn cluster(&self, command: &str) -> Result<Cluster> {
-        Cluster::new(&self.source(), self.context(), Some(command), REQUEST_TIMEOUT)
+        Cluster::new(
+            &self.source(),
+            self.context(),
+            Some(command),
+            REQUEST_TIMEOUT,
+        )
     }
 
     pub fn options(&self, command: &str) -> nswatch::Options {
@@ -109,9 +116,15 @@ impl Common {
         options.cluster = self.source();
         options.context = self.context().map(str::to_owned);
         options.selector = self.selector.to_string();
-        options.fission_namespace.clone_from(&self.fission_namespace);
+        options
+            .fission_namespace
+            .clone_from(&self.fission_namespace);
         options.component = Some(command.to_owned());
-        let least = if self.verbose { LogLevel::Debug } else { LogLevel::Info };
+        let least = if self.verbose {
+            LogLevel::Debug
+        } else {
+            LogLevel::Info
+        };
         options.log = Some(log_sink(self.output, least));
         // Static namespaces are Fission's own business.
         options.ignore_env = true;

@@ -8,7 +8,9 @@ use std::{
 };
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
-use nswatch::{Condition, ErrorKind, EventKind, Manager, Outcome, Reason, Removal, SubscribeOptions};
+use nswatch::{
+    Condition, ErrorKind, EventKind, Manager, Outcome, Reason, Removal, SubscribeOptions,
+};
 use serde::Serialize;
 use signal_hook::{
     consts::{SIGINT, SIGTERM},
@@ -37,7 +39,13 @@ struct Line<'a> {
 
 impl Line<'_> {
     fn print(&self, format: Format) -> std::io::Result<()> {
-        let Self { event, name, reason, time, .. } = self;
+        let Self {
+            event,
+            name,
+            reason,
+            time,
+            ..
+        } = self;
         let style = match *event {
             "added" => GOOD,
             "removed" => BAD,
@@ -45,8 +53,12 @@ impl Line<'_> {
         };
         match format {
             Format::Json => output::line(serde_json::to_string(self)?),
-            Format::Text if name.is_empty() => output::line(format_args!("{time} {style}{event}{style:#}")),
-            Format::Text => output::line(format!("{time} {style}{event:7}{style:#} {name} {reason}").trim_end()),
+            Format::Text if name.is_empty() => {
+                output::line(format_args!("{time} {style}{event}{style:#}"))
+            }
+            Format::Text => {
+                output::line(format!("{time} {style}{event:7}{style:#} {name} {reason}").trim_end())
+            }
         }
     }
 }
@@ -80,8 +92,17 @@ pub fn watch(common: &Common) -> Ending {
     let waiter = manager.clone();
     thread::spawn(move || {
         // Settled too, so that the first list's tenants come before this line.
-        if [Condition::Synced, Condition::Settled].iter().all(|step| waiter.wait(step, Duration::MAX).is_ok()) {
-            print(Line { event: "synced", name: "", uid: "", reason: "", time: output::timestamp(SystemTime::now()) });
+        if [Condition::Synced, Condition::Settled]
+            .iter()
+            .all(|step| waiter.wait(step, Duration::MAX).is_ok())
+        {
+            print(Line {
+                event: "synced",
+                name: "",
+                uid: "",
+                reason: "",
+                time: output::timestamp(SystemTime::now()),
+            });
         }
     });
     supervise(&manager, &ended)
@@ -90,11 +111,16 @@ pub fn watch(common: &Common) -> Ending {
 pub fn provision(common: &Common, profile: Option<&Path>, removal: Removal) -> Ending {
     let (_end, ended) = until_interrupted()?;
     let read = |path: &Path| {
-        std::fs::read_to_string(path)
-            .map_err(|error| Stop::Failed(format!("cannot read the profile {}: {error}", path.display())))
+        std::fs::read_to_string(path).map_err(|error| {
+            Stop::Failed(format!(
+                "cannot read the profile {}: {error}",
+                path.display()
+            ))
+        })
     };
     let mut options = common.options("provision");
-    (options.provision, options.removal, options.profile) = (true, removal, profile.map(read).transpose()?);
+    (options.provision, options.removal, options.profile) =
+        (true, removal, profile.map(read).transpose()?);
     supervise(&Manager::open(options)?, &ended)
 }
 
@@ -102,7 +128,12 @@ pub fn provision(common: &Common, profile: Option<&Path>, removal: Removal) -> E
 fn until_interrupted() -> std::io::Result<(Sender<Ending>, Receiver<Ending>)> {
     let (end, ended) = crossbeam_channel::unbounded();
     let (mut signals, interrupt) = (Signals::new([SIGINT, SIGTERM])?, end.clone());
-    thread::spawn(move || signals.forever().next().map(|_| interrupt.send(Ok(())).is_ok()));
+    thread::spawn(move || {
+        signals
+            .forever()
+            .next()
+            .map(|_| interrupt.send(Ok(())).is_ok())
+    });
     Ok((end, ended))
 }
 
@@ -120,7 +151,11 @@ fn supervise(manager: &Manager, ended: &Receiver<Ending>) -> Ending {
             Err(error) if error.kind() == ErrorKind::Panic => break Err(error.into()),
             Err(_) if started => {}
             Err(_) => {
-                if let Some(error) = manager.status().error.filter(|error| error.kind() == ErrorKind::Config) {
+                if let Some(error) = manager
+                    .status()
+                    .error
+                    .filter(|error| error.kind() == ErrorKind::Config)
+                {
                     break Err(error.into());
                 }
             }

@@ -27,23 +27,30 @@ fn main() -> ExitCode {
 
 fn run(Args { common, command }: Args) -> Result<(), Stop> {
     let block_on = |work| {
-        tokio::runtime::Builder::new_current_thread().enable_all().build().map(|runtime| {
-            let result = runtime.block_on(work);
-            // A hung credential plugin must not keep us from exiting.
-            runtime.shutdown_background();
-            result
-        })
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .map(|runtime| {
+                let result = runtime.block_on(work);
+                // A hung credential plugin must not keep us from exiting.
+                runtime.shutdown_background();
+                result
+            })
     };
     let work: std::pin::Pin<Box<dyn Future<Output = Result<(), Stop>>>> = match &command {
         Command::Watch => return follow::watch(&common),
-        Command::Provision { profile, removal } => return follow::provision(&common, profile.as_deref(), *removal),
+        Command::Provision { profile, removal } => {
+            return follow::provision(&common, profile.as_deref(), *removal);
+        }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Args::command(), "nswatch", &mut script);
             return Ok(std::io::stdout().write_all(&script)?);
         }
         Command::Status => Box::pin(tenants::status(&common)),
-        Command::Wait { namespace, timeout } => Box::pin(tenants::wait(&common, namespace, *timeout)),
+        Command::Wait { namespace, timeout } => {
+            Box::pin(tenants::wait(&common, namespace, *timeout))
+        }
         Command::Doctor { namespace } => Box::pin(doctor::run(&common, namespace.as_deref())),
     };
     block_on(work)?

@@ -32,10 +32,16 @@ pub fn timestamp(time: SystemTime) -> String {
 
 pub fn log_sink(format: Format, least: LogLevel) -> LogSink {
     LogSink::new(least, move |level, message| {
-        let (time, level) = (timestamp(SystemTime::now()), format!("{level:?}").to_lowercase());
+        let (time, level) = (
+            timestamp(SystemTime::now()),
+            format!("{level:?}").to_lowercase(),
+        );
         let text = match format {
             Format::Text => format!("{time} {level:5} {message}\n"),
-            Format::Json => format!("{}\n", serde_json::json!({"time": time, "level": level, "message": message})),
+            Format::Json => format!(
+                "{}\n",
+                serde_json::json!({"time": time, "level": level, "message": message})
+            ),
         };
         // A log that nobody reads is no reason to stop.
         let _ = io::stderr().write_all(text.as_bytes());

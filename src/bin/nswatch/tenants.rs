@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use nswatch::{
     ErrorKind, Result,
-    internals::{Cluster, Fingerprints, Meta, Plan, Query, is_denied, load_plan, printable, survey},
+    internals::{
+        Cluster, Fingerprints, Meta, Plan, Query, is_denied, load_plan, printable, survey,
+    },
 };
 use serde::Serialize;
 use serde_json::json;
@@ -40,7 +42,8 @@ pub struct Row {
 
 impl Row {
     pub fn new(namespace: &Meta, plan: &Plan, fingerprints: Option<&Fingerprints>) -> Self {
-        let mut lacking = plan.lacking(namespace.into(), &fingerprints.copied().unwrap_or_default());
+        let mut lacking =
+            plan.lacking(namespace.into(), &fingerprints.copied().unwrap_or_default());
         let state = match () {
             () if namespace.terminating => State::Terminating,
             () if plan.protects(&namespace.name) => State::Refused,
@@ -49,24 +52,39 @@ impl Row {
         };
         lacking.retain(|_| state == State::Pending);
         let (name, uid) = (printable(&namespace.name), printable(&namespace.uid));
-        Self { name, uid, provisioned: state == State::Provisioned, state, lacking }
+        Self {
+            name,
+            uid,
+            provisioned: state == State::Provisioned,
+            state,
+            lacking,
+        }
     }
 
     pub fn detail(&self) -> String {
         match (self.state, self.lacking.len()) {
             (State::Provisioned, _) => String::new(),
             (State::Terminating, _) => "is terminating".to_owned(),
-            (State::Refused, _) => "belongs to Kubernetes or Fission, and cannot be a tenant".to_owned(),
+            (State::Refused, _) => {
+                "belongs to Kubernetes or Fission, and cannot be a tenant".to_owned()
+            }
             (State::Pending, ..=LACKING_SHOWN) => format!("lacks {}", self.lacking.join(", ")),
             (State::Pending, count) => {
-                format!("lacks {} and {} more", self.lacking[..LACKING_SHOWN].join(", "), count - LACKING_SHOWN)
+                format!(
+                    "lacks {} and {} more",
+                    self.lacking[..LACKING_SHOWN].join(", "),
+                    count - LACKING_SHOWN
+                )
             }
         }
     }
 }
 
 pub async fn namespaces(cluster: &Cluster, query: Query) -> Result<Vec<Meta>> {
-    let found = cluster.list(&query).await.map_err(|failure| failure.explain("list namespaces"))?;
+    let found = cluster
+        .list(&query)
+        .await
+        .map_err(|failure| failure.explain("list namespaces"))?;
     let mut found: Vec<_> = found.into_iter().map(|object| object.metadata).collect();
     found.sort_unstable_by(|a, b| a.name.cmp(&b.name));
     Ok(found)
@@ -77,19 +95,35 @@ pub async fn status(common: &Common) -> Result<(), Stop> {
     let tenants = namespaces(&cluster, Query::namespaces().labelled(&common.selector)).await?;
     let plan = load_plan(&cluster, &common.fission_namespace()?).await?;
     let fingerprints = survey(&cluster, &plan, None).await?;
-    let rows: Vec<_> = tenants.iter().map(|tenant| Row::new(tenant, &plan, fingerprints.get(&tenant.name))).collect();
+    let rows: Vec<_> = tenants
+        .iter()
+        .map(|tenant| Row::new(tenant, &plan, fingerprints.get(&tenant.name)))
+        .collect();
     if common.output == Format::Json {
         return Ok(output::line(json!({"tenants": rows}))?);
     }
     if rows.is_empty() {
-        return Ok(output::line(format_args!("No namespace matches {}.", common.selector))?);
+        return Ok(output::line(format_args!(
+            "No namespace matches {}.",
+            common.selector
+        ))?);
     }
-    let width = rows.iter().map(|row| row.name.len()).fold("NAMESPACE".len(), usize::max);
-    output::line(format_args!("{:width$}   PROVISIONED   DETAIL", "NAMESPACE"))?;
+    let width = rows
+        .iter()
+        .map(|row| row.name.len())
+        .fold("NAMESPACE".len(), usize::max);
+    output::line(format_args!(
+        "{:width$}   PROVISIONED   DETAIL",
+        "NAMESPACE"
+    ))?;
     for row in &rows {
         output::line(match row.provisioned {
             true => format!("{:width$}   {GOOD}yes{GOOD:#}", row.name),
-            false => format!("{:width$}   {BAD}no{BAD:#}            {}", row.name, row.detail()),
+            false => format!(
+                "{:width$}   {BAD}no{BAD:#}            {}",
+                row.name,
+                row.detail()
+            ),
         })?;
     }
     Ok(())
@@ -106,7 +140,9 @@ pub async fn wait(common: &Common, name: &str, timeout: Duration) -> Result<(), 
                 Ok(Ok(row)) if row.state == State::Pending => format!("it {}", row.detail()),
                 Ok(Ok(row)) => return Err(Stop::Failed(format!("{name} {}", row.detail()))),
                 Ok(Err(obstacle)) => obstacle,
-                Err(error) if error.kind() == ErrorKind::Cluster && !is_denied(&error) => error.to_string(),
+                Err(error) if error.kind() == ErrorKind::Cluster && !is_denied(&error) => {
+                    error.to_string()
+                }
                 Err(error) => return Err(error.into()),
             };
             if timeout.is_zero() {
@@ -116,8 +152,14 @@ pub async fn wait(common: &Common, name: &str, timeout: Duration) -> Result<(), 
         }
     };
     // As in kubectl, a timeout of zero means "look once".
-    let limit = if timeout.is_zero() { Duration::MAX } else { timeout };
-    let row = tokio::time::timeout(limit, poll).await.map_err(|_| give_up(name, timeout, &obstacle))??;
+    let limit = if timeout.is_zero() {
+        Duration::MAX
+    } else {
+        timeout
+    };
+    let row = tokio::time::timeout(limit, poll)
+        .await
+        .map_err(|_| give_up(name, timeout, &obstacle))??;
     Ok(output::line(match common.output {
         Format::Json => json!(row).to_string(),
         Format::Text => format!("{name} is provisioned"),
@@ -126,17 +168,26 @@ pub async fn wait(common: &Common, name: &str, timeout: Duration) -> Result<(), 
 
 fn give_up(name: &str, timeout: Duration, obstacle: &str) -> Stop {
     let timeout = humantime::format_duration(timeout);
-    Stop::Failed(format!("{name} is not provisioned after {timeout}: {obstacle}; run `nswatch doctor {name}`"))
+    Stop::Failed(format!(
+        "{name} is not provisioned after {timeout}: {obstacle}; run `nswatch doctor {name}`"
+    ))
 }
 
 /// The namespace's row, or why it has none yet.
 async fn look(common: &Common, cluster: &Cluster, name: &str) -> Result<Result<Row, String>> {
-    let Some(namespace) = namespaces(cluster, Query::namespaces().named(name)).await?.pop() else {
+    let Some(namespace) = namespaces(cluster, Query::namespaces().named(name))
+        .await?
+        .pop()
+    else {
         return Ok(Err("it does not exist".to_owned()));
     };
     if !common.selector.matches(&namespace.labels) && !namespace.terminating {
         return Ok(Err(format!("it does not match {}", common.selector)));
     }
     let plan = load_plan(cluster, &common.fission_namespace()?).await?;
-    Ok(Ok(Row::new(&namespace, &plan, survey(cluster, &plan, Some(name)).await?.get(name))))
+    Ok(Ok(Row::new(
+        &namespace,
+        &plan,
+        survey(cluster, &plan, Some(name)).await?.get(name),
+    )))
 }

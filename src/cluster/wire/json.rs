@@ -34,7 +34,12 @@ impl ListSplitter {
                     _ => return Err(malformed("a list item is not an object")),
                 }
             }
-            if self.in_items { &mut self.item } else { &mut self.envelope }.push(byte);
+            if self.in_items {
+                &mut self.item
+            } else {
+                &mut self.envelope
+            }
+            .push(byte);
             if self.in_string {
                 self.in_string = self.escaped || byte != b'"';
                 self.escaped = !self.escaped && byte == b'\\';
@@ -44,23 +49,36 @@ impl ListSplitter {
                 b'"' => self.in_string = true,
                 b'{' | b'[' => {
                     self.depth += 1;
-                    self.in_items |= byte == b'[' && self.depth == ITEMS_DEPTH && self.opens_items();
+                    self.in_items |=
+                        byte == b'[' && self.depth == ITEMS_DEPTH && self.opens_items();
                 }
                 b'}' | b']' => {
-                    self.depth = self.depth.checked_sub(1).ok_or_else(|| malformed("unbalanced JSON"))?;
+                    self.depth = self
+                        .depth
+                        .checked_sub(1)
+                        .ok_or_else(|| malformed("unbalanced JSON"))?;
                     if self.in_items && self.depth == ITEMS_DEPTH {
-                        each(serde_json::from_slice::<Object>(&self.item).map_err(malformed)?.named()?);
+                        each(
+                            serde_json::from_slice::<Object>(&self.item)
+                                .map_err(malformed)?
+                                .named()?,
+                        );
                         self.item.clear();
                     }
                 }
                 _ => {}
             }
         }
-        if self.item.len().max(self.envelope.len()) > MAX_OBJECT_BYTES { Err(too_large()) } else { Ok(()) }
+        if self.item.len().max(self.envelope.len()) > MAX_OBJECT_BYTES {
+            Err(too_large())
+        } else {
+            Ok(())
+        }
     }
 
     fn opens_items(&self) -> bool {
-        let before = |text: &[u8], end: &[u8]| text.trim_ascii_end().strip_suffix(end).map(<[u8]>::len);
+        let before =
+            |text: &[u8], end: &[u8]| text.trim_ascii_end().strip_suffix(end).map(<[u8]>::len);
         let key = before(&self.envelope, b"[").and_then(|end| before(&self.envelope[..end], b":"));
         let start = key.and_then(|end| before(&self.envelope[..end], b"\"items\""));
         start.is_some_and(|start| !self.envelope[..start].ends_with(b"\\"))
@@ -74,7 +92,9 @@ impl ListSplitter {
             #[serde(rename = "items", deserialize_with = "Option::deserialize")]
             _items: Option<[(); 0]>,
         }
-        serde_json::from_slice::<Envelope>(&self.envelope).map(|envelope| envelope.metadata).map_err(malformed)
+        serde_json::from_slice::<Envelope>(&self.envelope)
+            .map(|envelope| envelope.metadata)
+            .map_err(malformed)
     }
 }
 
@@ -94,7 +114,10 @@ pub(super) fn event(line: &[u8]) -> Result<WatchEvent, Failure> {
 
 pub(super) fn status(value: &Value) -> ApiStatus {
     ApiStatus {
-        code: value["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or_default(),
+        code: value["code"]
+            .as_u64()
+            .and_then(|code| code.try_into().ok())
+            .unwrap_or_default(),
         message: value["message"].as_str().unwrap_or_default().to_owned(),
         ..ApiStatus::default()
     }

@@ -9,7 +9,10 @@ use crate::{base::object::Object, cluster::failure::Failure};
 pub(crate) const MAX_OBJECT_BYTES: usize = 16 << 20;
 
 pub(crate) fn too_large() -> Failure {
-    Failure::TooLarge(format!("one object is over the limit of {} MiB", MAX_OBJECT_BYTES >> 20))
+    Failure::TooLarge(format!(
+        "one object is over the limit of {} MiB",
+        MAX_OBJECT_BYTES >> 20
+    ))
 }
 
 pub(super) fn malformed(cause: impl ToString) -> Failure {
@@ -24,7 +27,11 @@ impl Object {
 
     /// Skipping an object that we cannot place could lose a tenant, so it fails its list or watch.
     pub(super) fn named(self) -> Result<Self, Failure> {
-        if self.metadata.name.is_empty() { Err(malformed("an object has no name")) } else { Ok(self) }
+        if self.metadata.name.is_empty() {
+            Err(malformed("an object has no name"))
+        } else {
+            Ok(self)
+        }
     }
 }
 

@@ -25,21 +25,31 @@ pub enum Encoding {
 
 impl Encoding {
     pub(crate) fn of(content_type: &str) -> Self {
-        if content_type.starts_with("application/vnd.kubernetes.protobuf") { Self::Protobuf } else { Self::Json }
+        if content_type.starts_with("application/vnd.kubernetes.protobuf") {
+            Self::Protobuf
+        } else {
+            Self::Json
+        }
     }
 }
 
 impl ApiStatus {
     pub(crate) fn decode(encoding: Encoding, body: &[u8]) -> Self {
         let status = match encoding {
-            Encoding::Json => serde_json::from_slice(body).ok().map(|value| json::status(&value)),
+            Encoding::Json => serde_json::from_slice(body)
+                .ok()
+                .map(|value| json::status(&value)),
             Encoding::Protobuf => protobuf::status(body).ok(),
         };
         // A proxy's error page is no Status, but its start still helps.
-        status.filter(|status| !status.message.is_empty()).unwrap_or_else(|| Self {
-            message: String::from_utf8_lossy(&body[..body.len().min(200)]).trim().to_owned(),
-            ..Self::default()
-        })
+        status
+            .filter(|status| !status.message.is_empty())
+            .unwrap_or_else(|| Self {
+                message: String::from_utf8_lossy(&body[..body.len().min(200)])
+                    .trim()
+                    .to_owned(),
+                ..Self::default()
+            })
     }
 }
 
@@ -74,7 +84,11 @@ impl ListDecoder {
             ListFormat::Json(splitter) => splitter.finish(),
             ListFormat::Protobuf(splitter) => splitter.finish(),
         }?;
-        if page.resource_version.is_empty() { Err(malformed("the list has no resourceVersion")) } else { Ok(page) }
+        if page.resource_version.is_empty() {
+            Err(malformed("the list has no resourceVersion"))
+        } else {
+            Ok(page)
+        }
     }
 }
 
@@ -89,7 +103,11 @@ pub struct WatchDecoder {
 impl WatchDecoder {
     /// Starts on a watch.
     pub fn new(encoding: Encoding) -> Self {
-        Self { encoding, buffer: bytes::BytesMut::new(), scanned: 0 }
+        Self {
+            encoding,
+            buffer: bytes::BytesMut::new(),
+            scanned: 0,
+        }
     }
 
     /// Takes more bytes. Call [`Self::next_event`] until it has none before the next push.
@@ -100,26 +118,43 @@ impl WatchDecoder {
     /// The next whole event.
     pub fn next_event(&mut self) -> Result<Option<WatchEvent>, Failure> {
         if self.encoding == Encoding::Protobuf {
-            let Some(prefix) = self.buffer.first_chunk() else { return Ok(None) };
+            let Some(prefix) = self.buffer.first_chunk() else {
+                return Ok(None);
+            };
             let length = u32::from_be_bytes(*prefix) as usize;
             if length > MAX_OBJECT_BYTES {
                 return Err(too_large());
             }
             let whole = self.buffer.len() >= 4 + length;
-            return whole.then(|| protobuf::event(&self.buffer.split_to(4 + length).freeze().slice(4..))).transpose();
+            return whole
+                .then(|| protobuf::event(&self.buffer.split_to(4 + length).freeze().slice(4..)))
+                .transpose();
         }
-        while let Some(end) = self.buffer[self.scanned..].iter().position(|byte| *byte == b'\n') {
-            let line = self.buffer.split_to(std::mem::take(&mut self.scanned) + end + 1);
+        while let Some(end) = self.buffer[self.scanned..]
+            .iter()
+            .position(|byte| *byte == b'\n')
+        {
+            let line = self
+                .buffer
+                .split_to(std::mem::take(&mut self.scanned) + end + 1);
             if !line.trim_ascii().is_empty() {
                 return json::event(&line).map(Some);
             }
         }
         self.scanned = self.buffer.len();
-        if self.scanned > MAX_OBJECT_BYTES { Err(too_large()) } else { Ok(None) }
+        if self.scanned > MAX_OBJECT_BYTES {
+            Err(too_large())
+        } else {
+            Ok(None)
+        }
     }
 
     /// Fails if the watch ended inside an event.
     pub fn finish(&self) -> Result<(), Failure> {
-        if self.buffer.is_empty() { Ok(()) } else { Err(malformed("the watch ended inside an event")) }
+        if self.buffer.is_empty() {
+            Ok(())
+        } else {
+            Err(malformed("the watch ended inside an event"))
+        }
     }
 }

@@ -82,7 +82,10 @@ struct Status {
 }
 
 fn text(bytes: Bytes) -> String {
-    str::from_utf8(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes).into_owned(), str::to_owned)
+    str::from_utf8(&bytes).map_or_else(
+        |_| String::from_utf8_lossy(&bytes).into_owned(),
+        str::to_owned,
+    )
 }
 
 /// From `Bytes`, so that fields share its memory rather than copy it.
@@ -98,7 +101,11 @@ fn object(bytes: &Bytes, is_binding: bool) -> Result<Object, Failure> {
     let map = |entries: Vec<Fields>| -> BTreeMap<_, _> {
         // `collect` would sort and copy them once more, which shows in a first sync.
         let mut map = BTreeMap::new();
-        map.extend(entries.into_iter().map(|entry| (text(entry.first), text(entry.second))));
+        map.extend(
+            entries
+                .into_iter()
+                .map(|entry| (text(entry.first), text(entry.second))),
+        );
         map
     };
     let meta = decode::<AnyObject>(bytes)?.metadata;
@@ -111,34 +118,58 @@ fn object(bytes: &Bytes, is_binding: bool) -> Result<Object, Failure> {
         labels: map(meta.labels),
         annotations: map(meta.annotations),
     };
-    let mut object = Object { metadata, ..Object::default() };
+    let mut object = Object {
+        metadata,
+        ..Object::default()
+    };
     if is_binding {
         let Binding { subjects, role_ref } = decode(bytes)?;
-        let reference =
-            |kind, name, namespace| Reference { kind: text(kind), name: text(name), namespace: text(namespace) };
-        object.subjects = subjects.into_iter().map(|who| reference(who.kind, who.name, who.namespace)).collect();
+        let reference = |kind, name, namespace| Reference {
+            kind: text(kind),
+            name: text(name),
+            namespace: text(namespace),
+        };
+        object.subjects = subjects
+            .into_iter()
+            .map(|who| reference(who.kind, who.name, who.namespace))
+            .collect();
         object.role_ref = reference(role_ref.second, role_ref.third, Bytes::new());
     }
     Ok(object)
 }
 
 fn envelope(bytes: &[u8]) -> Result<Fields, Failure> {
-    decode(&Bytes::copy_from_slice(bytes.strip_prefix(MAGIC).ok_or_else(|| malformed("no protobuf prefix"))?))
+    decode(&Bytes::copy_from_slice(
+        bytes
+            .strip_prefix(MAGIC)
+            .ok_or_else(|| malformed("no protobuf prefix"))?,
+    ))
 }
 
 pub(super) fn status(bytes: &[u8]) -> Result<ApiStatus, Failure> {
     let Status { message, code } = decode(&envelope(bytes)?.second)?;
-    Ok(ApiStatus { code: code.try_into().unwrap_or_default(), message: text(message), ..ApiStatus::default() })
+    Ok(ApiStatus {
+        code: code.try_into().unwrap_or_default(),
+        message: text(message),
+        ..ApiStatus::default()
+    })
 }
 
 pub(super) fn event(frame: &Bytes) -> Result<WatchEvent, Failure> {
-    let Fields { first: kind, second: extension, .. } = decode(frame)?;
+    let Fields {
+        first: kind,
+        second: extension,
+        ..
+    } = decode(frame)?;
     let raw = decode::<Fields>(&extension)?.first;
     if kind == "ERROR" {
         return Err(Failure::Status(status(&raw)?));
     }
     let envelope = envelope(&raw)?;
-    WatchEvent::new(&text(kind), object(&envelope.second, is_binding(&envelope.first)?)?)
+    WatchEvent::new(
+        &text(kind),
+        object(&envelope.second, is_binding(&envelope.first)?)?,
+    )
 }
 
 #[derive(Default)]
@@ -165,13 +196,25 @@ impl ListSplitter {
     }
 
     /// Takes one field from the front of `input`, and returns its length; `None` if it is not all here.
-    fn step(&mut self, input: &[u8], each: &mut dyn FnMut(Object)) -> Result<Option<usize>, Failure> {
+    fn step(
+        &mut self,
+        input: &[u8],
+        each: &mut dyn FnMut(Object),
+    ) -> Result<Option<usize>, Failure> {
         if !self.seen_magic {
-            let Some(prefix) = input.get(..MAGIC.len()) else { return Ok(None) };
+            let Some(prefix) = input.get(..MAGIC.len()) else {
+                return Ok(None);
+            };
             self.seen_magic = true;
-            return if prefix == MAGIC { Ok(Some(MAGIC.len())) } else { Err(malformed("no protobuf prefix")) };
+            return if prefix == MAGIC {
+                Ok(Some(MAGIC.len()))
+            } else {
+                Err(malformed("no protobuf prefix"))
+            };
         }
-        let Some((&key, mut rest)) = input.split_first() else { return Ok(None) };
+        let Some((&key, mut rest)) = input.split_first() else {
+            return Ok(None);
+        };
         if key & 0x87 != 2 {
             return Err(malformed("a list holds a field that is not a message"));
         }
@@ -187,18 +230,25 @@ impl ListSplitter {
         if length > MAX_OBJECT_BYTES {
             return Err(too_large());
         }
-        let Some(value) = &rest.get(..length).map(Bytes::copy_from_slice) else { return Ok(None) };
+        let Some(value) = &rest.get(..length).map(Bytes::copy_from_slice) else {
+            return Ok(None);
+        };
         match (self.list_left, key) {
             (None, FIRST_FIELD) => self.is_binding = is_binding(value)?,
             (Some(1..), FIRST_FIELD) => {
                 let Fields { second, third, .. } = decode(value)?;
-                self.page = Page { resource_version: text(second), next: text(third) };
+                self.page = Page {
+                    resource_version: text(second),
+                    next: text(third),
+                };
             }
             (Some(1..), SECOND_FIELD) => each(object(value, self.is_binding)?.named()?),
             _ => {}
         }
         if let Some(left @ 1..) = &mut self.list_left {
-            *left = left.checked_sub(header + length).ok_or_else(|| malformed("an item runs past its list"))?;
+            *left = left
+                .checked_sub(header + length)
+                .ok_or_else(|| malformed("an item runs past its list"))?;
         }
         Ok(Some(header + length))
     }

@@ -72,29 +72,46 @@ impl Dispatcher {
     }
 
     pub fn reserve(&mut self, total: usize) {
-        self.tenants.reserve(total.saturating_sub(self.tenants.len()));
+        self.tenants
+            .reserve(total.saturating_sub(self.tenants.len()));
     }
 
-    pub fn subscribe(&mut self, options: &SubscribeOptions, view: View, now: Instant) -> Result<SubscriberId> {
+    pub fn subscribe(
+        &mut self,
+        options: &SubscribeOptions,
+        view: View,
+        now: Instant,
+    ) -> Result<SubscriberId> {
         options.check()?;
-        let find = |name: &str| self.subscribers.iter().position(|known| *known.name == *name);
+        let find = |name: &str| {
+            self.subscribers
+                .iter()
+                .position(|known| *known.name == *name)
+        };
         if find(&options.name).is_some() {
-            let message = format!("a subscriber is named {:?} already: choose another name", options.name);
+            let message = format!(
+                "a subscriber is named {:?} already: choose another name",
+                options.name
+            );
             return Err(Error::new(ErrorKind::Conflict, message));
         }
         if self.subscribers.len() >= MAX_SUBSCRIBERS {
-            let message = format!("a manager takes at most {MAX_SUBSCRIBERS} subscribers: unsubscribe one first");
+            let message = format!(
+                "a manager takes at most {MAX_SUBSCRIBERS} subscribers: unsubscribe one first"
+            );
             return Err(Error::new(ErrorKind::Limit, message));
         }
         // Naming only those that exist rules out a cycle.
         let after = options.after.iter().map(|name| {
-            let message = || format!("there is no subscriber {name:?} to come after: subscribe it first");
+            let message =
+                || format!("there is no subscriber {name:?} to come after: subscribe it first");
             find(name).ok_or_else(|| Error::new(ErrorKind::NotFound, message()))
         });
         let after = after.collect::<Result<_>>()?;
         self.last_id += 1;
         let id = SubscriberId(self.last_id);
-        self.subscribers.push(Subscriber::new(id, options, view, after));
+        self.subscribers
+            .push(Subscriber::new(id, options, view, after));
         for deliveries in self.tenants.values_mut() {
             deliveries.edit_slots(|slots| slots.push(Slot::default()));
         }
@@ -103,13 +120,19 @@ impl Dispatcher {
     }
 
     pub fn unsubscribe(&mut self, id: SubscriberId, now: Instant) {
-        let Some(position) = self.position(id) else { return };
+        let Some(position) = self.position(id) else {
+            return;
+        };
         self.subscribers.remove(position);
         for subscriber in &mut self.subscribers {
             subscriber.after.retain(|first| *first != position);
-            subscriber.after.iter_mut().for_each(|first| *first -= usize::from(*first > position));
+            subscriber
+                .after
+                .iter_mut()
+                .for_each(|first| *first -= usize::from(*first > position));
         }
-        self.in_flight.retain(|_, delivery| delivery.subscriber != id);
+        self.in_flight
+            .retain(|_, delivery| delivery.subscriber != id);
         self.timers.retain(|(_, whose, _)| *whose != id);
         for deliveries in self.tenants.values_mut() {
             deliveries.edit_slots(|slots| drop(slots.remove(position)));
@@ -119,7 +142,10 @@ impl Dispatcher {
 
     /// Whether any subscriber comes after the one with this name.
     pub fn has_follower(&self, name: &str) -> bool {
-        let mut leaders = self.subscribers.iter().flat_map(|subscriber| &subscriber.after);
+        let mut leaders = self
+            .subscribers
+            .iter()
+            .flat_map(|subscriber| &subscriber.after);
         leaders.any(|position| *self.subscribers[*position].name == *name)
     }
 
@@ -130,7 +156,8 @@ impl Dispatcher {
             deliveries.presence = presence;
         } else {
             let slots = self.subscribers.iter().map(|_| Slot::default()).collect();
-            self.tenants.insert(name.clone(), TenantDeliveries { presence, slots });
+            self.tenants
+                .insert(name.clone(), TenantDeliveries { presence, slots });
         }
         self.advance(&name, now);
     }
@@ -138,9 +165,17 @@ impl Dispatcher {
     /// A tenant that once had its rights stays so: lost rights are repaired, not a removal.
     pub fn handle_changed(&mut self, tenant: Arc<Tenant>, has_rights: bool, now: Instant) {
         let name = tenant.name.clone();
-        let Some(deliveries) = self.tenants.get_mut(&name) else { return };
-        let (relabelled, changed) = (deliveries.tenant().labels != tenant.labels, *deliveries.tenant() != tenant);
-        deliveries.presence = Presence::Here { tenant, has_rights: has_rights || deliveries.is_served() };
+        let Some(deliveries) = self.tenants.get_mut(&name) else {
+            return;
+        };
+        let (relabelled, changed) = (
+            deliveries.tenant().labels != tenant.labels,
+            *deliveries.tenant() != tenant,
+        );
+        deliveries.presence = Presence::Here {
+            tenant,
+            has_rights: has_rights || deliveries.is_served(),
+        };
         for (slot, subscriber) in deliveries.slots.iter_mut().zip(&self.subscribers) {
             slot.needs_resync |= relabelled || (changed && subscriber.view == View::Everything);
         }
@@ -149,7 +184,9 @@ impl Dispatcher {
 
     pub fn handle_left(&mut self, departure: Arc<Departure>, now: Instant) {
         let name = departure.tenant.name.clone();
-        let Some(deliveries) = self.tenants.get_mut(&name) else { return };
+        let Some(deliveries) = self.tenants.get_mut(&name) else {
+            return;
+        };
         for (slot, subscriber) in deliveries.slots.iter_mut().zip(&self.subscribers) {
             if slot.stage != Stage::Absent && slot.departure.is_none() {
                 wake(slot, subscriber.id, &name, &mut self.timers);
@@ -164,7 +201,10 @@ impl Dispatcher {
 
     /// Tells subscribers of a tenant again, and retries at once what has failed.
     pub fn handle_resync(&mut self, name: &str, now: Instant) -> Result<()> {
-        let deliveries = self.tenants.get_mut(name).ok_or_else(|| no_such_tenant(name))?;
+        let deliveries = self
+            .tenants
+            .get_mut(name)
+            .ok_or_else(|| no_such_tenant(name))?;
         let name = deliveries.tenant().name.clone();
         for (slot, subscriber) in deliveries.slots.iter_mut().zip(&self.subscribers) {
             slot.needs_resync = true;
@@ -175,16 +215,30 @@ impl Dispatcher {
     }
 
     pub fn handle_resync_all(&mut self, now: Instant) -> Result<()> {
-        self.sorted_names().iter().try_for_each(|name| self.handle_resync(name, now))
+        self.sorted_names()
+            .iter()
+            .try_for_each(|name| self.handle_resync(name, now))
     }
 
     pub fn handle_outcome(&mut self, id: u64, outcome: Outcome, now: Instant) -> Result<()> {
-        let late =
-            || Error::new(ErrorKind::Late, format!("delivery {id} was answered already, or its subscriber has left"));
-        let InFlight { subscriber, name, kind, stuck_at } = self.in_flight.remove(&id).ok_or_else(late)?;
+        let late = || {
+            Error::new(
+                ErrorKind::Late,
+                format!("delivery {id} was answered already, or its subscriber has left"),
+            )
+        };
+        let InFlight {
+            subscriber,
+            name,
+            kind,
+            stuck_at,
+        } = self.in_flight.remove(&id).ok_or_else(late)?;
         let position = self.position(subscriber).ok_or_else(late)?;
         let deliveries = self.tenants.get_mut(&name).ok_or_else(late)?;
-        let (slot, subscriber) = (&mut deliveries.slots[position], &mut self.subscribers[position]);
+        let (slot, subscriber) = (
+            &mut deliveries.slots[position],
+            &mut self.subscribers[position],
+        );
         if std::mem::take(&mut slot.work) == Work::Stuck {
             subscriber.stuck -= 1;
         } else {
@@ -193,7 +247,8 @@ impl Dispatcher {
         }
         let (message, is_final) = match outcome {
             Outcome::Done => {
-                subscriber.count_delivered(now.saturating_duration_since(slot.due_since.unwrap_or(now)));
+                subscriber
+                    .count_delivered(now.saturating_duration_since(slot.due_since.unwrap_or(now)));
                 slot.confirm(kind);
                 self.advance(&name, now);
                 return Ok(());
@@ -202,12 +257,25 @@ impl Dispatcher {
             Outcome::Final(message) => (message, true),
         };
         subscriber.failures += 1;
-        let count = slot.failure.as_ref().map_or(1, |failure| failure.count.saturating_add(1));
+        let count = slot
+            .failure
+            .as_ref()
+            .map_or(1, |failure| failure.count.saturating_add(1));
         let retry_at = now + subscriber.backoff.delay(count, &mut self.rng);
-        slot.failure = Some(Box::new(Failure { count, message: printable(&message), retry_at }));
+        slot.failure = Some(Box::new(Failure {
+            count,
+            message: printable(&message),
+            retry_at,
+        }));
         slot.needs_resync |= kind == EventKind::Resynced;
-        slot.work = if is_final { Work::GaveUp } else { Work::Backoff };
-        self.troubles.push_back(Output::Trouble(deliveries.state(&deliveries.slots[position], subscriber)));
+        slot.work = if is_final {
+            Work::GaveUp
+        } else {
+            Work::Backoff
+        };
+        self.troubles.push_back(Output::Trouble(
+            deliveries.state(&deliveries.slots[position], subscriber),
+        ));
 
         let slot = &mut deliveries.slots[position];
         let leaving = matches!(kind, EventKind::Removed | EventKind::Released);
@@ -240,7 +308,9 @@ impl Dispatcher {
                 let subscriber = &mut self.subscribers[position];
                 subscriber.running -= 1;
                 subscriber.stuck += 1;
-                self.troubles.push_back(Output::Trouble(deliveries.state(&deliveries.slots[position], subscriber)));
+                self.troubles.push_back(Output::Trouble(
+                    deliveries.state(&deliveries.slots[position], subscriber),
+                ));
             } else {
                 deliveries.slots[position].work = Work::Idle;
             }
@@ -254,7 +324,8 @@ impl Dispatcher {
         if let Some(trouble) = self.troubles.pop_front() {
             return Some(trouble);
         }
-        let has_turn = |whose: &Subscriber| whose.running < whose.concurrency && !whose.queue.is_empty();
+        let has_turn =
+            |whose: &Subscriber| whose.running < whose.concurrency && !whose.queue.is_empty();
         loop {
             let position = self.subscribers.iter().position(has_turn)?;
             let queue = &mut self.subscribers[position].queue;
@@ -262,11 +333,16 @@ impl Dispatcher {
             if queue.is_empty() {
                 queue.shrink_to(64);
             }
-            let Some(deliveries) = self.tenants.get_mut(&name) else { continue };
+            let Some(deliveries) = self.tenants.get_mut(&name) else {
+                continue;
+            };
             let kind = deliveries.next_kind(position, &self.subscribers);
             let subscriber = &mut self.subscribers[position];
             let Some(kind) = kind.filter(|kind| subscriber.kinds.contains(kind)) else {
-                (deliveries.slots[position].work, deliveries.slots[position].due_since) = (Work::Idle, None);
+                (
+                    deliveries.slots[position].work,
+                    deliveries.slots[position].due_since,
+                ) = (Work::Idle, None);
                 self.advance(&name, now);
                 continue;
             };
@@ -277,19 +353,36 @@ impl Dispatcher {
             self.last_id += 1;
             let stuck_at = now + subscriber.stuck_after;
             self.timers.insert((stuck_at, subscriber.id, name.clone()));
-            self.in_flight.insert(self.last_id, InFlight { subscriber: subscriber.id, name, kind, stuck_at });
-            return Some(Output::Deliver { to: subscriber.id, id: self.last_id, event });
+            self.in_flight.insert(
+                self.last_id,
+                InFlight {
+                    subscriber: subscriber.id,
+                    name,
+                    kind,
+                    stuck_at,
+                },
+            );
+            return Some(Output::Deliver {
+                to: subscriber.id,
+                id: self.last_id,
+                event,
+            });
         }
     }
 
     /// Queues every subscriber whose turn has come, and forgets the tenant once all have let go.
     fn advance(&mut self, name: &Arc<str>, now: Instant) {
-        let Some(deliveries) = self.tenants.get_mut(name) else { return };
+        let Some(deliveries) = self.tenants.get_mut(name) else {
+            return;
+        };
         let mut position = 0;
         while position < self.subscribers.len() {
             let idle = deliveries.slots[position].work == Work::Idle;
             if idle && let Some(kind) = deliveries.next_kind(position, &self.subscribers) {
-                let (slot, subscriber) = (&mut deliveries.slots[position], &mut self.subscribers[position]);
+                let (slot, subscriber) = (
+                    &mut deliveries.slots[position],
+                    &mut self.subscribers[position],
+                );
                 if !subscriber.kinds.contains(&kind) {
                     slot.begin(kind);
                     slot.confirm(kind);
@@ -304,7 +397,10 @@ impl Dispatcher {
             position += 1;
         }
         if let Presence::Gone(departure) = &deliveries.presence
-            && deliveries.slots.iter().all(|slot| slot.stage == Stage::Absent && slot.work == Work::Idle)
+            && deliveries
+                .slots
+                .iter()
+                .all(|slot| slot.stage == Stage::Absent && slot.work == Work::Idle)
         {
             if self.removed.len() == MAX_REMOVED_RECORDS {
                 self.removed.pop_front();
@@ -315,7 +411,9 @@ impl Dispatcher {
     }
 
     fn advance_all(&mut self, now: Instant) {
-        self.sorted_names().iter().for_each(|name| self.advance(name, now));
+        self.sorted_names()
+            .iter()
+            .for_each(|name| self.advance(name, now));
     }
 
     /// Sorted, so that a run depends on its seed alone.
@@ -326,12 +424,19 @@ impl Dispatcher {
     }
 
     fn position(&self, id: SubscriberId) -> Option<usize> {
-        self.subscribers.iter().position(|subscriber| subscriber.id == id)
+        self.subscribers
+            .iter()
+            .position(|subscriber| subscriber.id == id)
     }
 }
 
 /// Ends a slot's wait for a retry.
-fn wake(slot: &mut Slot, id: SubscriberId, name: &Arc<str>, timers: &mut BTreeSet<(Instant, SubscriberId, Arc<str>)>) {
+fn wake(
+    slot: &mut Slot,
+    id: SubscriberId,
+    name: &Arc<str>,
+    timers: &mut BTreeSet<(Instant, SubscriberId, Arc<str>)>,
+) {
     if let (Work::Backoff | Work::GaveUp, Some(failure)) = (slot.work, &slot.failure) {
         timers.remove(&(failure.retry_at, id, name.clone()));
         slot.work = Work::Idle;
@@ -339,5 +444,8 @@ fn wake(slot: &mut Slot, id: SubscriberId, name: &Arc<str>, timers: &mut BTreeSe
 }
 
 fn no_such_tenant(name: &str) -> Error {
-    Error::new(ErrorKind::NotFound, format!("{name:?} is not a tenant: label the namespace, or add it"))
+    Error::new(
+        ErrorKind::NotFound,
+        format!("{name:?} is not a tenant: label the namespace, or add it"),
+    )
 }

@@ -18,45 +18,72 @@ const MAX_PROBLEMS: usize = 100;
 
 impl Dispatcher {
     pub fn is_served(&self, name: &str) -> bool {
-        self.tenants.get(name).is_some_and(TenantDeliveries::is_served)
+        self.tenants
+            .get(name)
+            .is_some_and(TenantDeliveries::is_served)
     }
 
     /// The names that are served, in no order.
     pub fn served(&self) -> Vec<Arc<str>> {
-        self.tenants.iter().filter(|(_, deliveries)| deliveries.is_served()).map(|(name, _)| name.clone()).collect()
+        self.tenants
+            .iter()
+            .filter(|(_, deliveries)| deliveries.is_served())
+            .map(|(name, _)| name.clone())
+            .collect()
     }
 
     /// Whether nothing is queued or running, for one tenant or for all.
     pub fn is_settled(&self, name: Option<&str>) -> bool {
         match name {
             Some(name) => self.tenants.get(name).is_none_or(|deliveries| {
-                deliveries.slots.iter().all(|slot| !matches!(slot.work, Work::Queued | Work::Running))
+                deliveries
+                    .slots
+                    .iter()
+                    .all(|slot| !matches!(slot.work, Work::Queued | Work::Running))
             }),
-            None => self.subscribers.iter().all(|whose| whose.running == 0 && whose.queue.is_empty()),
+            None => self
+                .subscribers
+                .iter()
+                .all(|whose| whose.running == 0 && whose.queue.is_empty()),
         }
     }
 
     /// False for a delivery that is no longer out, and for an add or resync whose tenant has left.
     pub fn is_wanted(&self, id: u64) -> bool {
         self.in_flight.get(&id).is_some_and(|delivery| {
-            let slot = || self.tenants.get(&delivery.name)?.slots.get(self.position(delivery.subscriber)?);
+            let slot = || {
+                self.tenants
+                    .get(&delivery.name)?
+                    .slots
+                    .get(self.position(delivery.subscriber)?)
+            };
             matches!(delivery.kind, EventKind::Removed | EventKind::Released)
                 || slot().is_some_and(|slot| slot.departure.is_none())
         })
     }
 
     pub fn record(&self, name: &str) -> Result<Record> {
-        let removed = || self.removed.iter().rfind(|departure| departure.tenant.name() == name);
+        let removed = || {
+            self.removed
+                .iter()
+                .rfind(|departure| departure.tenant.name() == name)
+        };
         match self.tenants.get(name) {
             Some(deliveries) => Ok(deliveries.record(&self.subscribers)),
-            None => removed().map(|departure| removed_record(departure)).ok_or_else(|| no_such_tenant(name)),
+            None => removed()
+                .map(|departure| removed_record(departure))
+                .ok_or_else(|| no_such_tenant(name)),
         }
     }
 
     /// Every record, in no order.
     pub fn records(&self) -> Vec<Record> {
-        let live = self.tenants.values().map(|deliveries| deliveries.record(&self.subscribers));
-        live.chain(self.last_departures().into_values().map(removed_record)).collect()
+        let live = self
+            .tenants
+            .values()
+            .map(|deliveries| deliveries.record(&self.subscribers));
+        live.chain(self.last_departures().into_values().map(removed_record))
+            .collect()
     }
 
     pub fn fill_status(&self, status: &mut Status) {
@@ -70,14 +97,25 @@ impl Dispatcher {
                 }
             }
         }
-        status.problems.sort_unstable_by(|a, b| (&a.tenant, &a.subscriber).cmp(&(&b.tenant, &b.subscriber)));
-        status.subscribers = self.subscribers.iter().map(|subscriber| subscriber.status()).collect();
+        status
+            .problems
+            .sort_unstable_by(|a, b| (&a.tenant, &a.subscriber).cmp(&(&b.tenant, &b.subscriber)));
+        status.subscribers = self
+            .subscribers
+            .iter()
+            .map(|subscriber| subscriber.status())
+            .collect();
     }
 
     /// The latest departure of each name that has no tenant now.
     fn last_departures(&self) -> BTreeMap<&str, &Departure> {
-        let named = self.removed.iter().map(|departure| (departure.tenant.name(), &**departure));
-        named.filter(|(name, _)| !self.tenants.contains_key(*name)).collect()
+        let named = self
+            .removed
+            .iter()
+            .map(|departure| (departure.tenant.name(), &**departure));
+        named
+            .filter(|(name, _)| !self.tenants.contains_key(*name))
+            .collect()
     }
 }
 

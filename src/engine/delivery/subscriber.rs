@@ -9,8 +9,10 @@ use crate::base::{
 };
 
 const LONGEST_SETTING: Duration = Duration::from_secs(365 * 24 * 3600);
-const LATENCY_BOUNDS_MICROS: [u64; 13] =
-    [100, 500, 1_000, 2_500, 5_000, 10_000, 25_000, 50_000, 100_000, 250_000, 1_000_000, 5_000_000, 30_000_000];
+const LATENCY_BOUNDS_MICROS: [u64; 13] = [
+    100, 500, 1_000, 2_500, 5_000, 10_000, 25_000, 50_000, 100_000, 250_000, 1_000_000, 5_000_000,
+    30_000_000,
+];
 
 /// Tunes one subscription.
 #[derive(Clone, Debug)]
@@ -39,7 +41,12 @@ impl SubscribeOptions {
         Self {
             name: name.into(),
             after: Vec::new(),
-            kinds: vec![EventKind::Added, EventKind::Resynced, EventKind::Removed, EventKind::Released],
+            kinds: vec![
+                EventKind::Added,
+                EventKind::Resynced,
+                EventKind::Removed,
+                EventKind::Released,
+            ],
             concurrency: 16,
             stuck_after: Duration::from_secs(30),
             retry_min: Duration::from_millis(50),
@@ -57,11 +64,15 @@ impl SubscribeOptions {
         if self.concurrency == 0 {
             return Err(Error::invalid("concurrency must be at least 1"));
         }
-        for (field, value) in
-            [("stuck_after", self.stuck_after), ("retry_min", self.retry_min), ("retry_max", self.retry_max)]
-        {
+        for (field, value) in [
+            ("stuck_after", self.stuck_after),
+            ("retry_min", self.retry_min),
+            ("retry_max", self.retry_max),
+        ] {
             if !(Duration::from_millis(1)..=LONGEST_SETTING).contains(&value) {
-                return Err(Error::invalid(format!("{field} is {value:?}: it must be from 1 ms to a year")));
+                return Err(Error::invalid(format!(
+                    "{field} is {value:?}: it must be from 1 ms to a year"
+                )));
             }
         }
         if self.retry_min > self.retry_max {
@@ -106,7 +117,12 @@ pub(super) struct Subscriber {
 }
 
 impl Subscriber {
-    pub fn new(id: SubscriberId, options: &SubscribeOptions, view: View, after: Vec<usize>) -> Self {
+    pub fn new(
+        id: SubscriberId,
+        options: &SubscribeOptions,
+        view: View,
+        after: Vec<usize>,
+    ) -> Self {
         Self {
             id,
             name: options.name.as_str().into(),
@@ -115,7 +131,10 @@ impl Subscriber {
             kinds: options.kinds.clone(),
             concurrency: options.concurrency,
             stuck_after: options.stuck_after,
-            backoff: Backoff { first: options.retry_min, longest: options.retry_max },
+            backoff: Backoff {
+                first: options.retry_min,
+                longest: options.retry_max,
+            },
             queue: VecDeque::new(),
             running: 0,
             stuck: 0,
@@ -142,7 +161,11 @@ impl Subscriber {
             queued: self.queue.len(),
             running: self.running,
             stuck: self.stuck,
-            latency: LATENCY_BOUNDS_MICROS.into_iter().map(Duration::from_micros).zip(self.latency_counts).collect(),
+            latency: LATENCY_BOUNDS_MICROS
+                .into_iter()
+                .map(Duration::from_micros)
+                .zip(self.latency_counts)
+                .collect(),
             latency_sum: self.latency_sum,
         }
     }

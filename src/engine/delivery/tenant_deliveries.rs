@@ -4,7 +4,9 @@ use std::{sync::Arc, time::Instant};
 
 use super::subscriber::{Subscriber, View};
 use crate::{
-    base::model::{Event, EventKind, Phase, Reason, Record, SubscriberPhase, SubscriberState, Tenant},
+    base::model::{
+        Event, EventKind, Phase, Reason, Record, SubscriberPhase, SubscriberState, Tenant,
+    },
     engine::registry::Departure,
 };
 
@@ -110,7 +112,13 @@ impl TenantDeliveries {
     }
 
     pub fn is_served(&self) -> bool {
-        matches!(self.presence, Presence::Here { has_rights: true, .. })
+        matches!(
+            self.presence,
+            Presence::Here {
+                has_rights: true,
+                ..
+            }
+        )
     }
 
     /// What the subscriber at this position must hear next, if its turn has come.
@@ -118,43 +126,83 @@ impl TenantDeliveries {
         let (slot, subscriber) = (&self.slots[position], &subscribers[position]);
         if let Some(departure) = &slot.departure {
             let mut others = subscribers.iter().zip(&self.slots);
-            if others.any(|(other, theirs)| other.after.contains(&position) && theirs.stage != Stage::Absent) {
+            if others.any(|(other, theirs)| {
+                other.after.contains(&position) && theirs.stage != Stage::Absent
+            }) {
                 return None;
             }
             let removing = departure.announce && slot.stage != Stage::Releasing;
-            return Some(if removing { EventKind::Removed } else { EventKind::Released });
+            return Some(if removing {
+                EventKind::Removed
+            } else {
+                EventKind::Released
+            });
         }
-        let Presence::Here { has_rights, .. } = self.presence else { return None };
+        let Presence::Here { has_rights, .. } = self.presence else {
+            return None;
+        };
         if slot.stage == Stage::Holding {
             return slot.needs_resync.then_some(EventKind::Resynced);
         }
         let visible = has_rights || subscriber.view == View::Everything;
-        (visible && subscriber.after.iter().all(|first| self.slots[*first].serves())).then_some(EventKind::Added)
+        (visible
+            && subscriber
+                .after
+                .iter()
+                .all(|first| self.slots[*first].serves()))
+        .then_some(EventKind::Added)
     }
 
     pub fn event(&self, position: usize, kind: EventKind) -> Event {
         let slot = &self.slots[position];
-        let attempt = slot.failure.as_ref().map_or(1, |failure| failure.count.saturating_add(1));
+        let attempt = slot
+            .failure
+            .as_ref()
+            .map_or(1, |failure| failure.count.saturating_add(1));
         if let Some(departure) = &slot.departure {
             let (tenant, reason) = (departure.tenant.clone(), Some(departure.reason));
-            return Event { kind, tenant, phase: Phase::Deregistering, reason, attempt, generation: 0 };
+            return Event {
+                kind,
+                tenant,
+                phase: Phase::Deregistering,
+                reason,
+                attempt,
+                generation: 0,
+            };
         }
-        let phase = if kind == EventKind::Added { Phase::Registering } else { self.settled_phase() };
-        Event { kind, tenant: self.tenant().clone(), phase, reason: self.reason(), attempt, generation: 0 }
+        let phase = if kind == EventKind::Added {
+            Phase::Registering
+        } else {
+            self.settled_phase()
+        };
+        Event {
+            kind,
+            tenant: self.tenant().clone(),
+            phase,
+            reason: self.reason(),
+            attempt,
+            generation: 0,
+        }
     }
 
     pub fn phase(&self) -> Phase {
         match self.presence {
             Presence::Gone(_) => Phase::Deregistering,
             _ if self.slots.iter().any(Slot::is_troubled) => Phase::Failed,
-            Presence::Here { has_rights: false, .. } => Phase::Discovered,
+            Presence::Here {
+                has_rights: false, ..
+            } => Phase::Discovered,
             _ if self.slots.iter().all(Slot::serves) => self.settled_phase(),
             _ => Phase::Registering,
         }
     }
 
     fn settled_phase(&self) -> Phase {
-        if self.tenant().is_retained() { Phase::Retained } else { Phase::Active }
+        if self.tenant().is_retained() {
+            Phase::Retained
+        } else {
+            Phase::Active
+        }
     }
 
     fn reason(&self) -> Option<Reason> {
@@ -189,7 +237,12 @@ impl TenantDeliveries {
             tenant: self.tenant().clone(),
             phase: self.phase(),
             reason: self.reason(),
-            subscribers: self.slots.iter().zip(subscribers).map(|(slot, whose)| self.state(slot, whose)).collect(),
+            subscribers: self
+                .slots
+                .iter()
+                .zip(subscribers)
+                .map(|(slot, whose)| self.state(slot, whose))
+                .collect(),
         }
     }
 }

@@ -18,12 +18,21 @@ pub(super) struct Feed {
 pub(super) fn feeds(plan: &Plan, namespace: Option<&str>) -> Vec<Feed> {
     let query = |item: Item| Query::new(item.kind().prefix, namespace, item.kind().resource);
     let ours = |item| query(item).labelled(format_args!("{MANAGED_BY}={OURS}"));
-    let bindings = Feed { query: ours(Item::Binding(Role::Router)), items: all_bindings().collect() };
+    let bindings = Feed {
+        query: ours(Item::Binding(Role::Router)),
+        items: all_bindings().collect(),
+    };
     let others = plan.items().filter_map(|item| match item {
         Item::Binding(_) => None,
         // By name, since an account that another tool made will do.
-        Item::Account(_) => Some(Feed { query: query(item).named(&plan.name(item)), items: vec![item] }),
-        _ => Some(Feed { query: ours(item), items: vec![item] }),
+        Item::Account(_) => Some(Feed {
+            query: query(item).named(&plan.name(item)),
+            items: vec![item],
+        }),
+        _ => Some(Feed {
+            query: ours(item),
+            items: vec![item],
+        }),
     });
     std::iter::once(bindings).chain(others).collect()
 }

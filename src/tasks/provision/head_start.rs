@@ -32,7 +32,11 @@ impl<'a> HeadStart<'a> {
         let offered = shared.settings.wait_for_role == Some(Role::Executor)
             && !answered.has_caller()
             && shared.read(|state| state.engine.dispatcher.has_follower(PROVISIONER)) == Ok(false);
-        offered.then_some(Self { cluster, waiters, name })
+        offered.then_some(Self {
+            cluster,
+            waiters,
+            name,
+        })
     }
 
     /// A refused or slow answer counts as no: this is never a reason to fail or stall.
@@ -40,12 +44,18 @@ impl<'a> HeadStart<'a> {
         if self.waiters.is_pressed(self.name) {
             return false;
         }
-        let path = format!("/apis/fission.io/v1/namespaces/{}/environments?limit=1", self.name);
+        let path = format!(
+            "/apis/fission.io/v1/namespaces/{}/environments?limit=1",
+            self.name
+        );
         matches!(timeout(LENGTH, self.cluster.get(&path)).await, Ok(Ok(Some(list))) if list["items"][0].is_object())
     }
 
     pub async fn give(&self) {
-        tracing::debug!("the pool of {} gets up to {LENGTH:?} before the other roles are bound", self.name);
+        tracing::debug!(
+            "the pool of {} gets up to {LENGTH:?} before the other roles are bound",
+            self.name
+        );
         let _ = timeout(LENGTH, self.waiters.pressed(self.name)).await;
     }
 }

@@ -62,7 +62,11 @@ pub(crate) async fn serve(
             }
         };
         let (profiles, latest) = watch::channel(shared.settings.profile.clone());
-        tokio::join!(intake, follow_profile(shared, cluster, &profiles), reconcile(shared, cluster, &waiters, latest));
+        tokio::join!(
+            intake,
+            follow_profile(shared, cluster, &profiles),
+            reconcile(shared, cluster, &waiters, latest)
+        );
     };
     tokio::join!(callers, provisioner);
 }
@@ -71,10 +75,21 @@ async fn ensure(
     shared: &Shared,
     cluster: &Cluster,
     waiters: &Waiters,
-    EnsureRequest { name, timeout, reply }: EnsureRequest,
+    EnsureRequest {
+        name,
+        timeout,
+        reply,
+    }: EnsureRequest,
 ) {
-    let is_labelled =
-        || shared.read(|state| state.engine.registry().get(&name).is_some_and(|tenant| tenant.is_labelled()));
+    let is_labelled = || {
+        shared.read(|state| {
+            state
+                .engine
+                .registry()
+                .get(&name)
+                .is_some_and(|tenant| tenant.is_labelled())
+        })
+    };
     let work = async {
         if waiters.is_open() && is_labelled()? {
             // The reconciler also says yes about a namespace that has stopped being its business.
@@ -86,21 +101,39 @@ async fn ensure(
         }
         on_demand::ensure(&shared.settings, cluster, &name).await
     };
-    let result = tokio::time::timeout(timeout, Box::pin(work)).await.unwrap_or_else(|_| {
-        let cause = shared.status().error.map(|error| format!(": {error}")).unwrap_or_default();
-        Err(Error::new(ErrorKind::Timeout, format!("{name} was not provisioned within {timeout:?}{cause}")))
-    });
+    let result = tokio::time::timeout(timeout, Box::pin(work))
+        .await
+        .unwrap_or_else(|_| {
+            let cause = shared
+                .status()
+                .error
+                .map(|error| format!(": {error}"))
+                .unwrap_or_default();
+            Err(Error::new(
+                ErrorKind::Timeout,
+                format!("{name} was not provisioned within {timeout:?}{cause}"),
+            ))
+        });
     let _ = reply.send(result);
 }
 
 /// An invalid or deleted profile is reported, and the last good one stays in force.
-async fn follow_profile(shared: &Shared, cluster: &Cluster, profiles: &watch::Sender<Option<Profile>>) {
+async fn follow_profile(
+    shared: &Shared,
+    cluster: &Cluster,
+    profiles: &watch::Sender<Option<Profile>>,
+) {
     if shared.settings.profile.is_some() {
         return;
     }
     let namespace = &shared.settings.fission_namespace;
-    let mut reflector =
-        Reflector::new(shared, cluster, HealthCheck::ProfileWatch, on_demand::profile_query(namespace), Some);
+    let mut reflector = Reflector::new(
+        shared,
+        cluster,
+        HealthCheck::ProfileWatch,
+        on_demand::profile_query(namespace),
+        Some,
+    );
     loop {
         let config_map = match reflector.next().await {
             Update::Listed(mut found) => found.pop(),
@@ -108,7 +141,9 @@ async fn follow_profile(shared: &Shared, cluster: &Cluster, profiles: &watch::Se
             Update::Deleted(_) => None,
         };
         match on_demand::profile_in(config_map.as_ref(), namespace) {
-            Ok(profile) if profiles.borrow().as_ref() == Some(&profile) => shared.report_alive(HealthCheck::Profile),
+            Ok(profile) if profiles.borrow().as_ref() == Some(&profile) => {
+                shared.report_alive(HealthCheck::Profile)
+            }
             Ok(profile) => drop(profiles.send_replace(Some(profile))),
             Err(error) => shared.report_broken(HealthCheck::Profile, &error),
         }
@@ -125,7 +160,15 @@ async fn reconcile(
         let profile = latest.borrow_and_update().clone();
         let run = async {
             match profile {
-                Some(profile) => Box::pin(reconciler::run(shared, cluster, waiters, Plan::new(profile))).await,
+                Some(profile) => {
+                    Box::pin(reconciler::run(
+                        shared,
+                        cluster,
+                        waiters,
+                        Plan::new(profile),
+                    ))
+                    .await
+                }
                 None => pending().await,
             }
         };

@@ -45,17 +45,26 @@ pub(super) fn profile_in(config_map: Option<&Object>, fission_namespace: &str) -
 /// Reads the chart's profile.
 pub async fn load_plan(cluster: &Cluster, fission_namespace: &str) -> Result<Plan> {
     let found = cluster.list(&profile_query(fission_namespace)).await;
-    let found = found.map_err(|failure| failure.explain(format_args!("list configmaps in {fission_namespace}")))?;
+    let found = found.map_err(|failure| {
+        failure.explain(format_args!("list configmaps in {fission_namespace}"))
+    })?;
     profile_in(found.first(), fission_namespace).map(Plan::new)
 }
 
 /// Reads what one namespace, or each, holds of a plan.
-pub async fn survey(cluster: &Cluster, plan: &Plan, namespace: Option<&str>) -> Result<HashMap<String, Fingerprints>> {
+pub async fn survey(
+    cluster: &Cluster,
+    plan: &Plan,
+    namespace: Option<&str>,
+) -> Result<HashMap<String, Fingerprints>> {
     let mut found = HashMap::<_, Fingerprints>::new();
     for feed in feeds(plan, namespace) {
         let mut note = |object: Object| {
             if let Some((item, fingerprint)) = plan.recognise(&feed.items, &object) {
-                found.entry(object.metadata.namespace).or_default().set(item, fingerprint);
+                found
+                    .entry(object.metadata.namespace)
+                    .or_default()
+                    .set(item, fingerprint);
             }
         };
         let listed = cluster.list_each(&feed.query, &mut note).await;
@@ -65,9 +74,15 @@ pub async fn survey(cluster: &Cluster, plan: &Plan, namespace: Option<&str>) -> 
 }
 
 /// The namespace as it is now, rather than as a watch last saw it.
-pub(super) async fn fetch_namespace(cluster: &Cluster, name: &str) -> Result<Option<Meta>, ProvisionError> {
+pub(super) async fn fetch_namespace(
+    cluster: &Cluster,
+    name: &str,
+) -> Result<Option<Meta>, ProvisionError> {
     let found = cluster.list(&Query::namespaces().named(name)).await;
-    Ok(found.map_err(|failure| ProvisionError::of(&failure, "list namespaces"))?.pop().map(|object| object.metadata))
+    Ok(found
+        .map_err(|failure| ProvisionError::of(&failure, "list namespaces"))?
+        .pop()
+        .map(|object| object.metadata))
 }
 
 pub(super) async fn ensure(settings: &Settings, cluster: &Cluster, name: &str) -> Result<()> {
@@ -75,7 +90,9 @@ pub(super) async fn ensure(settings: &Settings, cluster: &Cluster, name: &str) -
     let mut rng = fastrand::Rng::new();
     let mut failures = 0;
     loop {
-        let Err(failed) = attempt(settings, cluster, name).await else { return Ok(()) };
+        let Err(failed) = attempt(settings, cluster, name).await else {
+            return Ok(());
+        };
         if failed.is_final() || started.elapsed() > LAG_ALLOWANCE {
             return Err(failed.error);
         }
@@ -86,17 +103,34 @@ pub(super) async fn ensure(settings: &Settings, cluster: &Cluster, name: &str) -
 
 async fn attempt(settings: &Settings, cluster: &Cluster, name: &str) -> Result<(), ProvisionError> {
     let refuse = |cause: &str| ProvisionError::refusal(format!("the namespace {name} {cause}"));
-    let namespace = fetch_namespace(cluster, name).await?.ok_or_else(|| refuse("does not exist: create it"))?;
+    let namespace = fetch_namespace(cluster, name)
+        .await?
+        .ok_or_else(|| refuse("does not exist: create it"))?;
     if namespace.terminating {
-        return Err(refuse("is terminating: wait until it is gone, then create it again"));
+        return Err(refuse(
+            "is terminating: wait until it is gone, then create it again",
+        ));
     }
     if !settings.selector.matches(&namespace.labels) {
-        return Err(refuse(&format!("is not a tenant: label it {}", settings.selector)));
+        return Err(refuse(&format!(
+            "is not a tenant: label it {}",
+            settings.selector
+        )));
     }
     let plan = match &settings.profile {
         Some(profile) => Plan::new(profile.clone()),
         None => load_plan(cluster, &settings.fission_namespace).await?,
     };
-    let fingerprints = survey(cluster, &plan, Some(name)).await?.remove(name).unwrap_or_default();
-    Writer { cluster, plan: &plan, note: &|_, _| {} }.provision((&namespace).into(), fingerprints, None).await.map(drop)
+    let fingerprints = survey(cluster, &plan, Some(name))
+        .await?
+        .remove(name)
+        .unwrap_or_default();
+    Writer {
+        cluster,
+        plan: &plan,
+        note: &|_, _| {},
+    }
+    .provision((&namespace).into(), fingerprints, None)
+    .await
+    .map(drop)
 }

@@ -76,7 +76,10 @@ pub(super) async fn run(shared: &Shared, cluster: &Cluster, waiters: &Waiters, p
         listed: Notify::new(),
         revoke_at: RefCell::default(),
     };
-    let watches = feeds.into_iter().enumerate().map(|(index, feed)| reconciler.watch(index, feed));
+    let watches = feeds
+        .into_iter()
+        .enumerate()
+        .map(|(index, feed)| reconciler.watch(index, feed));
     tokio::join!(join_all(watches), reconciler.work());
 }
 
@@ -85,9 +88,19 @@ impl Reconciler<'_> {
         let extract = |object: Object| {
             let (item, fingerprint) = self.plan.recognise(&items, &object)?;
             let namespace = object.metadata.namespace;
-            is_dns_label(&namespace).then(|| ObservedItem { namespace: namespace.into(), item, fingerprint })
+            is_dns_label(&namespace).then(|| ObservedItem {
+                namespace: namespace.into(),
+                item,
+                fingerprint,
+            })
         };
-        let mut reflector = Reflector::new(self.shared, self.cluster, HealthCheck::Provisioned(index), query, extract);
+        let mut reflector = Reflector::new(
+            self.shared,
+            self.cluster,
+            HealthCheck::Provisioned(index),
+            query,
+            extract,
+        );
         let mut first = true;
         loop {
             match reflector.next().await {
@@ -123,13 +136,22 @@ impl Reconciler<'_> {
     }
 
     fn replace(&self, items: &[Item], list: Vec<ObservedItem>) {
-        let mut listed: HashMap<_, _> =
-            self.fingerprints.borrow().keys().map(|name| (name.clone(), Fingerprints::default())).collect();
+        let mut listed: HashMap<_, _> = self
+            .fingerprints
+            .borrow()
+            .keys()
+            .map(|name| (name.clone(), Fingerprints::default()))
+            .collect();
         for seen in list {
-            listed.entry(seen.namespace).or_default().set(seen.item, seen.fingerprint);
+            listed
+                .entry(seen.namespace)
+                .or_default()
+                .set(seen.item, seen.fingerprint);
         }
         for (namespace, fingerprints) in listed {
-            items.iter().for_each(|item| self.see(&namespace, *item, fingerprints.get(*item)));
+            items
+                .iter()
+                .for_each(|item| self.see(&namespace, *item, fingerprints.get(*item)));
         }
     }
 
@@ -138,15 +160,28 @@ impl Reconciler<'_> {
             self.listed.notified().await;
         }
         self.waiters.open();
-        let tenants = self.shared.read(|state| state.engine.registry().labelled()).unwrap_or_default();
-        tenants.iter().for_each(|tenant| self.waiters.queue.add(&tenant.name));
-        self.waiters.queue.run(CONCURRENT_TENANTS, |name, failures| self.reconcile(name, failures)).await;
+        let tenants = self
+            .shared
+            .read(|state| state.engine.registry().labelled())
+            .unwrap_or_default();
+        tenants
+            .iter()
+            .for_each(|tenant| self.waiters.queue.add(&tenant.name));
+        self.waiters
+            .queue
+            .run(CONCURRENT_TENANTS, |name, failures| {
+                self.reconcile(name, failures)
+            })
+            .await;
     }
 
     async fn reconcile(&self, name: Arc<str>, failures: u32) -> Next {
         // Taken first: whoever asks from now on is owed a run that starts later.
         let answered = self.waiters.answered(&name);
-        let tenant = self.shared.read(|state| state.engine.registry().get(&name).cloned()).unwrap_or_default();
+        let tenant = self
+            .shared
+            .read(|state| state.engine.registry().get(&name).cloned())
+            .unwrap_or_default();
         let result = match tenant.filter(|tenant| tenant.is_labelled()) {
             Some(tenant) => self.provision(&tenant, &answered).await,
             None => self.retire(&name).await,
@@ -176,15 +211,35 @@ impl Reconciler<'_> {
     }
 
     fn held(&self, name: &str) -> Fingerprints {
-        self.fingerprints.borrow().get(name).copied().unwrap_or_default()
+        self.fingerprints
+            .borrow()
+            .get(name)
+            .copied()
+            .unwrap_or_default()
     }
 
-    async fn provision(&self, tenant: &Tenant, answered: &WaitersOfRun<'_>) -> Result<Next, ProvisionError> {
+    async fn provision(
+        &self,
+        tenant: &Tenant,
+        answered: &WaitersOfRun<'_>,
+    ) -> Result<Next, ProvisionError> {
         self.revoke_at.borrow_mut().remove(&tenant.name);
         let note = |item, fingerprint| _ = self.note(&tenant.name, item, fingerprint);
-        let writer = Writer { cluster: self.cluster, plan: &self.plan, note: &note };
-        let head_start = HeadStart::offer(self.shared, self.cluster, self.waiters, &tenant.name, answered);
-        let written = writer.provision(tenant.into(), self.held(&tenant.name), head_start).await?;
+        let writer = Writer {
+            cluster: self.cluster,
+            plan: &self.plan,
+            note: &note,
+        };
+        let head_start = HeadStart::offer(
+            self.shared,
+            self.cluster,
+            self.waiters,
+            &tenant.name,
+            answered,
+        );
+        let written = writer
+            .provision(tenant.into(), self.held(&tenant.name), head_start)
+            .await?;
         if written > 0 {
             tracing::info!("provisioned {} ({written} objects)", tenant.name);
         }
@@ -193,23 +248,40 @@ impl Reconciler<'_> {
 
     /// Revokes our bindings in a namespace that is no tenant, once it has had its grace period.
     async fn retire(&self, name: &Arc<str>) -> Result<Next, ProvisionError> {
-        let revokes = self.shared.settings.removal == Removal::DispatchRemove && !self.plan.protects(name);
+        let revokes =
+            self.shared.settings.removal == Removal::DispatchRemove && !self.plan.protects(name);
         if !revokes || self.held(name).bindings().next().is_none() {
             return Ok(self.let_go(name));
         }
         let (now, grace) = (Instant::now(), self.plan.profile.grace());
-        let due = *self.revoke_at.borrow_mut().entry(name.clone()).or_insert(now + grace);
+        let due = *self
+            .revoke_at
+            .borrow_mut()
+            .entry(name.clone())
+            .or_insert(now + grace);
         if now < due {
             return Ok(Next::At(due));
         }
         // Our watch may be behind, and revoking a tenant's rights would be an outage.
-        let synced = self.shared.read(|state| state.health.has_listed(HealthCheck::Namespaces)) == Ok(true);
-        let is_tenant = |live: Meta| self.shared.settings.selector.matches(&live.labels) && !live.terminating;
-        if !synced || fetch_namespace(self.cluster, name).await?.is_some_and(is_tenant) {
+        let synced = self
+            .shared
+            .read(|state| state.health.has_listed(HealthCheck::Namespaces))
+            == Ok(true);
+        let is_tenant =
+            |live: Meta| self.shared.settings.selector.matches(&live.labels) && !live.terminating;
+        if !synced
+            || fetch_namespace(self.cluster, name)
+                .await?
+                .is_some_and(is_tenant)
+        {
             return Ok(Next::At(now + grace.max(RECHECK)));
         }
         let note = |item, fingerprint| _ = self.note(name, item, fingerprint);
-        let writer = Writer { cluster: self.cluster, plan: &self.plan, note: &note };
+        let writer = Writer {
+            cluster: self.cluster,
+            plan: &self.plan,
+            note: &note,
+        };
         writer.revoke(name, self.held(name).bindings()).await?;
         tracing::info!("revoked the RoleBindings of the former tenant {name}");
         Ok(self.let_go(name))

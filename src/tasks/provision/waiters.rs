@@ -80,7 +80,11 @@ impl Waiters {
     /// Whether the run for a name should hurry: a caller waits for it, or another name for its turn.
     pub fn is_pressed(&self, name: &str) -> bool {
         self.queue.has_due()
-            || self.waiting.borrow().get(name).is_some_and(|answered| answered.iter().any(Waiter::is_caller))
+            || self
+                .waiting
+                .borrow()
+                .get(name)
+                .is_some_and(|answered| answered.iter().any(Waiter::is_caller))
     }
 
     pub async fn pressed(&self, name: &str) {
@@ -90,7 +94,11 @@ impl Waiters {
     }
 
     fn wait(&self, name: &Arc<str>, waiter: Waiter) {
-        self.waiting.borrow_mut().entry(name.clone()).or_default().push(waiter);
+        self.waiting
+            .borrow_mut()
+            .entry(name.clone())
+            .or_default()
+            .push(waiter);
     }
 
     pub fn answered(&self, name: &Arc<str>) -> WaitersOfRun<'_> {
@@ -114,10 +122,16 @@ impl WaitersOfRun<'_> {
     pub fn answer(mut self, shared: &Shared, result: &Result<(), ProvisionError>) {
         for waiter in self.answered.drain(..) {
             match (waiter, result) {
-                (Waiter::Caller(caller), _) => drop(caller.send(result.clone().map_err(|failed| failed.error))),
+                (Waiter::Caller(caller), _) => {
+                    drop(caller.send(result.clone().map_err(|failed| failed.error)))
+                }
                 (Waiter::Delivery(id), Ok(())) => drop(shared.complete(id, Outcome::Done)),
                 (Waiter::Delivery(id), Err(failed)) => {
-                    let outcome = if failed.is_final() { Outcome::Final } else { Outcome::Retry };
+                    let outcome = if failed.is_final() {
+                        Outcome::Final
+                    } else {
+                        Outcome::Retry
+                    };
                     let _ = shared.complete(id, outcome(failed.error.to_string()));
                 }
             }
@@ -127,7 +141,9 @@ impl WaitersOfRun<'_> {
 
 impl Drop for WaitersOfRun<'_> {
     fn drop(&mut self) {
-        self.answered.drain(..).for_each(|waiter| self.waiters.wait(&self.name, waiter));
+        self.answered
+            .drain(..)
+            .for_each(|waiter| self.waiters.wait(&self.name, waiter));
     }
 }
 
@@ -145,14 +161,19 @@ mod tests {
         waiters.queue.add(&"running".into());
         let mut queue = pin!(waiters.queue.run(1, |_, _| pending()));
         let mut pressed = pin!(waiters.pressed("running"));
-        assert!(queue.as_mut().now_or_never().is_none() && pressed.as_mut().now_or_never().is_none());
+        assert!(
+            queue.as_mut().now_or_never().is_none() && pressed.as_mut().now_or_never().is_none()
+        );
         waiters.request_run(&name.into(), waiter);
         pressed.now_or_never().is_some()
     }
 
     #[test]
     fn a_caller_or_a_queued_tenant_presses_a_run_and_its_own_delivery_does_not() {
-        assert!(is_pressed_by("running", Waiter::Caller(oneshot::channel().0)));
+        assert!(is_pressed_by(
+            "running",
+            Waiter::Caller(oneshot::channel().0)
+        ));
         assert!(is_pressed_by("queued", Waiter::Delivery(1)));
         assert!(!is_pressed_by("running", Waiter::Delivery(1)));
     }

@@ -30,7 +30,10 @@ impl ProvisionError {
     /// Never final. Even "the namespace is being terminated" may be about an earlier namesake that
     /// admission still has in its cache; one that really is terminating stops being a tenant.
     pub fn of(failure: &Failure, attempt: impl std::fmt::Display) -> Self {
-        Self { error: failure.explain(attempt), retry_after: failure.retry_after() }
+        Self {
+            error: failure.explain(attempt),
+            retry_after: failure.retry_after(),
+        }
     }
 
     pub fn refusal(message: String) -> Self {
@@ -44,7 +47,10 @@ impl ProvisionError {
 
 impl From<Error> for ProvisionError {
     fn from(error: Error) -> Self {
-        Self { error, retry_after: Duration::ZERO }
+        Self {
+            error,
+            retry_after: Duration::ZERO,
+        }
     }
 }
 
@@ -75,17 +81,31 @@ impl Writer<'_> {
         }
         let gaps: Vec<_> = self.plan.gaps(target, &fingerprints).collect();
         let write = async |stage| {
-            let writes = gaps.iter().filter(|item| item.stage() == stage).map(|item| async move {
-                (self.note)(*item, self.plan.wanted(*item, target));
-                let exists = !matches!(fingerprints.get(*item), ABSENT | UNKNOWN);
-                self.put(*item, target, exists).await.inspect_err(|_| (self.note)(*item, UNKNOWN))
-            });
-            join_all(writes).await.into_iter().collect::<Result<(), _>>()
+            let writes = gaps
+                .iter()
+                .filter(|item| item.stage() == stage)
+                .map(|item| async move {
+                    (self.note)(*item, self.plan.wanted(*item, target));
+                    let exists = !matches!(fingerprints.get(*item), ABSENT | UNKNOWN);
+                    self.put(*item, target, exists)
+                        .await
+                        .inspect_err(|_| (self.note)(*item, UNKNOWN))
+                });
+            join_all(writes)
+                .await
+                .into_iter()
+                .collect::<Result<(), _>>()
         };
         write(WriteStage::Isolation).await?;
         write(WriteStage::ColdStart).await?;
         let lacks = |stage| gaps.iter().any(|item| item.stage() == stage);
-        let is_new = [WriteStage::ColdStart, WriteStage::OtherRoles, WriteStage::Router].into_iter().all(lacks);
+        let is_new = [
+            WriteStage::ColdStart,
+            WriteStage::OtherRoles,
+            WriteStage::Router,
+        ]
+        .into_iter()
+        .all(lacks);
         match head_start {
             Some(head_start) if is_new && head_start.is_useful().await => {
                 write(WriteStage::Router).await?;
@@ -97,18 +117,31 @@ impl Writer<'_> {
                 write(WriteStage::Router).await?;
             }
         }
-        self.revoke(target.name, self.plan.strays(fingerprints)).await?;
+        self.revoke(target.name, self.plan.strays(fingerprints))
+            .await?;
         Ok(gaps.len())
     }
 
-    pub async fn revoke(&self, namespace: &str, bindings: impl Iterator<Item = Item>) -> Result<(), ProvisionError> {
-        join_all(bindings.map(|item| self.revoke_one(item, namespace))).await.into_iter().collect()
+    pub async fn revoke(
+        &self,
+        namespace: &str,
+        bindings: impl Iterator<Item = Item>,
+    ) -> Result<(), ProvisionError> {
+        join_all(bindings.map(|item| self.revoke_one(item, namespace)))
+            .await
+            .into_iter()
+            .collect()
     }
 
     /// Looks first, since what has our binding's name by now may be someone else's.
     async fn revoke_one(&self, item: Item, namespace: &str) -> Result<(), ProvisionError> {
         let failed = |failure| self.error(&failure, "get", item, namespace);
-        if let Some(current) = self.cluster.get(&self.path(item, namespace, true)).await.map_err(failed)? {
+        if let Some(current) = self
+            .cluster
+            .get(&self.path(item, namespace, true))
+            .await
+            .map_err(failed)?
+        {
             let object = Object::from_json(&current).map_err(failed)?;
             if fingerprint(item, &object) != ABSENT {
                 self.delete(item, namespace, &object.metadata.uid).await?;
@@ -122,12 +155,20 @@ impl Writer<'_> {
         let patch = json!({"metadata": {"labels": {PodSecurity::LABEL: level.as_str()}}});
         let path = format!("/api/v1/namespaces/{namespace}");
         let patched = self.cluster.call(Method::PATCH, &path, Some(&patch)).await;
-        patched
-            .map(drop)
-            .map_err(|failure| ProvisionError::of(&failure, format_args!("set the Pod Security level of {namespace}")))
+        patched.map(drop).map_err(|failure| {
+            ProvisionError::of(
+                &failure,
+                format_args!("set the Pod Security level of {namespace}"),
+            )
+        })
     }
 
-    async fn put(&self, item: Item, target: TargetNamespace<'_>, exists: bool) -> Result<(), ProvisionError> {
+    async fn put(
+        &self,
+        item: Item,
+        target: TargetNamespace<'_>,
+        exists: bool,
+    ) -> Result<(), ProvisionError> {
         if !exists && (self.create(item, target).await? || matches!(item, Item::Account(_))) {
             return Ok(());
         }
@@ -140,35 +181,63 @@ impl Writer<'_> {
             }
             if self.can_update(item, &object)? {
                 self.plan.render(item, target, &mut current);
-                return self.cluster.call(Method::PUT, &path, Some(&current)).await.map(drop).map_err(failed("update"));
+                return self
+                    .cluster
+                    .call(Method::PUT, &path, Some(&current))
+                    .await
+                    .map(drop)
+                    .map_err(failed("update"));
             }
             self.delete(item, target.name, &object.metadata.uid).await?;
         }
         if self.create(item, target).await? {
             return Ok(());
         }
-        let message = format!("{} is being changed by someone else", self.describe(item, target.name));
+        let message = format!(
+            "{} is being changed by someone else",
+            self.describe(item, target.name)
+        );
         Err(Error::new(ErrorKind::Cluster, message).into())
     }
 
     /// A binding's role cannot be changed, and one with none of our marks is not ours to replace.
     fn can_update(&self, item: Item, object: &Object) -> Result<bool, ProvisionError> {
-        let Item::Binding(role) = item else { return Ok(true) };
+        let Item::Binding(role) = item else {
+            return Ok(true);
+        };
         let meta = &object.metadata;
-        let marked = meta.labels.get(MANAGED_BY).is_some_and(|owner| owner == OURS)
+        let marked = meta
+            .labels
+            .get(MANAGED_BY)
+            .is_some_and(|owner| owner == OURS)
             || meta.annotations.contains_key(UID_ANNOTATION);
         if object.role_ref == role_ref(role) || marked {
             return Ok(object.role_ref == role_ref(role));
         }
-        let message = format!("{} was not made by nswatch: delete or rename it", self.describe(item, &meta.namespace));
+        let message = format!(
+            "{} was not made by nswatch: delete or rename it",
+            self.describe(item, &meta.namespace)
+        );
         Err(Error::new(ErrorKind::Conflict, message).into())
     }
 
     /// Returns false if the object exists.
-    async fn create(&self, item: Item, target: TargetNamespace<'_>) -> Result<bool, ProvisionError> {
+    async fn create(
+        &self,
+        item: Item,
+        target: TargetNamespace<'_>,
+    ) -> Result<bool, ProvisionError> {
         let mut object = Value::Null;
         self.plan.render(item, target, &mut object);
-        match self.cluster.call(Method::POST, &self.path(item, target.name, false), Some(&object)).await {
+        match self
+            .cluster
+            .call(
+                Method::POST,
+                &self.path(item, target.name, false),
+                Some(&object),
+            )
+            .await
+        {
             Ok(_) => Ok(true),
             Err(failure) if failure.code() == Some(409) => Ok(false),
             Err(failure) => Err(self.error(&failure, "create", item, target.name)),
@@ -176,24 +245,49 @@ impl Writer<'_> {
     }
 
     async fn delete(&self, item: Item, namespace: &str, uid: &str) -> Result<(), ProvisionError> {
-        let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": uid}});
-        match self.cluster.call(Method::DELETE, &self.path(item, namespace, true), Some(&options)).await {
-            Err(failure) if failure.code() != Some(404) => Err(self.error(&failure, "delete", item, namespace)),
+        let options =
+            json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": uid}});
+        match self
+            .cluster
+            .call(
+                Method::DELETE,
+                &self.path(item, namespace, true),
+                Some(&options),
+            )
+            .await
+        {
+            Err(failure) if failure.code() != Some(404) => {
+                Err(self.error(&failure, "delete", item, namespace))
+            }
             _ => Ok(()),
         }
     }
 
     fn path(&self, item: Item, namespace: &str, named: bool) -> String {
         let kind = item.kind();
-        let name = if named { format!("/{}", self.plan.name(item)) } else { String::new() };
-        format!("{}/namespaces/{namespace}/{}{name}", kind.prefix, kind.resource)
+        let name = if named {
+            format!("/{}", self.plan.name(item))
+        } else {
+            String::new()
+        };
+        format!(
+            "{}/namespaces/{namespace}/{}{name}",
+            kind.prefix, kind.resource
+        )
     }
 
     fn describe(&self, item: Item, namespace: &str) -> String {
-        format!("the {} {namespace}/{}", item.kind().name, self.plan.name(item))
+        format!(
+            "the {} {namespace}/{}",
+            item.kind().name,
+            self.plan.name(item)
+        )
     }
 
     fn error(&self, failure: &Failure, verb: &str, item: Item, namespace: &str) -> ProvisionError {
-        ProvisionError::of(failure, format_args!("{verb} {}", self.describe(item, namespace)))
+        ProvisionError::of(
+            failure,
+            format_args!("{verb} {}", self.describe(item, namespace)),
+        )
     }
 }

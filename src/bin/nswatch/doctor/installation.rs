@@ -34,24 +34,41 @@ pub async fn check_rights(
         }});
         let answer = doctor
             .cluster
-            .call(Method::POST, "/apis/authorization.k8s.io/v1/subjectaccessreviews", Some(&review))
+            .call(
+                Method::POST,
+                "/apis/authorization.k8s.io/v1/subjectaccessreviews",
+                Some(&review),
+            )
             .await;
-        if answer.map_err(|failure| failure.explain("create subjectaccessreviews"))?["status"]["allowed"] != true {
+        if answer.map_err(|failure| failure.explain("create subjectaccessreviews"))?["status"]["allowed"]
+            != true
+        {
             lacking.push(format!("{verb} {resource}"));
         }
     }
-    let message = format!("the ServiceAccount {home}/{account} may not {}", lacking.join(", "));
-    Ok((!lacking.is_empty()).then(|| Finding::new("missing-permission", namespace, message, REINSTALL)))
+    let message = format!(
+        "the ServiceAccount {home}/{account} may not {}",
+        lacking.join(", ")
+    );
+    Ok((!lacking.is_empty())
+        .then(|| Finding::new("missing-permission", namespace, message, REINSTALL)))
 }
 
 pub async fn check_provisioner(doctor: &Doctor<'_>) -> Result<Vec<Finding>> {
     let bindings = doctor.list(RBAC, None, "clusterrolebindings").await?;
-    let grants = bindings.iter().filter(|binding| binding.role_ref.name == PROVISIONER);
-    let accounts: Vec<_> =
-        grants.flat_map(|binding| &binding.subjects).filter(|who| who.namespace == doctor.fission_namespace).collect();
+    let grants = bindings
+        .iter()
+        .filter(|binding| binding.role_ref.name == PROVISIONER);
+    let accounts: Vec<_> = grants
+        .flat_map(|binding| &binding.subjects)
+        .filter(|who| who.namespace == doctor.fission_namespace)
+        .collect();
     let mut findings = Vec::new();
     for account in &accounts {
-        let rights = [("create", "", "serviceaccounts"), ("create", RBAC_GROUP, "rolebindings")];
+        let rights = [
+            ("create", "", "serviceaccounts"),
+            ("create", RBAC_GROUP, "rolebindings"),
+        ];
         findings.extend(check_rights(doctor, &account.name, "", &rights).await?);
     }
     let prefix = "/apis/admissionregistration.k8s.io/v1";
@@ -60,26 +77,53 @@ pub async fn check_provisioner(doctor: &Doctor<'_>) -> Result<Vec<Finding>> {
         .await?
         .iter()
         .any(|policy| policy.metadata.name == GUARD);
-    let is_enforced = doctor.list(prefix, None, "validatingadmissionpolicybindings").await?.iter().any(|binding| {
-        binding.spec["policyName"] == GUARD
-            && binding.spec["validationActions"].as_array().is_some_and(|all| all.contains(&json!("Deny")))
-    });
+    let is_enforced = doctor
+        .list(prefix, None, "validatingadmissionpolicybindings")
+        .await?
+        .iter()
+        .any(|binding| {
+            binding.spec["policyName"] == GUARD
+                && binding.spec["validationActions"]
+                    .as_array()
+                    .is_some_and(|all| all.contains(&json!("Deny")))
+        });
     if !(accounts.is_empty() || has_policy && is_enforced) {
         let message = format!(
             "the ValidatingAdmissionPolicy {GUARD} is missing or not enforced, so the provisioner can take a tenant's rights in any namespace"
         );
-        findings.push(Finding::new("missing-guard", "", message, format!("{REINSTALL}, on Kubernetes 1.30 or later")));
+        findings.push(Finding::new(
+            "missing-guard",
+            "",
+            message,
+            format!("{REINSTALL}, on Kubernetes 1.30 or later"),
+        ));
     }
     Ok(findings)
 }
 
-pub async fn check_roles(doctor: &Doctor<'_>, plan: &Plan, workloads: &[Workload]) -> Result<Vec<Finding>> {
+pub async fn check_roles(
+    doctor: &Doctor<'_>,
+    plan: &Plan,
+    workloads: &[Workload],
+) -> Result<Vec<Finding>> {
     let home = &doctor.fission_namespace;
-    let existing = doctor.list("/api/v1", Some(home), "serviceaccounts").await?;
+    let existing = doctor
+        .list("/api/v1", Some(home), "serviceaccounts")
+        .await?;
     let mut findings = Vec::new();
-    for (workload, role) in workloads.iter().filter_map(|workload| Some((workload, workload.role?))) {
-        let Workload { name, service_account, .. } = workload;
-        if !plan.accounts().any(|bound| bound == (role, service_account)) {
+    for (workload, role) in workloads
+        .iter()
+        .filter_map(|workload| Some((workload, workload.role?)))
+    {
+        let Workload {
+            name,
+            service_account,
+            ..
+        } = workload;
+        if !plan
+            .accounts()
+            .any(|bound| bound == (role, service_account))
+        {
             findings.push(Finding::new(
                 "wrong-service-account",
                 "",
@@ -93,11 +137,15 @@ pub async fn check_roles(doctor: &Doctor<'_>, plan: &Plan, workloads: &[Workload
     }
     // Fission's chart leaves out the accounts of optional roles that are off.
     let is_needed = |role| {
-        matches!(role, Role::Executor | Role::Router) || workloads.iter().any(|workload| workload.role == Some(role))
+        matches!(role, Role::Executor | Role::Router)
+            || workloads.iter().any(|workload| workload.role == Some(role))
     };
     let mut seen = Vec::new();
     for (role, account) in plan.accounts().filter(|(role, _)| is_needed(*role)) {
-        if existing.iter().all(|object| object.metadata.name != account) {
+        if existing
+            .iter()
+            .all(|object| object.metadata.name != account)
+        {
             let fix = format!(
                 "install Fission, or set the chart's roles.{role}.serviceAccount to the account that the {role} runs as"
             );

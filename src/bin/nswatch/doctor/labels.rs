@@ -11,23 +11,44 @@ const MAX_TYPOS: usize = 2;
 /// For a namespace that does not match. One with no near miss is a finding only if it was `asked` about.
 pub fn check(namespace: &Meta, selector: &Selector, asked: bool) -> Option<Finding> {
     let name = &namespace.name;
-    let wanted: Vec<_> = selector.required_labels().map(|(key, value)| format!("{key}={value}")).collect();
+    let wanted: Vec<_> = selector
+        .required_labels()
+        .map(|(key, value)| format!("{key}={value}"))
+        .collect();
     let fix = match wanted.as_slice() {
         [] => format!("give it labels that match {selector}"),
-        labels => format!("kubectl label --overwrite namespace {} {}", shell_word(name), labels.join(" ")),
+        labels => format!(
+            "kubectl label --overwrite namespace {} {}",
+            shell_word(name),
+            labels.join(" ")
+        ),
     };
-    match selector.required_labels().find_map(|(key, value)| near_miss(namespace, key, value)) {
+    match selector
+        .required_labels()
+        .find_map(|(key, value)| near_miss(namespace, key, value))
+    {
         Some(message) => Some(Finding::new("near-miss-label", name, message, fix)),
-        None => asked.then(|| Finding::new("not-labelled", name, format!("its labels do not match {selector}"), fix)),
+        None => asked.then(|| {
+            Finding::new(
+                "not-labelled",
+                name,
+                format!("its labels do not match {selector}"),
+                fix,
+            )
+        }),
     }
 }
 
 fn near_miss(namespace: &Meta, key: &str, value: &str) -> Option<String> {
     let is_close = |a: &str, b: &str| {
-        strsim::damerau_levenshtein(&a.trim().to_lowercase(), &b.to_lowercase()) <= MAX_TYPOS.min(b.len() / 4)
+        strsim::damerau_levenshtein(&a.trim().to_lowercase(), &b.to_lowercase())
+            <= MAX_TYPOS.min(b.len() / 4)
     };
     let means_it = |given: &str| {
-        let agrees = matches!(given.trim().to_lowercase().as_str(), "" | "1" | "y" | "yes" | "on" | "enabled");
+        let agrees = matches!(
+            given.trim().to_lowercase().as_str(),
+            "" | "1" | "y" | "yes" | "on" | "enabled"
+        );
         is_close(given, value) || (value == "true" && agrees)
     };
     if let Some(given) = namespace.labels.get(key) {
@@ -38,8 +59,9 @@ fn near_miss(namespace: &Meta, key: &str, value: &str) -> Option<String> {
         return Some(format!("{key} is an annotation, and only a label counts"));
     }
     let mut labels = namespace.labels.iter();
-    let (typo, _) =
-        labels.find(|(other, given)| (is_close(other, key) || *other == UPSTREAM_LABEL) && means_it(given))?;
+    let (typo, _) = labels.find(|(other, given)| {
+        (is_close(other, key) || *other == UPSTREAM_LABEL) && means_it(given)
+    })?;
     Some(format!("it has the label {typo}, and only {key} counts"))
 }
 
@@ -59,8 +81,15 @@ mod tests {
             ("fission.io/managed", "false", false),
             ("example.com/managed", "true", false),
         ] {
-            let namespace = Meta { labels: [(key.to_owned(), value.to_owned())].into(), ..Meta::default() };
-            assert_eq!(near_miss(&namespace, "fission.io/managed", "true").is_some(), is_miss, "{key}={value}");
+            let namespace = Meta {
+                labels: [(key.to_owned(), value.to_owned())].into(),
+                ..Meta::default()
+            };
+            assert_eq!(
+                near_miss(&namespace, "fission.io/managed", "true").is_some(),
+                is_miss,
+                "{key}={value}"
+            );
         }
     }
 }

@@ -22,10 +22,24 @@ impl<'a> Route<'a> {
     fn of(trigger: &'a Object) -> Option<Self> {
         let text = |key| trigger.spec[key].as_str().filter(|text| !text.is_empty());
         let is_prefix = text("prefix").is_some();
-        let path = text("prefix").map(|prefix| prefix.trim_end_matches('/')).or(text("relativeurl"))?;
-        let segments: Vec<_> =
-            path.split('/').map(|segment| if segment.starts_with('{') { "{}" } else { segment }).collect();
-        let methods = trigger.spec["methods"].as_array().into_iter().flatten().filter_map(|method| method.as_str());
+        let path = text("prefix")
+            .map(|prefix| prefix.trim_end_matches('/'))
+            .or(text("relativeurl"))?;
+        let segments: Vec<_> = path
+            .split('/')
+            .map(|segment| {
+                if segment.starts_with('{') {
+                    "{}"
+                } else {
+                    segment
+                }
+            })
+            .collect();
+        let methods = trigger.spec["methods"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|method| method.as_str());
         Some(Self {
             trigger: &trigger.metadata,
             host: text("host").unwrap_or_default(),
@@ -39,13 +53,19 @@ impl<'a> Route<'a> {
         let any_method = self.methods.is_empty() || other.methods.is_empty();
         self.trigger.namespace != other.trigger.namespace
             && (self.host.is_empty() || other.host.is_empty() || self.host == other.host)
-            && (any_method || self.methods.iter().any(|method| other.methods.contains(method)))
+            && (any_method
+                || self
+                    .methods
+                    .iter()
+                    .any(|method| other.methods.contains(method)))
     }
 }
 
 pub async fn check(doctor: &Doctor<'_>, served: &[&Meta]) -> Result<Vec<Finding>> {
     let served: HashSet<_> = served.iter().map(|namespace| &namespace.name).collect();
-    let mut triggers = doctor.list("/apis/fission.io/v1", None, "httptriggers").await?;
+    let mut triggers = doctor
+        .list("/apis/fission.io/v1", None, "httptriggers")
+        .await?;
     triggers.retain(|trigger| served.contains(&trigger.metadata.namespace));
     Ok(conflicts(&triggers, doctor.only))
 }
@@ -54,7 +74,9 @@ pub async fn check(doctor: &Doctor<'_>, served: &[&Meta]) -> Result<Vec<Finding>
 fn conflicts(triggers: &[Object], only: Option<&str>) -> Vec<Finding> {
     let routes: Vec<_> = triggers.iter().filter_map(Route::of).collect();
     let mut by_path = HashMap::<_, Vec<_>>::new();
-    routes.iter().for_each(|route| by_path.entry(route.path.as_str()).or_default().push(route));
+    routes
+        .iter()
+        .for_each(|route| by_path.entry(route.path.as_str()).or_default().push(route));
     let at = |path| by_path.get(path).into_iter().flatten();
     let findings = routes.iter().filter_map(|route| {
         let above =
@@ -92,14 +114,30 @@ mod tests {
             (json!({"prefix": "/x"}), url("/x/y"), &["b"]),
             (json!({"prefix": "/x"}), url("/xy"), &[]),
             (url("/x"), url("/x/y"), &[]),
-            (url("/x"), json!({"relativeurl": "/x", "method": "POST"}), &[]),
-            (json!({"relativeurl": "/x", "host": "a"}), json!({"relativeurl": "/x", "host": "b"}), &[]),
+            (
+                url("/x"),
+                json!({"relativeurl": "/x", "method": "POST"}),
+                &[],
+            ),
+            (
+                json!({"relativeurl": "/x", "host": "a"}),
+                json!({"relativeurl": "/x", "host": "b"}),
+                &[],
+            ),
         ] {
             let trigger = |namespace, spec| {
-                Object::from_json(&json!({"metadata": {"namespace": namespace}, "spec": spec})).unwrap()
+                Object::from_json(&json!({"metadata": {"namespace": namespace}, "spec": spec}))
+                    .unwrap()
             };
             let found = conflicts(&[trigger("a", &first), trigger("b", &second)], None);
-            assert_eq!(found.iter().map(|finding| &finding.namespace).collect::<Vec<_>>(), losers, "{first} {second}");
+            assert_eq!(
+                found
+                    .iter()
+                    .map(|finding| &finding.namespace)
+                    .collect::<Vec<_>>(),
+                losers,
+                "{first} {second}"
+            );
         }
     }
 }

@@ -13,12 +13,22 @@ use crate::tenants::{Row, State};
 
 pub fn terminating(tenant: &Meta) -> Finding {
     let name = shell_word(&tenant.name);
-    let fix =
-        format!("wait until it is gone, then create it again; if it stays, kubectl describe namespace {name} says why");
-    Finding::new("terminating", &tenant.name, "the namespace is being deleted, so it is not served", fix)
+    let fix = format!(
+        "wait until it is gone, then create it again; if it stays, kubectl describe namespace {name} says why"
+    );
+    Finding::new(
+        "terminating",
+        &tenant.name,
+        "the namespace is being deleted, so it is not served",
+        fix,
+    )
 }
 
-pub async fn check_provisioning(doctor: &Doctor<'_>, plan: &Plan, tenants: &[&Meta]) -> Result<Vec<Finding>> {
+pub async fn check_provisioning(
+    doctor: &Doctor<'_>,
+    plan: &Plan,
+    tenants: &[&Meta],
+) -> Result<Vec<Finding>> {
     let fingerprints = survey(&doctor.cluster, plan, doctor.only).await?;
     let mut findings = Vec::new();
     let mut sample = None;
@@ -29,34 +39,48 @@ pub async fn check_provisioning(doctor: &Doctor<'_>, plan: &Plan, tenants: &[&Me
                 "not-provisioned",
                 "run a provisioner (a ported executor, or `nswatch provision`); if one runs, its log says why",
             ),
-            State::Refused => ("protected-namespace", "remove the label, and use a namespace of the tenant's own"),
+            State::Refused => (
+                "protected-namespace",
+                "remove the label, and use a namespace of the tenant's own",
+            ),
             State::Provisioned => {
                 sample.get_or_insert(&tenant.name);
                 continue;
             }
             State::Terminating => continue,
         };
-        findings.push(Finding::new(check, &tenant.name, format!("it {}", row.detail()), fix));
+        findings.push(Finding::new(
+            check,
+            &tenant.name,
+            format!("it {}", row.detail()),
+            fix,
+        ));
     }
     // Every tenant is bound to the same ClusterRoles, so one speaks for all.
     if let Some(namespace) = sample {
         for (role, account) in plan.accounts() {
             let (group, resource) = probe(role);
-            findings.extend(check_rights(doctor, account, namespace, &[("get", group, resource)]).await?);
+            findings.extend(
+                check_rights(doctor, account, namespace, &[("get", group, resource)]).await?,
+            );
         }
     }
     Ok(findings)
 }
 
 pub async fn check_quotas(doctor: &Doctor<'_>, tenants: &[&Meta]) -> Result<Vec<Finding>> {
-    let mut ranges: HashMap<&str, Vec<LimitRangeSpec>> =
-        tenants.iter().map(|tenant| (tenant.name.as_str(), Vec::new())).collect();
+    let mut ranges: HashMap<&str, Vec<LimitRangeSpec>> = tenants
+        .iter()
+        .map(|tenant| (tenant.name.as_str(), Vec::new()))
+        .collect();
     for range in doctor.list("/api/v1", doctor.only, "limitranges").await? {
         if let Some(known) = ranges.get_mut(range.metadata.namespace.as_str()) {
             known.extend(serde_json::from_value(range.spec).ok());
         }
     }
-    let quotas = doctor.list("/api/v1", doctor.only, "resourcequotas").await?;
+    let quotas = doctor
+        .list("/api/v1", doctor.only, "resourcequotas")
+        .await?;
     let findings = quotas.iter().filter_map(|quota| {
         let Meta { name, namespace, .. } = &quota.metadata;
         let ranges = ranges.get(namespace.as_str())?;

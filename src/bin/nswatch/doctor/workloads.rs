@@ -32,7 +32,9 @@ pub struct Workload {
 pub async fn find(doctor: &Doctor<'_>) -> Result<Vec<Workload>> {
     let mut found = Vec::new();
     for (kind, resource) in [("deployment", "deployments"), ("daemonset", "daemonsets")] {
-        let objects = doctor.list("/apis/apps/v1", Some(&doctor.fission_namespace), resource).await?;
+        let objects = doctor
+            .list("/apis/apps/v1", Some(&doctor.fission_namespace), resource)
+            .await?;
         found.extend(objects.iter().filter_map(|object| workload(kind, object)));
     }
     Ok(found)
@@ -48,17 +50,30 @@ fn workload(kind: &str, object: &Object) -> Option<Workload> {
         let mut flags = items(container, "command")
             .chain(items(container, "args"))
             .filter_map(|word| word.as_str()?.split('=').next());
-        flags.find_map(|flag| ROLE_FLAGS.iter().find(|(known, _)| *known == flag)).map(|(_, role)| (container, *role))
+        flags
+            .find_map(|flag| ROLE_FLAGS.iter().find(|(known, _)| *known == flag))
+            .map(|(_, role)| (container, *role))
     })?;
     let lists_namespaces = |variable: &&Value| {
-        matches!(variable["name"].as_str(), Some("FISSION_DEFAULT_NAMESPACE" | "FISSION_RESOURCE_NAMESPACES"))
+        matches!(
+            variable["name"].as_str(),
+            Some("FISSION_DEFAULT_NAMESPACE" | "FISSION_RESOURCE_NAMESPACES")
+        )
     };
-    let lists = items(container, "env").filter(lists_namespaces).filter_map(|variable| variable["value"].as_str());
+    let lists = items(container, "env")
+        .filter(lists_namespaces)
+        .filter_map(|variable| variable["value"].as_str());
     Some(Workload {
         name: format!("{kind}/{}", object.metadata.name),
         role,
-        service_account: pod["serviceAccountName"].as_str().unwrap_or("default").to_owned(),
-        static_namespaces: lists.flat_map(|list| list.split(',')).map(str::to_owned).collect(),
+        service_account: pod["serviceAccountName"]
+            .as_str()
+            .unwrap_or("default")
+            .to_owned(),
+        static_namespaces: lists
+            .flat_map(|list| list.split(','))
+            .map(str::to_owned)
+            .collect(),
         container: container["name"].as_str()?.to_owned(),
         image: container["image"].as_str()?.to_owned(),
     })
@@ -67,21 +82,43 @@ fn workload(kind: &str, object: &Object) -> Option<Workload> {
 /// Whether this is one of Fission's own releases, from its registry or a mirror.
 fn is_stock(image: &str) -> bool {
     let named = image.split('@').next().unwrap_or(image);
-    let (repository, tag) = named.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).unwrap_or((named, "latest"));
-    let is_release = tag == "latest" || tag.trim_start_matches('v').split('.').all(|part| part.parse::<u32>().is_ok());
+    let (repository, tag) = named
+        .rsplit_once(':')
+        .filter(|(_, tag)| !tag.contains('/'))
+        .unwrap_or((named, "latest"));
+    let is_release = tag == "latest"
+        || tag
+            .trim_start_matches('v')
+            .split('.')
+            .all(|part| part.parse::<u32>().is_ok());
     is_release && format!("/{repository}").ends_with("/fission/fission-bundle")
 }
 
 impl Workload {
     pub fn check_image(&self, fission_namespace: &str) -> Option<Finding> {
-        let Self { name, image, container, .. } = self;
-        let harm = if self.role.is_some() { "ignores the label" } else { "prunes the archives of labelled tenants" };
+        let Self {
+            name,
+            image,
+            container,
+            ..
+        } = self;
+        let harm = if self.role.is_some() {
+            "ignores the label"
+        } else {
+            "prunes the archives of labelled tenants"
+        };
         let (target, container) = (shell_word(name), shell_word(container));
         let fix = format!(
             "build a ported bundle, then: kubectl set image -n {fission_namespace} {target} {container}=YOUR_IMAGE"
         );
-        is_stock(image)
-            .then(|| Finding::new("no-watcher", "", format!("{name} runs the stock image {image}, which {harm}"), fix))
+        is_stock(image).then(|| {
+            Finding::new(
+                "no-watcher",
+                "",
+                format!("{name} runs the stock image {image}, which {harm}"),
+                fix,
+            )
+        })
     }
 }
 
