@@ -26,6 +26,7 @@ build/lib/libnswatch.a: tools/seal-archive $(filter-out src/bin/%,$(RUST_SOURCES
 	install -D -s -m 755 $(TARGET_DIR)/release/libnswatch.so build/lib/$(SONAME)
 	ln -sf $(SONAME) build/lib/libnswatch.so
 	tools/seal-archive $(TARGET_DIR)/release/libnswatch.a $@
+	size $@
 
 # Go's build cache ignores archives, so the archive's hash goes into a source file beside it.
 go/native/archive_id.go: build/lib/libnswatch.a

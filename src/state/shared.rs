@@ -26,9 +26,6 @@ use crate::{
     },
 };
 
-/// How long a handler may run before those who wait for the same change are woken too.
-const HEAD_START: Duration = Duration::from_millis(1);
-
 /// Something to wait for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -80,8 +77,8 @@ impl State {
         }
     }
 
-    /// Hands out what is due. Returns whether anything was, and what should be logged.
-    fn flush(&mut self, now: Instant) -> (bool, Vec<SubscriberState>) {
+    /// Hands out what is due. Returns what should be logged.
+    fn flush(&mut self, now: Instant) -> Vec<SubscriberState> {
         for name in self.engine.touched.drain(..) {
             for inbox in self.inboxes.values() {
                 if let Inbox::Provisioner(inbox) = inbox {
@@ -89,9 +86,8 @@ impl State {
                 }
             }
         }
-        let (mut handed_out, mut troubles) = (false, Vec::new());
+        let mut troubles = Vec::new();
         while let Some(output) = self.engine.poll_output(now) {
-            handed_out |= matches!(output, Output::Deliver { .. });
             match output {
                 Output::Trouble(state) => troubles.push(state),
                 Output::Deliver { to, id, event } => match self.inboxes.get(&to) {
@@ -103,7 +99,7 @@ impl State {
                 },
             }
         }
-        (handed_out, troubles)
+        troubles
     }
 }
 
@@ -168,7 +164,7 @@ impl Shared {
         let done = catch_unwind(AssertUnwindSafe(|| {
             (change(&mut state, now), state.flush(now.instant))
         }));
-        let (result, (handed_out, troubles)) = match done {
+        let (result, troubles) = match done {
             Ok(done) => done,
             Err(payload) => {
                 let error = Error::from_panic(&*payload);
@@ -178,17 +174,8 @@ impl Shared {
                 return Err(error);
             }
         };
-        // A waiter that woke now would compete with the handler for a core. Its answer, or the alarm,
-        // brings us back here.
         let met = state.awaited.iter().any(|condition| state.meets(condition));
-        let wake_at = (met && handed_out).then(|| now.instant + HEAD_START);
-        let deadline = state
-            .engine
-            .dispatcher
-            .next_deadline()
-            .into_iter()
-            .chain(wake_at)
-            .min();
+        let deadline = state.engine.dispatcher.next_deadline();
         let sooner = deadline.is_some_and(|at| state.alarm.is_none_or(|alarm| at < alarm));
         if sooner {
             state.alarm = deadline;
@@ -197,7 +184,7 @@ impl Shared {
         if sooner {
             self.alarm_moved.notify_one();
         }
-        if met && !handed_out {
+        if met {
             self.progress.notify_all();
         }
         for trouble in &troubles {

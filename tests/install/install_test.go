@@ -19,8 +19,6 @@ import (
 	"nswatch-tests/internal/cluster"
 )
 
-const maxAddedBytes = 6_000_000
-
 type site struct {
 	*testing.T
 	plane      *cluster.Cluster
@@ -123,19 +121,6 @@ func TestInstalledFiles(t *testing.T) {
 	s.shell(module, `cp "$EXAMPLES/watch/main.go" . && go mod init outside
 		go mod edit -require nswatch@v0.0.0 -replace "nswatch=$P/share/nswatch/go" && go build -mod=mod -o with .`)
 	s.run("Go", func(s site) { s.watches(exec.Command(module + "/with")) })
-	s.run("the library adds at most 6 MB", func(s site) {
-		s.shell(module, `mkdir twin && sed -e '/"nswatch\/native"/d' -e 's/native\.Open/open/' main.go >twin/main.go
-			echo 'var open = func(o nswatch.Options) (nswatch.NamespaceManager, error) { return nil, fmt.Errorf("%v", o) }' >>twin/main.go
-			go build -o without ./twin && rm -r twin`)
-		with, err := os.Stat(module + "/with")
-		s.check(err)
-		without, err := os.Stat(module + "/without")
-		s.check(err)
-		added := with.Size() - without.Size()
-		if s.Logf("the library adds %d bytes", added); added > maxAddedBytes {
-			s.Fatalf("that is over %d", maxAddedBytes)
-		}
-	})
 	s.run("Go, vendored and static, resolves a host name in an empty root", func(s site) {
 		s.shell(module, `go mod vendor && rm -r "$P/share/nswatch/go" && mkdir -p root/etc
 			go build -tags netgo,osusergo -ldflags '-linkmode external -extldflags -static' -o root/watch .

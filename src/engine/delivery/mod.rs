@@ -140,15 +140,6 @@ impl Dispatcher {
         self.advance_all(now);
     }
 
-    /// Whether any subscriber comes after the one with this name.
-    pub fn has_follower(&self, name: &str) -> bool {
-        let mut leaders = self
-            .subscribers
-            .iter()
-            .flat_map(|subscriber| &subscriber.after);
-        leaders.any(|position| *self.subscribers[*position].name == *name)
-    }
-
     pub fn handle_joined(&mut self, tenant: Arc<Tenant>, has_rights: bool, now: Instant) {
         let name = tenant.name.clone();
         let presence = Presence::Here { tenant, has_rights };

@@ -1,7 +1,6 @@
 //! Gives each labelled tenant its ServiceAccounts, RoleBindings and isolation.
 
 mod feed;
-mod head_start;
 pub(crate) mod on_demand;
 mod reconciler;
 mod waiters;

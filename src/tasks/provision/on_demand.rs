@@ -130,7 +130,7 @@ async fn attempt(settings: &Settings, cluster: &Cluster, name: &str) -> Result<(
         plan: &plan,
         note: &|_, _| {},
     }
-    .provision((&namespace).into(), fingerprints, None)
+    .provision((&namespace).into(), fingerprints)
     .await
     .map(drop)
 }

@@ -13,9 +13,8 @@ use tokio::sync::Notify;
 
 use super::{
     feed::{Feed, feeds},
-    head_start::HeadStart,
     on_demand::fetch_namespace,
-    waiters::{Waiters, WaitersOfRun},
+    waiters::Waiters,
     writer::{ProvisionError, Writer},
 };
 use crate::{
@@ -183,7 +182,7 @@ impl Reconciler<'_> {
             .read(|state| state.engine.registry().get(&name).cloned())
             .unwrap_or_default();
         let result = match tenant.filter(|tenant| tenant.is_labelled()) {
-            Some(tenant) => self.provision(&tenant, &answered).await,
+            Some(tenant) => self.provision(&tenant).await,
             None => self.retire(&name).await,
         };
         match result {
@@ -218,11 +217,7 @@ impl Reconciler<'_> {
             .unwrap_or_default()
     }
 
-    async fn provision(
-        &self,
-        tenant: &Tenant,
-        answered: &WaitersOfRun<'_>,
-    ) -> Result<Next, ProvisionError> {
+    async fn provision(&self, tenant: &Tenant) -> Result<Next, ProvisionError> {
         self.revoke_at.borrow_mut().remove(&tenant.name);
         let note = |item, fingerprint| _ = self.note(&tenant.name, item, fingerprint);
         let writer = Writer {
@@ -230,15 +225,8 @@ impl Reconciler<'_> {
             plan: &self.plan,
             note: &note,
         };
-        let head_start = HeadStart::offer(
-            self.shared,
-            self.cluster,
-            self.waiters,
-            &tenant.name,
-            answered,
-        );
         let written = writer
-            .provision(tenant.into(), self.held(&tenant.name), head_start)
+            .provision(tenant.into(), self.held(&tenant.name))
             .await?;
         if written > 0 {
             tracing::info!("provisioned {} ({written} objects)", tenant.name);

@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::oneshot;
 
 use super::writer::ProvisionError;
 use crate::{
@@ -23,17 +23,11 @@ enum Waiter {
     Caller(oneshot::Sender<Result<()>>),
 }
 
-impl Waiter {
-    fn is_caller(&self) -> bool {
-        matches!(self, Self::Caller(_))
-    }
-}
-
 #[derive(Default)]
 pub(super) struct Waiters {
     pub queue: WorkQueue,
     waiting: RefCell<HashMap<Arc<str>, Vec<Waiter>>>,
-    requested: Notify,
+
     /// A reconciler has started on the queue.
     is_open: Cell<bool>,
 }
@@ -74,23 +68,6 @@ impl Waiters {
     fn request_run(&self, name: &Arc<str>, waiter: Waiter) {
         self.queue.add(name);
         self.wait(name, waiter);
-        self.requested.notify_waiters();
-    }
-
-    /// Whether the run for a name should hurry: a caller waits for it, or another name for its turn.
-    pub fn is_pressed(&self, name: &str) -> bool {
-        self.queue.has_due()
-            || self
-                .waiting
-                .borrow()
-                .get(name)
-                .is_some_and(|answered| answered.iter().any(Waiter::is_caller))
-    }
-
-    pub async fn pressed(&self, name: &str) {
-        while !self.is_pressed(name) {
-            self.requested.notified().await;
-        }
     }
 
     fn wait(&self, name: &Arc<str>, waiter: Waiter) {
@@ -113,10 +90,6 @@ impl Waiters {
 impl WaitersOfRun<'_> {
     pub fn is_empty(&self) -> bool {
         self.answered.is_empty()
-    }
-
-    pub fn has_caller(&self) -> bool {
-        self.answered.iter().any(Waiter::is_caller)
     }
 
     pub fn answer(mut self, shared: &Shared, result: &Result<(), ProvisionError>) {
@@ -144,37 +117,5 @@ impl Drop for WaitersOfRun<'_> {
         self.answered
             .drain(..)
             .for_each(|waiter| self.waiters.wait(&self.name, waiter));
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::{future::pending, pin::pin};
-
-    use futures_util::FutureExt;
-
-    use super::*;
-
-    /// Whether a run for "running", which has the only slot, is pressed by a later request.
-    fn is_pressed_by(name: &str, waiter: Waiter) -> bool {
-        let waiters = Waiters::default();
-        waiters.queue.add(&"running".into());
-        let mut queue = pin!(waiters.queue.run(1, |_, _| pending()));
-        let mut pressed = pin!(waiters.pressed("running"));
-        assert!(
-            queue.as_mut().now_or_never().is_none() && pressed.as_mut().now_or_never().is_none()
-        );
-        waiters.request_run(&name.into(), waiter);
-        pressed.now_or_never().is_some()
-    }
-
-    #[test]
-    fn a_caller_or_a_queued_tenant_presses_a_run_and_its_own_delivery_does_not() {
-        assert!(is_pressed_by(
-            "running",
-            Waiter::Caller(oneshot::channel().0)
-        ));
-        assert!(is_pressed_by("queued", Waiter::Delivery(1)));
-        assert!(!is_pressed_by("running", Waiter::Delivery(1)));
     }
 }

@@ -6,7 +6,6 @@ use futures_util::future::join_all;
 use http::Method;
 use serde_json::{Value, json};
 
-use super::head_start::HeadStart;
 use crate::{
     base::{
         error::{Error, ErrorKind},
@@ -68,7 +67,6 @@ impl Writer<'_> {
         &self,
         target: TargetNamespace<'_>,
         fingerprints: Fingerprints,
-        head_start: Option<HeadStart<'_>>,
     ) -> Result<usize, ProvisionError> {
         if self.plan.protects(target.name) {
             let name = target.name;
@@ -98,25 +96,8 @@ impl Writer<'_> {
         };
         write(WriteStage::Isolation).await?;
         write(WriteStage::ColdStart).await?;
-        let lacks = |stage| gaps.iter().any(|item| item.stage() == stage);
-        let is_new = [
-            WriteStage::ColdStart,
-            WriteStage::OtherRoles,
-            WriteStage::Router,
-        ]
-        .into_iter()
-        .all(lacks);
-        match head_start {
-            Some(head_start) if is_new && head_start.is_useful().await => {
-                write(WriteStage::Router).await?;
-                head_start.give().await;
-                write(WriteStage::OtherRoles).await?;
-            }
-            _ => {
-                write(WriteStage::OtherRoles).await?;
-                write(WriteStage::Router).await?;
-            }
-        }
+        write(WriteStage::OtherRoles).await?;
+        write(WriteStage::Router).await?;
         self.revoke(target.name, self.plan.strays(fingerprints))
             .await?;
         Ok(gaps.len())
