@@ -1,5 +1,6 @@
 # What each role may do: `tenant` in each tenant, and `informers` (list and
-# watch) everywhere when informers.mode is cluster.
+# watch) everywhere when informers.mode is cluster. `svc` is the label of its
+# pods in Fission's chart. `starts` is the role as which the pods that it starts run.
 #
 # `tenant` is what Fission's chart, v1.22.0 to v1.24.0, grants in a listed
 # namespace, less three things: making ServiceAccounts, Roles and RoleBindings
@@ -30,6 +31,8 @@ roles:
       - {apiGroups: [""], resources: [configmaps, secrets], verbs: *get}
 
   executor:
+    svc: executor
+    starts: fetcher
     tenant:
       - {apiGroups: [fission.io], resources: [environments, functions, packages], verbs: *all}
       - {apiGroups: [fission.io], resources: [functions/status], verbs: *status}
@@ -45,6 +48,8 @@ roles:
       apps: [deployments, replicasets]
 
   buildermgr:
+    svc: buildermgr
+    starts: builder
     tenant:
       - {apiGroups: [fission.io], resources: [environments, functions, packages], verbs: *all}
       - {apiGroups: [fission.io], resources: [functions/status], verbs: *status}
@@ -56,6 +61,7 @@ roles:
       "": [pods]
 
   router:
+    svc: router
     tenant:
       - {apiGroups: [fission.io], resources: [environments, functions, httptriggers, packages], verbs: *all}
       - {apiGroups: [fission.io], resources: [httptriggers/status], verbs: *status}
@@ -64,6 +70,7 @@ roles:
       fission.io: [functions, httptriggers]
 
   timer:
+    svc: timer
     tenant:
       - {apiGroups: [fission.io], resources: [environments, functions, packages, timetriggers], verbs: *all}
       - {apiGroups: [fission.io], resources: [timetriggers/status], verbs: *status}
@@ -71,6 +78,7 @@ roles:
       fission.io: [timetriggers]
 
   kubewatcher:
+    svc: kubewatcher
     tenant:
       - {apiGroups: [fission.io], resources: [environments, functions, kuberneteswatchtriggers, packages], verbs: *all}
       - {apiGroups: [fission.io], resources: [kuberneteswatchtriggers/status], verbs: *status}
@@ -80,6 +88,7 @@ roles:
       fission.io: [kuberneteswatchtriggers]
 
   kafka:
+    svc: mqtrigger
     tenant:
       - {apiGroups: [fission.io], resources: [environments, functions, messagequeuetriggers, packages], verbs: *all}
       - {apiGroups: [fission.io], resources: [messagequeuetriggers/status], verbs: *status}
@@ -89,6 +98,7 @@ roles:
       fission.io: [messagequeuetriggers]
 
   keda:
+    svc: mqtrigger-keda
     tenant:
       - {apiGroups: [fission.io], resources: [environments, functions, messagequeuetriggers, packages], verbs: *all}
       - {apiGroups: [fission.io], resources: [messagequeuetriggers/status], verbs: *status}
@@ -104,6 +114,7 @@ roles:
       fission.io: [messagequeuetriggers]
 
   canaryconfig:
+    svc: canaryconfig
     tenant:
       - {apiGroups: [fission.io], resources: [canaryconfigs, httptriggers], verbs: [get, list, watch, update]}
       - {apiGroups: [""], resources: [pods], verbs: *read}
@@ -112,6 +123,7 @@ roles:
       fission.io: [canaryconfigs]
 
   logger:
+    svc: logger
     tenant:
       - {apiGroups: [""], resources: [pods], verbs: *read}
     informers:
@@ -120,5 +132,6 @@ roles:
   # The archive pruner must see the packages of former tenants too, so it has no
   # tenant binding, and reads everywhere in both modes.
   storagesvc:
+    svc: storagesvc
     informers:
       fission.io: [packages]

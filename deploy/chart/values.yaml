@@ -1,7 +1,8 @@
 # Where Fission runs. It must exist, and is never a tenant.
 fissionNamespace: fission
 
-# The label that makes a namespace a tenant. It must match the watchers' selector.
+# The label that makes a namespace a tenant. Every role follows it.
+# After changing it, see removal.confirmedLabel.
 tenantLabel:
   key: fission.io/managed
   value: "true"
@@ -43,12 +44,15 @@ provisioner:
   tolerations: []
 
 removal:
-  # The strategy that Fission's roles run with.
+  # What Fission's roles do with a namespace that loses the label.
   # dispatch-remove: once the label goes, the executor may only delete there.
   # track-only: it keeps its rights there, and goes on serving.
   strategy: dispatch-remove
   # Under dispatch-remove, how long a former tenant keeps its RoleBindings.
   revokeAfterSeconds: 30
+  # After a change of tenantLabel, namespaces that have only the old label keep their
+  # pods and rights until this names the new label, as KEY=VALUE.
+  confirmedLabel: ""
 
 # Install even if the cluster has no ValidatingAdmissionPolicy (Kubernetes 1.30
 # has). The provisioner can then give itself a tenant's rights in any namespace.
@@ -70,6 +74,14 @@ isolation:
   # A LimitRangeSpec.
   limitRange: {}
 
+# For clusters whose admission webhooks take part in the provisioner's writes to a Namespace.
+namespaceWebhooks:
+  # Grant Rancher's right updatepsa, without which it refuses isolation.podSecurity.
+  rancher: false
+  # The keys that a mutating webhook sets. The guard refuses a change to any other.
+  labels: []
+  annotations: []
+
 betweenTenants:
   references:
     # A tenant's Fission objects may name only its own namespace, and these.
@@ -82,3 +94,14 @@ betweenTenants:
     mode: any
     pathPrefix: /
     hostSuffix: ""
+
+# Both need the Prometheus Operator. Their labels are for your Prometheus to select them by.
+monitoring:
+  podMonitor:
+    enabled: false
+    labels: {}
+    # The port of NSWATCH_STATUS_ADDR.
+    port: 8079
+  prometheusRule:
+    enabled: false
+    labels: {}

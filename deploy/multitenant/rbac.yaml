@@ -63,6 +63,20 @@ data:
       "revokeAfterSeconds": 30,
       "version": 1
     }
+  settings.json: |
+    {
+      "confirmedSelector": "",
+      "previousSelectors": [],
+      "provisioner": "executor",
+      "removal": "dispatch-remove",
+      "routes": {
+        "hostSuffix": "",
+        "mode": "any",
+        "pathPrefix": "/"
+      },
+      "selector": "fission.io/managed=true",
+      "version": 1
+    }
 ---
 # Source: nswatch/templates/provisioner.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -98,6 +112,25 @@ rules:
       - nswatch-tenant-logger
       - nswatch-tenant-router
       - nswatch-tenant-timer
+  - apiGroups: ["nswatch.fission.io"]
+    resources: ["settings"]
+    verbs: ["read"]
+---
+# Source: nswatch/templates/provisioner.yaml
+# Apart from the role above, so that an upgrade can bind it after its guard is written.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatch-report
+  labels:
+    app.kubernetes.io/part-of: nswatch
+rules:
+  - apiGroups: [""]
+    resources: ["namespaces/status"]
+    verbs: ["patch"]
+  - apiGroups: [""]
+    resources: ["events"]
+    verbs: ["create"]
 ---
 # Source: nswatch/templates/roles.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -153,6 +186,20 @@ rules:
   - apiGroups: ["fission.io"]
     resources: ["environments","packages"]
     verbs: ["list","watch"]
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatch-accounts-buildermgr
+  labels:
+    app.kubernetes.io/part-of: nswatch
+# When this account is made anew, the role replaces the pods that hold its old token.
+rules:
+  - apiGroups: [""]
+    resources: ["serviceaccounts"]
+    verbs: ["list","watch"]
+    resourceNames: ["fission-builder"]
 ---
 # Source: nswatch/templates/roles.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -240,6 +287,20 @@ rules:
   - apiGroups: ["fission.io"]
     resources: ["environments","functions"]
     verbs: ["list","watch"]
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatch-accounts-executor
+  labels:
+    app.kubernetes.io/part-of: nswatch
+# When this account is made anew, the role replaces the pods that hold its old token.
+rules:
+  - apiGroups: [""]
+    resources: ["serviceaccounts"]
+    verbs: ["list","watch"]
+    resourceNames: ["fission-fetcher"]
 ---
 # Source: nswatch/templates/roles.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -484,6 +545,9 @@ rules:
   - apiGroups: ["rbac.authorization.k8s.io"]
     resources: ["rolebindings"]
     verbs: ["list","watch"]
+  - apiGroups: ["nswatch.fission.io"]
+    resources: ["settings"]
+    verbs: ["read"]
 ---
 # Source: nswatch/templates/roles.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -493,6 +557,17 @@ metadata:
   labels:
     app.kubernetes.io/part-of: nswatch
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nswatch-read-buildermgr}
+subjects:
+  - {kind: ServiceAccount, name: "fission-buildermgr", namespace: "fission"}
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: nswatch-accounts-buildermgr
+  labels:
+    app.kubernetes.io/part-of: nswatch
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nswatch-accounts-buildermgr}
 subjects:
   - {kind: ServiceAccount, name: "fission-buildermgr", namespace: "fission"}
 ---
@@ -515,6 +590,17 @@ metadata:
   labels:
     app.kubernetes.io/part-of: nswatch
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nswatch-read-executor}
+subjects:
+  - {kind: ServiceAccount, name: "fission-executor", namespace: "fission"}
+---
+# Source: nswatch/templates/roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: nswatch-accounts-executor
+  labels:
+    app.kubernetes.io/part-of: nswatch
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nswatch-accounts-executor}
 subjects:
   - {kind: ServiceAccount, name: "fission-executor", namespace: "fission"}
 ---
@@ -615,7 +701,7 @@ subjects:
   - {kind: ServiceAccount, name: "fission-storagesvc", namespace: "fission"}
   - {kind: ServiceAccount, name: "fission-timer", namespace: "fission"}
 ---
-# Source: nswatch/templates/provisioner.yaml
+# Source: nswatch/templates/fission-namespace.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -629,7 +715,34 @@ rules:
     verbs: ["get","list","watch"]
     resourceNames: ["nswatch"]
 ---
-# Source: nswatch/templates/provisioner.yaml
+# Source: nswatch/templates/fission-namespace.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: nswatch-announce
+  namespace: "fission"
+  labels:
+    app.kubernetes.io/part-of: nswatch
+# Never update: the guard takes that right for the sign of another grant.
+rules:
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["create","patch"]
+---
+# Source: nswatch/templates/fission-namespace.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: nswatch-announcements
+  namespace: "fission"
+  labels:
+    app.kubernetes.io/part-of: nswatch
+rules:
+  - apiGroups: ["coordination.k8s.io"]
+    resources: ["leases"]
+    verbs: ["list","watch","delete"]
+---
+# Source: nswatch/templates/fission-namespace.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
@@ -639,11 +752,20 @@ metadata:
     app.kubernetes.io/part-of: nswatch
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nswatch-profile}
 subjects:
+  - {kind: ServiceAccount, name: "fission-buildermgr", namespace: "fission"}
+  - {kind: ServiceAccount, name: "fission-canaryconfig", namespace: "fission"}
   - {kind: ServiceAccount, name: "fission-executor", namespace: "fission"}
+  - {kind: ServiceAccount, name: "fission-fluentbit", namespace: "fission"}
+  - {kind: ServiceAccount, name: "fission-kafka", namespace: "fission"}
+  - {kind: ServiceAccount, name: "fission-keda", namespace: "fission"}
+  - {kind: ServiceAccount, name: "fission-kubewatcher", namespace: "fission"}
+  - {kind: ServiceAccount, name: "fission-router", namespace: "fission"}
+  - {kind: ServiceAccount, name: "fission-storagesvc", namespace: "fission"}
+  - {kind: ServiceAccount, name: "fission-timer", namespace: "fission"}
 ---
 # Source: nswatch/templates/grant.yaml
 # Helm installs policies after RBAC, but keeps the order within a List. So the
-# guard comes first, and the grant that it confines last.
+# guard comes first, and the grants that it confines last.
 apiVersion: v1
 kind: List
 metadata: {name: nswatch-grant}
@@ -678,7 +800,7 @@ items:
             {"nswatch-builder":"fission-builder","nswatch-buildermgr":"fission-buildermgr","nswatch-canaryconfig":"fission-canaryconfig","nswatch-executor":"fission-executor","nswatch-fetcher":"fission-fetcher","nswatch-kafka":"fission-kafka","nswatch-keda":"fission-keda","nswatch-kubewatcher":"fission-kubewatcher","nswatch-logger":"fission-fluentbit","nswatch-router":"fission-router","nswatch-timer":"fission-timer"}
         - name: reserved
           expression: >-
-            request.namespace.startsWith("kube-") || request.namespace == "fission"
+            namespaceObject.metadata.name.startsWith("kube-") || namespaceObject.metadata.name == "fission"
         - name: labelled
           expression: >-
             namespaceObject.metadata.?labels[?"fission.io/managed"] == optional.of("true")
@@ -752,37 +874,55 @@ items:
           expression: >-
             request.userInfo.username in ["system:serviceaccount:fission:fission-executor"]
       variables:
-        - name: level
+        - name: reserved
           expression: >-
-            "pod-security.kubernetes.io/enforce"
-        - name: before
-          expression: oldObject.metadata.labels
-        - name: after
-          expression: object.metadata.labels
+            oldObject.metadata.name.startsWith("kube-") || oldObject.metadata.name == "fission"
+        - name: labelled
+          expression: >-
+            oldObject.metadata.?labels[?"fission.io/managed"] == optional.of("true")
+        - name: labels
+          expression: >-
+            (object.metadata.?labels.orValue({}).filter(key, object.metadata.labels[?key] != oldObject.metadata.?labels[?key]) +
+            oldObject.metadata.?labels.orValue({}).filter(key, !object.metadata.?labels[?key].hasValue()))
+            .filter(key, !(key in ["pod-security.kubernetes.io/enforce"]))
+        - name: annotations
+          expression: >-
+            (object.metadata.?annotations.orValue({}).filter(key, object.metadata.annotations[?key] != oldObject.metadata.?annotations[?key]) +
+            oldObject.metadata.?annotations.orValue({}).filter(key, !object.metadata.?annotations[?key].hasValue()))
+            .filter(key, !(key in []))
       validations:
         - reason: Forbidden
           message: the provisioner may not write in kube-* or in Fission's own namespace
           expression: >-
-            !request.name.startsWith("kube-") && request.name != "fission"
+            !variables.reserved
         - reason: Forbidden
           message: the provisioner may write only in a namespace labelled fission.io/managed=true
-          expression: >-
-            "fission.io/managed" in variables.before &&
-            variables.before["fission.io/managed"] == "true"
+          expression: variables.labelled
         - reason: Forbidden
           message: the provisioner may not lower a namespace's Pod Security level
           expression: >-
-            !(variables.level in variables.before) || variables.before[variables.level] != "restricted"
+            oldObject.metadata.?labels[?"pod-security.kubernetes.io/enforce"] != optional.of("restricted")
+        - reason: Forbidden
+          message: the provisioner may change nothing on a namespace but its Pod Security level, to the profile's
+          expression: >-
+            object.metadata.?labels[?"pod-security.kubernetes.io/enforce"] == optional.of("")
         # An owner reference would let the garbage collector delete the namespace.
         - reason: Forbidden
           message: the provisioner may change nothing on a namespace but its Pod Security level, to the profile's
           expression: >-
-            variables.level in variables.after && variables.after[variables.level] == "" &&
-            variables.after.all(key, key == variables.level || key in variables.before && variables.before[key] == variables.after[key]) &&
-            variables.before.all(key, key in variables.after) &&
-            object.metadata.?annotations == oldObject.metadata.?annotations &&
             object.metadata.?finalizers == oldObject.metadata.?finalizers &&
-            object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
+            object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+            object.metadata.?generateName == oldObject.metadata.?generateName
+        - reason: Forbidden
+          message: the provisioner may change nothing on a namespace but its Pod Security level, to the profile's
+          messageExpression: >-
+            "the provisioner may change nothing on a namespace but its Pod Security level, to the profile's" + "; if a webhook made this change, list " + string(variables.labels[0]) + " in the nswatch chart's namespaceWebhooks.labels"
+          expression: size(variables.labels) == 0
+        - reason: Forbidden
+          message: the provisioner may change nothing on a namespace but its Pod Security level, to the profile's
+          messageExpression: >-
+            "the provisioner may change nothing on a namespace but its Pod Security level, to the profile's" + "; if a webhook made this change, list " + string(variables.annotations[0]) + " in the nswatch chart's namespaceWebhooks.annotations"
+          expression: size(variables.annotations) == 0
   - apiVersion: admissionregistration.k8s.io/v1
     kind: ValidatingAdmissionPolicyBinding
     metadata:
@@ -791,6 +931,170 @@ items:
         app.kubernetes.io/part-of: nswatch
     spec:
       policyName: nswatch-guard-namespaces
+      validationActions: [Deny]
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicy
+    metadata:
+      name: nswatch-guard-status
+      labels:
+        app.kubernetes.io/part-of: nswatch
+    spec:
+      failurePolicy: Fail
+      matchConstraints:
+        resourceRules:
+          - {apiGroups: [""], apiVersions: ["*"], resources: [namespaces/status], operations: [UPDATE]}
+      matchConditions:
+        - name: provisioner
+          expression: >-
+            request.userInfo.username in ["system:serviceaccount:fission:fission-executor"]
+      variables:
+        - name: reserved
+          expression: >-
+            oldObject.metadata.name.startsWith("kube-") || oldObject.metadata.name == "fission"
+        - name: labelled
+          expression: >-
+            oldObject.metadata.?labels[?"fission.io/managed"] == optional.of("true")
+        - name: labels
+          expression: >-
+            (object.metadata.?labels.orValue({}).filter(key, object.metadata.labels[?key] != oldObject.metadata.?labels[?key]) +
+            oldObject.metadata.?labels.orValue({}).filter(key, !object.metadata.?labels[?key].hasValue()))
+            .filter(key, !(key in []))
+        - name: annotations
+          expression: >-
+            (object.metadata.?annotations.orValue({}).filter(key, object.metadata.annotations[?key] != oldObject.metadata.?annotations[?key]) +
+            oldObject.metadata.?annotations.orValue({}).filter(key, !object.metadata.?annotations[?key].hasValue()))
+            .filter(key, !(key in []))
+        - name: before
+          expression: oldObject.?status.?conditions.orValue([])
+        - name: after
+          expression: object.?status.?conditions.orValue([])
+      validations:
+        - reason: Forbidden
+          message: the provisioner may not write in kube-* or in Fission's own namespace
+          expression: >-
+            !variables.reserved
+        - reason: Forbidden
+          message: outside a namespace labelled fission.io/managed=true, the provisioner may only turn an existing condition FissionServed to False
+          expression: >-
+            variables.labelled ||
+            variables.before.exists(c, c.type == "FissionServed") &&
+            variables.after.filter(c, c.type == "FissionServed").map(c, c.status) == ["False"]
+        - reason: Forbidden
+          message: the provisioner may change nothing in a namespace's status but the condition FissionServed
+          expression: >-
+            object.?status.?phase == oldObject.?status.?phase &&
+            variables.after.filter(c, c.type != "FissionServed") == variables.before.filter(c, c.type != "FissionServed")
+        # An owner reference would let the garbage collector delete the namespace.
+        - reason: Forbidden
+          message: the provisioner may change nothing in a namespace's status but the condition FissionServed
+          expression: >-
+            object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+            object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+            object.metadata.?generateName == oldObject.metadata.?generateName
+        - reason: Forbidden
+          message: the provisioner may change nothing in a namespace's status but the condition FissionServed
+          messageExpression: >-
+            "the provisioner may change nothing in a namespace's status but the condition FissionServed" + "; if a webhook made this change, list " + string(variables.labels[0]) + " in the nswatch chart's namespaceWebhooks.labels"
+          expression: size(variables.labels) == 0
+        - reason: Forbidden
+          message: the provisioner may change nothing in a namespace's status but the condition FissionServed
+          messageExpression: >-
+            "the provisioner may change nothing in a namespace's status but the condition FissionServed" + "; if a webhook made this change, list " + string(variables.annotations[0]) + " in the nswatch chart's namespaceWebhooks.annotations"
+          expression: size(variables.annotations) == 0
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicyBinding
+    metadata:
+      name: nswatch-guard-status
+      labels:
+        app.kubernetes.io/part-of: nswatch
+    spec:
+      policyName: nswatch-guard-status
+      validationActions: [Deny]
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicy
+    metadata:
+      name: nswatch-guard-events
+      labels:
+        app.kubernetes.io/part-of: nswatch
+    spec:
+      failurePolicy: Fail
+      matchConstraints:
+        # This chart grants nothing on events.k8s.io.
+        matchPolicy: Exact
+        resourceRules:
+          - {apiGroups: [""], apiVersions: ["*"], resources: [events], operations: [CREATE]}
+      matchConditions:
+        - name: provisioner
+          expression: >-
+            request.userInfo.username in ["system:serviceaccount:fission:fission-executor"]
+      variables:
+        - name: reserved
+          expression: >-
+            namespaceObject.metadata.name.startsWith("kube-") || namespaceObject.metadata.name == "fission"
+        - name: labelled
+          expression: >-
+            namespaceObject.metadata.?labels[?"fission.io/managed"] == optional.of("true")
+      validations:
+        # An event recorder also needs to patch, which the cluster-wide grant leaves out.
+        - reason: Forbidden
+          message: the provisioner may record an Event only in a namespace labelled fission.io/managed=true, and not in kube-* or in Fission's own namespace
+          expression: >-
+            variables.labelled && !variables.reserved ||
+            authorizer.group("").resource("events").namespace(request.namespace).check("patch").allowed()
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicyBinding
+    metadata:
+      name: nswatch-guard-events
+      labels:
+        app.kubernetes.io/part-of: nswatch
+    spec:
+      policyName: nswatch-guard-events
+      validationActions: [Deny]
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicy
+    metadata:
+      name: nswatch-guard-leases
+      labels:
+        app.kubernetes.io/part-of: nswatch
+    spec:
+      failurePolicy: Fail
+      matchConstraints:
+        # Nodes renew their Leases all the time, in another namespace.
+        namespaceSelector:
+          matchLabels: {kubernetes.io/metadata.name: "fission"}
+        resourceRules:
+          - {apiGroups: [coordination.k8s.io], apiVersions: ["*"], resources: [leases], operations: [CREATE, UPDATE, DELETE]}
+      matchConditions:
+        - name: role
+          expression: >-
+            request.userInfo.username in ["system:serviceaccount:fission:fission-buildermgr","system:serviceaccount:fission:fission-canaryconfig","system:serviceaccount:fission:fission-executor","system:serviceaccount:fission:fission-fluentbit","system:serviceaccount:fission:fission-kafka","system:serviceaccount:fission:fission-keda","system:serviceaccount:fission:fission-kubewatcher","system:serviceaccount:fission:fission-router","system:serviceaccount:fission:fission-storagesvc","system:serviceaccount:fission:fission-timer"]
+      variables:
+        - name: deleting
+          expression: request.operation == "DELETE"
+        - name: lease
+          expression: >-
+            variables.deleting ? oldObject : object
+        - name: role
+          expression: >-
+            variables.lease.metadata.?labels[?"nswatch.fission.io/role"].orValue("")
+        - name: own
+          expression: >-
+            {"system:serviceaccount:fission:fission-buildermgr":["buildermgr"],"system:serviceaccount:fission:fission-canaryconfig":["canaryconfig"],"system:serviceaccount:fission:fission-executor":["provisioner","executor"],"system:serviceaccount:fission:fission-fluentbit":["logger"],"system:serviceaccount:fission:fission-kafka":["kafka"],"system:serviceaccount:fission:fission-keda":["keda"],"system:serviceaccount:fission:fission-kubewatcher":["kubewatcher"],"system:serviceaccount:fission:fission-router":["router"],"system:serviceaccount:fission:fission-storagesvc":["storagesvc"],"system:serviceaccount:fission:fission-timer":["timer"]}[request.userInfo.username]
+      validations:
+        # Leader election needs to update a Lease, which this chart never grants.
+        - reason: Forbidden
+          message: an account may write only a Lease named nswatch-ROLE-*, with the label nswatch.fission.io/role=ROLE, for a role of its own
+          expression: >-
+            variables.lease.metadata.name.startsWith("nswatch-" + variables.role + "-") && (variables.deleting || variables.role in variables.own) ||
+            authorizer.group("coordination.k8s.io").resource("leases").namespace(request.namespace).name(variables.lease.metadata.name).check("update").allowed()
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicyBinding
+    metadata:
+      name: nswatch-guard-leases
+      labels:
+        app.kubernetes.io/part-of: nswatch
+    spec:
+      policyName: nswatch-guard-leases
       validationActions: [Deny]
   - apiVersion: admissionregistration.k8s.io/v1
     kind: ValidatingAdmissionPolicy
@@ -833,6 +1137,44 @@ items:
             - key: "fission.io/managed"
               operator: NotIn
               values: ["true"]
+  - apiVersion: rbac.authorization.k8s.io/v1
+    kind: RoleBinding
+    metadata:
+      name: nswatch-announce
+      namespace: "fission"
+      labels:
+        app.kubernetes.io/part-of: nswatch
+    roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nswatch-announce}
+    subjects:
+      - {kind: ServiceAccount, name: "fission-buildermgr", namespace: "fission"}
+      - {kind: ServiceAccount, name: "fission-canaryconfig", namespace: "fission"}
+      - {kind: ServiceAccount, name: "fission-executor", namespace: "fission"}
+      - {kind: ServiceAccount, name: "fission-fluentbit", namespace: "fission"}
+      - {kind: ServiceAccount, name: "fission-kafka", namespace: "fission"}
+      - {kind: ServiceAccount, name: "fission-keda", namespace: "fission"}
+      - {kind: ServiceAccount, name: "fission-kubewatcher", namespace: "fission"}
+      - {kind: ServiceAccount, name: "fission-router", namespace: "fission"}
+      - {kind: ServiceAccount, name: "fission-storagesvc", namespace: "fission"}
+      - {kind: ServiceAccount, name: "fission-timer", namespace: "fission"}
+  - apiVersion: rbac.authorization.k8s.io/v1
+    kind: RoleBinding
+    metadata:
+      name: nswatch-announcements
+      namespace: "fission"
+      labels:
+        app.kubernetes.io/part-of: nswatch
+    roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nswatch-announcements}
+    subjects:
+      - {kind: ServiceAccount, name: "fission-executor", namespace: "fission"}
+  - apiVersion: rbac.authorization.k8s.io/v1
+    kind: ClusterRoleBinding
+    metadata:
+      name: nswatch-report
+      labels:
+        app.kubernetes.io/part-of: nswatch
+    roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nswatch-report}
+    subjects:
+      - {kind: ServiceAccount, name: "fission-executor", namespace: "fission"}
   - apiVersion: rbac.authorization.k8s.io/v1
     kind: ClusterRoleBinding
     metadata:

@@ -1,7 +1,6 @@
 package cluster_test
 
 import (
-	"strconv"
 	"strings"
 	"testing"
 
@@ -36,6 +35,10 @@ func TestChartRefusesBadValuesByName(t *testing.T) {
 		`isolation: {podSecurity: restricted}`:                     "podSecurity",
 		`isolation: {resourceQuota: {hard: {pods: lots}}}`:         "pods",
 		`isolation: {resourceQuota: {hard: {limits.memory: 1Gi}}}`: "default.memory",
+		`removal: {confirmedLabel: "true"}`:                        "confirmedLabel",
+		`namespaceWebhooks: {labels: [fission.io/managed]}`:        "namespaceWebhooks.labels",
+		`namespaceWebhooks: {annotations: ['a"]']}`:                "annotations",
+		`monitoring: {podMonitor: {port: metrics}}`:                "port",
 		`betweenTenants: {routes: {mode: host}}`:                   "hostSuffix",
 	} {
 		if _, err := render(t, values, policyAPI); err == nil || !strings.Contains(err.Error(), want) {
@@ -63,23 +66,46 @@ func uninstall(t *testing.T) {
 	}
 }
 
+// guardsCameFirst checks that each of these grants was written after the policies that confine it.
+func guardsCameFirst(t *testing.T, grants ...string) {
+	t.Helper()
+	version := func(object metav1.Object, err error) int {
+		check(t, err)
+		return writtenAt(t, object)
+	}
+	guards := map[string][]string{
+		"nswatch-provisioner":   {"nswatch-guard", "nswatch-guard-namespaces"},
+		"nswatch-report":        {"nswatch-guard-status", "nswatch-guard-events"},
+		"nswatch-announce":      {"nswatch-guard-leases"},
+		"nswatch-announcements": {"nswatch-guard-leases"},
+	}
+	rbac, admission := plane.Client.RbacV1(), plane.Client.AdmissionregistrationV1()
+	for _, grant := range grants {
+		var granted int
+		if strings.HasPrefix(grant, "nswatch-announce") {
+			granted = version(rbac.RoleBindings(fissionNS).Get(t.Context(), grant, metav1.GetOptions{}))
+		} else {
+			granted = version(rbac.ClusterRoleBindings().Get(t.Context(), grant, metav1.GetOptions{}))
+		}
+		for _, name := range guards[grant] {
+			policy := version(admission.ValidatingAdmissionPolicies().Get(t.Context(), name, metav1.GetOptions{}))
+			binding := version(admission.ValidatingAdmissionPolicyBindings().Get(t.Context(), name, metav1.GetOptions{}))
+			if max(policy, binding) > granted {
+				t.Errorf("%s was written after the grant %s", name, grant)
+			}
+		}
+	}
+}
+
 func TestGuardIsInstalledBeforeTheGrant(t *testing.T) {
 	uninstall(t)
 	useChart(t, defaultValues)
-	// With one etcd, resource versions count writes in order.
-	writtenAt := func(object metav1.Object, err error) int {
-		check(t, err)
-		version, err := strconv.Atoi(object.GetResourceVersion())
-		check(t, err)
-		return version
-	}
-	grant := writtenAt(plane.Client.RbacV1().ClusterRoleBindings().Get(t.Context(), "nswatch-provisioner", metav1.GetOptions{}))
-	admission := plane.Client.AdmissionregistrationV1()
-	for _, name := range []string{"nswatch-guard", "nswatch-guard-namespaces"} {
-		policy := writtenAt(admission.ValidatingAdmissionPolicies().Get(t.Context(), name, metav1.GetOptions{}))
-		binding := writtenAt(admission.ValidatingAdmissionPolicyBindings().Get(t.Context(), name, metav1.GetOptions{}))
-		if max(policy, binding) > grant {
-			t.Errorf("%s was written after the grant", name)
-		}
+	guardsCameFirst(t, "nswatch-provisioner", "nswatch-report", "nswatch-announce", "nswatch-announcements")
+}
+
+func TestChartSaysWhenFissionsNamespaceIsMissing(t *testing.T) {
+	_, err := render(t, "fissionNamespace: absent", "--dry-run=server", policyAPI)
+	if err == nil || !strings.Contains(err.Error(), "--namespace absent --create-namespace") {
+		t.Errorf("err = %v", err)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -38,12 +39,13 @@ var (
 )
 
 // auditPolicy logs each write that a ServiceAccount attempts, before it is answered.
+// Leases are left out, since each role renews one for as long as it runs.
 const auditPolicy = `
 apiVersion: audit.k8s.io/v1
 kind: Policy
 omitStages: [ResponseStarted, ResponseComplete]
 rules:
-  - {level: None, resources: [{group: authorization.k8s.io}, {group: authentication.k8s.io}]}
+  - {level: None, resources: [{group: authorization.k8s.io}, {group: authentication.k8s.io}, {group: coordination.k8s.io}]}
   - {level: Metadata, userGroups: ["system:serviceaccounts"], verbs: [create, update, patch, delete, deletecollection]}
 `
 
@@ -192,6 +194,14 @@ func clientOf(t *testing.T, namespace, account string) kubernetes.Interface {
 	client, err := kubernetes.NewForConfig(configOf(t, namespace, account))
 	check(t, err)
 	return client
+}
+
+// writtenAt orders writes: with one etcd, resource versions count them.
+func writtenAt(t *testing.T, object metav1.Object) int {
+	t.Helper()
+	version, err := strconv.Atoi(object.GetResourceVersion())
+	check(t, err)
+	return version
 }
 
 func named(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Name: name} }

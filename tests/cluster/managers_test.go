@@ -42,6 +42,22 @@ func (b *lockedBuffer) String() string {
 	return b.text.String()
 }
 
+// says waits until the output holds this text.
+func (b *lockedBuffer) says(t *testing.T, text string) {
+	t.Helper()
+	eventually(t, func() error {
+		if !strings.Contains(b.String(), text) {
+			return fmt.Errorf("the log does not say %q", text)
+		}
+		return nil
+	})
+}
+
+// records makes the buffer a manager's log.
+func (b *lockedBuffer) records(_ *testing.T, options *nswatch.Options) {
+	options.Logger = slog.New(slog.NewTextHandler(b, nil))
+}
+
 // shownOnFailure returns a buffer that goes into the log of a test that fails.
 func shownOnFailure(t *testing.T, title string) *lockedBuffer {
 	buffer := &lockedBuffer{}

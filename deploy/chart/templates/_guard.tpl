@@ -15,8 +15,23 @@ matchConditions:
       request.userInfo.username in {{ toJson $users }}
 {{- end }}
 
+{{/* An expression: the namespace .object has the label .selector. */}}
+{{- define "nswatch.guard.hasLabel" -}}
+{{ .object }}.metadata.?labels[?{{ splitList "=" .selector | first | toJson }}] == optional.of({{ splitList "=" .selector | last | toJson }})
+{{- end }}
+
+{{/* Two variables about the namespace .object, which the request is in or is about. */}}
+{{- define "nswatch.guard.place" -}}
+- name: reserved
+  expression: >-
+    {{ .object }}.metadata.name.startsWith("kube-") || {{ .object }}.metadata.name == {{ toJson .root.Values.fissionNamespace }}
+- name: labelled
+  expression: >-
+    {{ include "nswatch.guard.hasLabel" (dict "object" .object "selector" (include "nswatch.selector" .root)) }}
+{{- end }}
+
 {{/* What the provisioner may write inside a namespace. */}}
-{{- define "nswatch.guard" -}}
+{{- define "nswatch-guard" -}}
 {{- $subjects := dict }}
 {{- $inTenant := list }}
 {{- $accounts := list }}
@@ -53,12 +68,7 @@ spec:
     - name: subjects
       expression: >-
         {{ toJson $subjects }}
-    - name: reserved
-      expression: >-
-        request.namespace.startsWith("kube-") || request.namespace == {{ toJson .Values.fissionNamespace }}
-    - name: labelled
-      expression: >-
-        namespaceObject.metadata.?labels[?{{ toJson .Values.tenantLabel.key }}] == optional.of({{ toJson .Values.tenantLabel.value }})
+    {{- include "nswatch.guard.place" (dict "root" . "object" "namespaceObject") | nindent 4 }}
     - name: revoking
       expression: >-
         variables.deleting && variables.name.startsWith("nswatch-") &&
@@ -84,6 +94,13 @@ spec:
       message: the provisioner may write only in a namespace labelled {{ .Values.tenantLabel.key }}={{ .Values.tenantLabel.value }}
       expression: >-
         variables.labelled || variables.revoking || variables.stock
+    {{- /* A provisioner of the release 0.1 does not wait for the confirmation by itself. */}}
+    {{- range include "nswatch.previousSelectors" . | fromJsonArray }}
+    - reason: Forbidden
+      message: a namespace labelled {{ . }} keeps its RoleBindings until the nswatch chart's removal.confirmedLabel confirms the new label
+      expression: >-
+        !variables.deleting || variables.labelled || !({{ include "nswatch.guard.hasLabel" (dict "object" "namespaceObject" "selector" .) }})
+    {{- end }}
     - reason: Forbidden
       message: the provisioner may not write an object of this name
       expression: >-
@@ -106,55 +123,8 @@ spec:
             (variables.name in {{ toJson $inTenant }} ? request.namespace : {{ toJson .Values.fissionNamespace }}))
 {{- end }}
 
-{{/* What the provisioner may change on a Namespace. It is there even while nothing grants such a change. */}}
-{{- define "nswatch.guard.namespaces" -}}
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: nswatch-guard-namespaces
-  {{- include "nswatch.labels" . | nindent 2 }}
-spec:
-  failurePolicy: Fail
-  matchConstraints:
-    resourceRules:
-      - {apiGroups: [""], apiVersions: ["*"], resources: [namespaces], operations: [UPDATE]}
-  {{- include "nswatch.guard.matchProvisioner" . | nindent 2 }}
-  variables:
-    - name: level
-      expression: >-
-        "pod-security.kubernetes.io/enforce"
-    - name: before
-      expression: oldObject.metadata.labels
-    - name: after
-      expression: object.metadata.labels
-  validations:
-    - reason: Forbidden
-      message: the provisioner may not write in kube-* or in Fission's own namespace
-      expression: >-
-        !request.name.startsWith("kube-") && request.name != {{ toJson .Values.fissionNamespace }}
-    - reason: Forbidden
-      message: the provisioner may write only in a namespace labelled {{ .Values.tenantLabel.key }}={{ .Values.tenantLabel.value }}
-      expression: >-
-        {{ toJson .Values.tenantLabel.key }} in variables.before &&
-        variables.before[{{ toJson .Values.tenantLabel.key }}] == {{ toJson .Values.tenantLabel.value }}
-    - reason: Forbidden
-      message: the provisioner may not lower a namespace's Pod Security level
-      expression: >-
-        !(variables.level in variables.before) || variables.before[variables.level] != "restricted"
-    # An owner reference would let the garbage collector delete the namespace.
-    - reason: Forbidden
-      message: the provisioner may change nothing on a namespace but its Pod Security level, to the profile's
-      expression: >-
-        variables.level in variables.after && variables.after[variables.level] == {{ toJson .Values.isolation.podSecurity }} &&
-        variables.after.all(key, key == variables.level || key in variables.before && variables.before[key] == variables.after[key]) &&
-        variables.before.all(key, key in variables.after) &&
-        object.metadata.?annotations == oldObject.metadata.?annotations &&
-        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
-        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
-{{- end }}
-
 {{/* The executor's bindings outlive the label so that it can clean up. This keeps it to that. */}}
-{{- define "nswatch.guard.formerTenants" -}}
+{{- define "nswatch-guard-former-tenants" -}}
 {{- $written := dict }}
 {{- range $role := include "nswatch.roles" . | fromJson }}
 {{- if and (not $role.inTenant) (eq $role.serviceAccount $.Values.roles.executor.serviceAccount) }}
@@ -191,4 +161,74 @@ spec:
       expression: >-
         !authorizer.group("nswatch.fission.io").resource("tenants").namespace(request.namespace).check("serve").allowed() ||
         authorizer.group("").resource("replicationcontrollers").namespace(request.namespace).check("create").allowed()
+{{- end }}
+
+{{/* Where the provisioner may record an Event. */}}
+{{- define "nswatch-guard-events" -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nswatch-guard-events
+  {{- include "nswatch.labels" . | nindent 2 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    # This chart grants nothing on events.k8s.io.
+    matchPolicy: Exact
+    resourceRules:
+      - {apiGroups: [""], apiVersions: ["*"], resources: [events], operations: [CREATE]}
+  {{- include "nswatch.guard.matchProvisioner" . | nindent 2 }}
+  variables:
+    {{- include "nswatch.guard.place" (dict "root" . "object" "namespaceObject") | nindent 4 }}
+  validations:
+    # An event recorder also needs to patch, which the cluster-wide grant leaves out.
+    - reason: Forbidden
+      message: the provisioner may record an Event only in a namespace labelled {{ include "nswatch.selector" . }}, and not in kube-* or in Fission's own namespace
+      expression: >-
+        variables.labelled && !variables.reserved ||
+        authorizer.group("").resource("events").namespace(request.namespace).check("patch").allowed()
+{{- end }}
+
+{{/* Each account speaks for its own roles only, and leaves other programs' Leases alone. */}}
+{{- define "nswatch-guard-leases" -}}
+{{- $roles := dict }}
+{{- range $account, $own := include "nswatch.accounts" . | fromJson }}
+{{- $_ := set $roles (printf "system:serviceaccount:%s:%s" $.Values.fissionNamespace $account) $own }}
+{{- end -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nswatch-guard-leases
+  {{- include "nswatch.labels" . | nindent 2 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    # Nodes renew their Leases all the time, in another namespace.
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: {{ quote .Values.fissionNamespace }}}
+    resourceRules:
+      - {apiGroups: [coordination.k8s.io], apiVersions: ["*"], resources: [leases], operations: [CREATE, UPDATE, DELETE]}
+  matchConditions:
+    - name: role
+      expression: >-
+        request.userInfo.username in {{ keys $roles | sortAlpha | toJson }}
+  variables:
+    - name: deleting
+      expression: request.operation == "DELETE"
+    - name: lease
+      expression: >-
+        variables.deleting ? oldObject : object
+    - name: role
+      expression: >-
+        variables.lease.metadata.?labels[?"nswatch.fission.io/role"].orValue("")
+    - name: own
+      expression: >-
+        {{ toJson $roles }}[request.userInfo.username]
+  validations:
+    # Leader election needs to update a Lease, which this chart never grants.
+    - reason: Forbidden
+      message: an account may write only a Lease named nswatch-ROLE-*, with the label nswatch.fission.io/role=ROLE, for a role of its own
+      expression: >-
+        variables.lease.metadata.name.startsWith("nswatch-" + variables.role + "-") && (variables.deleting || variables.role in variables.own) ||
+        authorizer.group("coordination.k8s.io").resource("leases").namespace(request.namespace).name(variables.lease.metadata.name).check("update").allowed()
 {{- end }}

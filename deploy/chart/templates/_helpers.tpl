@@ -1,3 +1,5 @@
+{{/* `helm upgrade --reuse-values` leaves out the values that an older chart lacked, so those are read as (.Values.a).b. */}}
+
 {{/* Not managed-by=nswatch: that label marks what the provisioner made, and may delete. */}}
 {{- define "nswatch.labels" -}}
 labels:
@@ -25,12 +27,45 @@ labels:
 {{- if .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy" }}true{{ end }}
 {{- end }}
 
-{{/* A policy's binding. With an operator, In or NotIn, it holds only in or only outside tenants. */}}
+{{/* The accounts in Fission's namespace, each with the roles that run under it. */}}
+{{- define "nswatch.accounts" -}}
+{{- $accounts := dict }}
+{{- if ne .Values.provisioner.mode "none" }}
+{{- $_ := set $accounts (include "nswatch.provisionerAccount" .) (list "provisioner") }}
+{{- end }}
+{{- range $name, $role := include "nswatch.roles" . | fromJson }}
+{{- if not $role.inTenant }}
+{{- $_ := set $accounts $role.serviceAccount (append (dig $role.serviceAccount list $accounts) $name) }}
+{{- end }}
+{{- end }}
+{{- toJson $accounts }}
+{{- end }}
+
+{{/* The subjects of a binding: the accounts that run one of .roles, or all of them. */}}
+{{- define "nswatch.subjects" -}}
+subjects:
+  {{- range $account, $roles := include "nswatch.accounts" .root | fromJson }}
+  {{- $wanted := not $.roles }}
+  {{- range $.roles }}{{ $wanted = or $wanted (has . $roles) }}{{ end }}
+  {{- if $wanted }}
+  - {kind: ServiceAccount, name: {{ quote $account }}, namespace: {{ quote $.root.Values.fissionNamespace }}}
+  {{- end }}
+  {{- end }}
+{{- end }}
+
+{{/* Opens nothing. It tells a role that cannot read the settings that there are some. */}}
+{{- define "nswatch.settingsMarker" -}}
+- apiGroups: ["nswatch.fission.io"]
+  resources: ["settings"]
+  verbs: ["read"]
+{{- end }}
+
+{{/* A policy's binding. With an operator, In or NotIn, it holds only in or only outside namespaces with .selectors. */}}
 {{- define "nswatch.policyBinding" -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: {{ .name }}
+  name: {{ .name }}{{ .suffix }}
   {{- include "nswatch.labels" . | nindent 2 }}
 spec:
   policyName: {{ .name }}
@@ -39,8 +74,18 @@ spec:
   matchResources:
     namespaceSelector:
       matchExpressions:
-        - key: {{ .label.key | quote }}
-          operator: {{ .operator }}
-          values: [{{ .label.value | quote }}]
+        {{- range .selectors }}
+        - key: {{ splitList "=" . | first | quote }}
+          operator: {{ $.operator }}
+          values: [{{ splitList "=" . | last | quote }}]
+        {{- end }}
   {{- end }}
+{{- end }}
+
+{{/* Binds the policy .name in every namespace that is served. A selector cannot say "or", so each label has a binding. */}}
+{{- define "nswatch.bindInTenants" -}}
+{{- range $index, $selector := include "nswatch.servedSelectors" .root | fromJsonArray }}
+---
+{{ include "nswatch.policyBinding" (dict "name" $.name "suffix" (ternary "" (printf "-previous-%d" $index) (eq $index 0)) "operator" "In" "selectors" (list $selector)) }}
+{{- end }}
 {{- end }}

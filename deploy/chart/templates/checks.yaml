@@ -11,6 +11,17 @@
 {{- fail "betweenTenants.routes.hostSuffix is empty, but the mode is host: set it to a domain with a leading dot, such as .fn.example.com" }}
 {{- end }}
 
+{{- /* Only a Helm that talks to the cluster sees kube-system. */}}
+{{- if and (ne .Values.fissionNamespace .Release.Namespace) (lookup "v1" "Namespace" "" "kube-system") (not (lookup "v1" "Namespace" "" .Values.fissionNamespace)) }}
+{{- fail (printf "fissionNamespace is %s, which does not exist: set it to where Fission runs, or install with --namespace %s --create-namespace" .Values.fissionNamespace .Values.fissionNamespace) }}
+{{- end }}
+
+{{- range (.Values.namespaceWebhooks).labels }}
+{{- if or (eq . $.Values.tenantLabel.key) (hasPrefix "pod-security.kubernetes.io/" .) }}
+{{- fail (printf "namespaceWebhooks.labels lists %s, which the guard must protect: remove it" .) }}
+{{- end }}
+{{- end }}
+
 {{- $defaults := dict "default" dict "defaultRequest" dict }}
 {{- range .Values.isolation.limitRange.limits }}
 {{- if eq .type "Container" }}

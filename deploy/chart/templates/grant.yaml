@@ -1,30 +1,38 @@
-{{- $guarded := include "nswatch.hasPolicies" . }}
-{{- $granted := ne .Values.provisioner.mode "none" }}
-{{- if or $guarded $granted }}
 # Helm installs policies after RBAC, but keeps the order within a List. So the
-# guard comes first, and the grant that it confines last.
+# guard comes first, and the grants that it confines last.
 apiVersion: v1
 kind: List
 metadata: {name: nswatch-grant}
 items:
-  {{- if $guarded }}
-  - {{ include "nswatch.guard" . | nindent 4 | trim }}
-  - {{ include "nswatch.policyBinding" (dict "name" "nswatch-guard") | nindent 4 | trim }}
-  - {{ include "nswatch.guard.namespaces" . | nindent 4 | trim }}
-  - {{ include "nswatch.policyBinding" (dict "name" "nswatch-guard-namespaces") | nindent 4 | trim }}
+  {{- if include "nswatch.hasPolicies" . }}
+  {{- range list "nswatch-guard" "nswatch-guard-namespaces" "nswatch-guard-status" "nswatch-guard-events" "nswatch-guard-leases" }}
+  - {{ include . $ | nindent 4 | trim }}
+  - {{ include "nswatch.policyBinding" (dict "name" .) | nindent 4 | trim }}
+  {{- end }}
   {{- if and .Values.roles.executor.enabled (eq .Values.removal.strategy "dispatch-remove") }}
-  - {{ include "nswatch.guard.formerTenants" . | nindent 4 | trim }}
-  - {{ include "nswatch.policyBinding" (dict "name" "nswatch-guard-former-tenants" "operator" "NotIn" "label" .Values.tenantLabel) | nindent 4 | trim }}
+  {{- $served := include "nswatch.servedSelectors" . | fromJsonArray }}
+  - {{ include "nswatch-guard-former-tenants" . | nindent 4 | trim }}
+  - {{ include "nswatch.policyBinding" (dict "name" "nswatch-guard-former-tenants" "operator" "NotIn" "selectors" $served) | nindent 4 | trim }}
   {{- end }}
   {{- end }}
-  {{- if $granted }}
+  {{- range $name, $roles := dict "nswatch-announce" list "nswatch-announcements" (list "executor" "provisioner") }}
+  - apiVersion: rbac.authorization.k8s.io/v1
+    kind: RoleBinding
+    metadata:
+      name: {{ $name }}
+      namespace: {{ quote $.Values.fissionNamespace }}
+      {{- include "nswatch.labels" $ | nindent 6 }}
+    roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
+    {{- include "nswatch.subjects" (dict "root" $ "roles" $roles) | nindent 4 }}
+  {{- end }}
+  {{- if ne .Values.provisioner.mode "none" }}
+  {{- range list "nswatch-report" "nswatch-provisioner" }}
   - apiVersion: rbac.authorization.k8s.io/v1
     kind: ClusterRoleBinding
     metadata:
-      name: nswatch-provisioner
-      {{- include "nswatch.labels" . | nindent 6 }}
-    roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nswatch-provisioner}
-    subjects:
-      - {kind: ServiceAccount, name: {{ include "nswatch.provisionerAccount" . | quote }}, namespace: {{ quote .Values.fissionNamespace }}}
+      name: {{ . }}
+      {{- include "nswatch.labels" $ | nindent 6 }}
+    roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ . }}}
+    {{- include "nswatch.subjects" (dict "root" $ "roles" (list "provisioner")) | nindent 4 }}
   {{- end }}
-{{- end }}
+  {{- end }}

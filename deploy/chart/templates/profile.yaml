@@ -63,3 +63,12 @@ metadata:
 data:
   profile.json: |
     {{- toPrettyJson $profile | nindent 4 }}
+  settings.json: |
+    {{- dict "version" 1
+      "selector" (include "nswatch.selector" .)
+      "confirmedSelector" (.Values.removal.confirmedLabel | default "")
+      "previousSelectors" (include "nswatch.previousSelectors" . | fromJsonArray)
+      "removal" .Values.removal.strategy
+      "provisioner" .Values.provisioner.mode
+      "routes" .Values.betweenTenants.routes
+      | toPrettyJson | nindent 4 }}

@@ -36,7 +36,7 @@ spec:
           args:
             - provision
             - --fission-namespace={{ .Values.fissionNamespace }}
-            - --selector={{ .Values.tenantLabel.key }}={{ .Values.tenantLabel.value }}
+            - --selector={{ include "nswatch.selector" . }}
             - --removal={{ .Values.removal.strategy }}
           resources: {{ toJson .Values.provisioner.resources }}
           securityContext:

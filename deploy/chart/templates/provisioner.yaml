@@ -1,5 +1,4 @@
 {{- if ne .Values.provisioner.mode "none" }}
-{{- $account := include "nswatch.provisionerAccount" . }}
 {{- $isolation := .Values.isolation }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -39,28 +38,24 @@ rules:
     resourceNames: ["nswatch"]
   {{- end }}
   {{- end }}
+  {{- if and $isolation.podSecurity (.Values.namespaceWebhooks).rancher }}
+  - apiGroups: ["management.cattle.io"]
+    resources: ["projects"]
+    verbs: ["updatepsa"]
+  {{- end }}
+  {{- include "nswatch.settingsMarker" . | nindent 2 }}
 ---
+# Apart from the role above, so that an upgrade can bind it after its guard is written.
 apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
+kind: ClusterRole
 metadata:
-  name: nswatch-profile
-  namespace: {{ quote .Values.fissionNamespace }}
+  name: nswatch-report
   {{- include "nswatch.labels" . | nindent 2 }}
 rules:
   - apiGroups: [""]
-    resources: ["configmaps"]
-    verbs: ["get","list","watch"]
-    resourceNames: ["nswatch"]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: nswatch-profile
-  namespace: {{ quote .Values.fissionNamespace }}
-  {{- include "nswatch.labels" . | nindent 2 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nswatch-profile}
-subjects:
-  {{- range uniq (list $account .Values.roles.executor.serviceAccount) }}
-  - {kind: ServiceAccount, name: {{ quote . }}, namespace: {{ quote $.Values.fissionNamespace }}}
-  {{- end }}
+    resources: ["namespaces/status"]
+    verbs: ["patch"]
+  - apiGroups: [""]
+    resources: ["events"]
+    verbs: ["create"]
 {{- end }}

@@ -40,6 +40,5 @@ spec:
         request.resource.resource != "kuberneteswatchtriggers" ||
         object.?spec.?namespace.orValue("") in variables.allowed ||
         oldObject != null && oldObject.?spec == object.?spec
----
-{{ include "nswatch.policyBinding" (dict "name" "nswatch-references" "operator" "In" "label" .Values.tenantLabel) }}
+{{- include "nswatch.bindInTenants" (dict "name" "nswatch-references" "root" .) }}
 {{- end }}

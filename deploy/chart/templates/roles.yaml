@@ -48,6 +48,28 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nswatch-
 subjects:
   - {kind: ServiceAccount, name: {{ quote $role.serviceAccount }}, namespace: {{ quote $.Values.fissionNamespace }}}
 {{- end }}
+{{- with get $roles ($role.starts | default "") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatch-accounts-{{ $name }}
+  {{- include "nswatch.labels" $ | nindent 2 }}
+# When this account is made anew, the role replaces the pods that hold its old token.
+rules:
+  - apiGroups: [""]
+    resources: ["serviceaccounts"]
+    verbs: ["list","watch"]
+    resourceNames: [{{ quote .serviceAccount }}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: nswatch-accounts-{{ $name }}
+  {{- include "nswatch.labels" $ | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nswatch-accounts-{{ $name }}}
+{{ include "nswatch.subjects" (dict "root" $ "roles" (list $name)) }}
+{{- end }}
 {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -62,6 +84,7 @@ rules:
   - apiGroups: ["rbac.authorization.k8s.io"]
     resources: ["rolebindings"]
     verbs: ["list","watch"]
+  {{- include "nswatch.settingsMarker" . | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -62,6 +62,5 @@ spec:
       expression: >-
         !(variables.own.split("/")[1] in ["fission-function", "router-healthz", "auth"])
   {{- end }}
----
-{{ include "nswatch.policyBinding" (dict "name" "nswatch-routes" "operator" "In" "label" .Values.tenantLabel) }}
+{{- include "nswatch.bindInTenants" (dict "name" "nswatch-routes" "root" .) }}
 {{- end }}

@@ -28,6 +28,16 @@ type Values = map[string]any
 // Chart returns the directory of our chart.
 func Chart() string { return filepath.Join(Root(), "deploy", "chart") }
 
+// ReleasedChart unpacks the chart of the release 0.1 into dir, from git's history, and returns its directory.
+func ReleasedChart(dir string) (string, error) {
+	archive := filepath.Join(dir, "chart.tar")
+	if _, err := output(exec.Command("git", "-C", Root(), "archive", "--output", archive, "75dd0bb", "deploy/chart")); err != nil {
+		return "", err
+	}
+	_, err := output(exec.Command("tar", "-xf", archive, "-C", dir))
+	return filepath.Join(dir, "deploy", "chart"), err
+}
+
 // Helm runs helm as the admin, with this standard input, and returns its output.
 func (c *Cluster) Helm(ctx context.Context, stdin string, args ...string) (string, error) {
 	return c.run(ctx, "helm", stdin, args)
@@ -65,6 +75,11 @@ func (c *Cluster) Apply(ctx context.Context, manifest string) error {
 // values, which may be nil, and creates Fission's namespace if it is missing.
 // It returns once the chart's policies are enforced.
 func (c *Cluster) InstallChart(ctx context.Context, values Values) error {
+	return c.InstallChartFrom(ctx, Chart(), values)
+}
+
+// InstallChartFrom is InstallChart with the chart in another directory.
+func (c *Cluster) InstallChartFrom(ctx context.Context, chart string, values Values) error {
 	encoded, err := json.Marshal(values)
 	if err != nil {
 		return err
@@ -74,7 +89,7 @@ func (c *Cluster) InstallChart(ctx context.Context, values Values) error {
 			return err
 		}
 	}
-	_, err = c.Helm(ctx, string(encoded), "upgrade", "--install", "nswatch", Chart(),
+	_, err = c.Helm(ctx, string(encoded), "upgrade", "--install", "nswatch", chart,
 		"--namespace", FissionNamespace, "--create-namespace", "--reset-values", "--values", "-")
 	if err != nil {
 		return err

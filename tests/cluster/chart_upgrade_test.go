@@ -1,0 +1,97 @@
+package cluster_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"nswatch-tests/internal/cluster"
+)
+
+// useReleasedChart replaces the release with a new install of the chart 0.1.
+func useReleasedChart(t *testing.T, values string) {
+	t.Helper()
+	chart, err := cluster.ReleasedChart(t.TempDir())
+	if err != nil {
+		t.Skipf("the chart 0.1 comes from git's history, which this checkout lacks: %v", err)
+	}
+	uninstall(t)
+	check(t, plane.InstallChartFrom(t.Context(), chart, *parse[cluster.Values](t, values)))
+}
+
+// upgrade changes some values and keeps the rest. It returns what Helm tells the operator.
+func upgrade(t *testing.T, values string) string {
+	t.Helper()
+	installed = nil
+	notes, err := plane.Helm(t.Context(), values, "upgrade", "nswatch", cluster.Chart(), "--namespace", fissionNS, "--reuse-values", "--values", "-")
+	check(t, err)
+	check(t, plane.WaitForPolicies(t.Context()))
+	return notes
+}
+
+func chartData(t *testing.T, key string) string {
+	t.Helper()
+	configMap, err := plane.Client.CoreV1().ConfigMaps(fissionNS).Get(t.Context(), "nswatch", metav1.GetOptions{})
+	check(t, err)
+	return configMap.Data[key]
+}
+
+// The binaries of the release 0.1 refuse a profile with a new field.
+func TestUpgradeFromTheReleasedChartKeepsTheProfileAndGuardsBeforeItGrants(t *testing.T) {
+	useReleasedChart(t, isolatedValues(t))
+	profile := chartData(t, "profile.json")
+	if notes := upgrade(t, "{}"); strings.Contains(notes, "WARNING") {
+		t.Errorf("nothing has changed, but Helm says:\n%s", notes)
+	}
+	if got := chartData(t, "profile.json"); got != profile {
+		t.Errorf("the profile became:\n%s\nwas:\n%s", got, profile)
+	}
+	guardsCameFirst(t, "nswatch-report", "nswatch-announce", "nswatch-announcements")
+	const want = `{confirmedSelector: "", previousSelectors: [], provisioner: executor, removal: dispatch-remove,
+		routes: {hostSuffix: "", mode: prefix, pathPrefix: /}, selector: fission.io/managed=true, version: 1}`
+	if got := chartData(t, "settings.json"); fmt.Sprint(parse[cluster.Values](t, got)) != fmt.Sprint(parse[cluster.Values](t, want)) {
+		t.Errorf("settings.json is %s", got)
+	}
+}
+
+// No role runs here: the policies alone keep such a tenant working, confined and bound.
+func TestPoliciesCoverTheOldLabelUntilTheNewOneIsConfirmed(t *testing.T) {
+	useReleasedChart(t, `tenantLabel: {key: example.com/tenant, value: "1"}`)
+	tenant := newCustomTenant(t)
+	bind(t, tenant, ourBinding(t, tenant, "executor"))
+	executor := clientOf(t, fissionNS, "fission-executor")
+	startPool := func() error {
+		return errOf(executor.AppsV1().Deployments(tenant).Create(t.Context(), poolDeployment(t), dryCreate))
+	}
+	revoke := func() error {
+		return executor.RbacV1().RoleBindings(tenant).Delete(t.Context(), "nswatch-executor", dryDelete)
+	}
+
+	// The second upgrade must still know of the first label.
+	for _, key := range []string{"example.com/tenat", "example.com/customer"} {
+		notes := upgrade(t, "tenantLabel: {key: "+key+"}")
+		if !strings.Contains(notes, "have only example.com/tenant=1 keep") || !strings.Contains(notes, "removal.confirmedLabel="+key+"=1") {
+			t.Errorf("Helm does not ask for a confirmation:\n%s", notes)
+		}
+		check(t, startPool())
+		wantRefusal(t, "revoking", revoke(), "removal.confirmedLabel")
+		checkVerdicts(t, tenant, verdict{"packages", `{environment: {namespace: other}}`, "spec.environment.namespace"})
+	}
+
+	if notes := upgrade(t, "removal: {confirmedLabel: example.com/customer=1}"); strings.Contains(notes, "WARNING") {
+		t.Errorf("the label is confirmed, but Helm says:\n%s", notes)
+	}
+	wantRefusal(t, "a new pool", startPool(), onlyDelete)
+	check(t, revoke())
+}
+
+// A tool that renders the chart away from the cluster cannot look the old label up.
+func TestLastConfirmedLabelIsThePreviousOneWithoutACluster(t *testing.T) {
+	manifest, err := render(t, "{tenantLabel: {key: typo}, removal: {confirmedLabel: fission.io/managed=true}}", policyAPI)
+	check(t, err)
+	if !strings.Contains(manifest, "a namespace labelled fission.io/managed=true keeps its RoleBindings") {
+		t.Errorf("the guard does not protect the old label:\n%s", manifest)
+	}
+}

@@ -1,0 +1,43 @@
+# For `promtool test rules`. The pod "broken" stays in trouble, and is scraped twice. The pod "brief" recovers.
+rule_files: [alerts.yaml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'nswatch_healthy{namespace="fission", pod="broken", job="a"}', values: '0x10'}
+      - {series: 'nswatch_healthy{namespace="fission", pod="broken", job="b"}', values: '0x10'}
+      - {series: 'nswatch_healthy{namespace="fission", pod="brief"}', values: '0x3 1x6'}
+      - {series: 'nswatch_tenants{namespace="fission", pod="broken", phase="discovered"}', values: '2x10'}
+      - {series: 'nswatch_tenants{namespace="fission", pod="broken", phase="failed"}', values: '1x10'}
+      - {series: 'nswatch_tenants{namespace="fission", pod="brief", phase="discovered"}', values: '9x3 0x6'}
+      - {series: 'nswatch_tenants{namespace="fission", pod="brief", phase="active"}', values: '9x10'}
+      - {series: 'nswatch_deliveries{namespace="fission", pod="broken", subscriber="router", state="stuck"}', values: '1x10'}
+      - {series: 'nswatch_deliveries{namespace="fission", pod="brief", subscriber="router", state="stuck"}', values: '1x3 0x6'}
+      - {series: 'nswatch_deliveries{namespace="fission", pod="brief", subscriber="router", state="queued"}', values: '5x10'}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 3m, exp_samples: []}
+    alert_rule_test:
+      - alertname: NswatchUnhealthy
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: fission, pod: broken}
+            exp_annotations:
+              summary: broken cannot follow the cluster, so it misses new tenants.
+              description: Its log and `nswatch doctor` give the cause.
+      - alertname: NswatchTenantsNotServed
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: fission, pod: broken, phase: discovered}
+            exp_annotations:
+              summary: broken has 2 tenants in the phase discovered.
+              description: Run `nswatch status` to see which, and `nswatch doctor` for the cause.
+          - exp_labels: {severity: warning, namespace: fission, pod: broken, phase: failed}
+            exp_annotations:
+              summary: broken has 1 tenants in the phase failed.
+              description: Run `nswatch status` to see which, and `nswatch doctor` for the cause.
+      - alertname: NswatchDeliveriesStuck
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: fission, pod: broken, subscriber: router}
+            exp_annotations:
+              summary: The subscriber router in broken does not return from a call.
+              description: The pod's /status names the tenant. Restart the pod if the call never ends.
