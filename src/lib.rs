@@ -50,7 +50,7 @@ pub use tasks::provision::PROVISIONER;
 pub mod internals {
     pub use crate::{
         base::{
-            error::{is_denied, printable},
+            error::{is_denied, printable, retry_after},
             names::check_namespace,
             object::{Meta, Object},
             selector::Selector,
@@ -65,7 +65,8 @@ pub mod internals {
         plan::{
             desired::{Fingerprints, Plan, TargetNamespace},
             item::RBAC,
-            profile::{Profile, has_default_for},
+            profile::Profile,
+            validation::has_default_for,
         },
         state::settings::fission_namespace,
         tasks::{

@@ -434,6 +434,7 @@ nsw_status nsw_ensure_namespace_sa(uint64_t manager,
 //   {"type":"DELETED","object":{...}}   it no longer exists
 //   {"type":"GRANTED","object":{...}}   `wait_for_role` has its rights in it
 //   {"type":"OUTAGE","message":"..."}   unhealthy until the next LIST
+//   {"type":"PANIC"}                    the core stops, as after an internal error
 nsw_status nsw_inject(uint64_t manager, const char *observation, struct nsw_error *err);
 
 // Registers a callback, and tells it of every tenant that is there. Delivery is at least once, with

@@ -1,6 +1,6 @@
 //! The one error type of the crate.
 
-use std::fmt;
+use std::{fmt, time::Duration};
 
 /// What kind of thing went wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +39,7 @@ pub struct Error {
     message: String,
     /// The API server refused this identity.
     denied: bool,
+    retry_after: Duration,
 }
 
 /// The result of a call into this crate.
@@ -50,11 +51,28 @@ impl Error {
             kind,
             message: printable(message.as_ref()),
             denied: false,
+            retry_after: Duration::ZERO,
         }
     }
 
     pub(crate) fn denied_if(self, denied: bool) -> Self {
         Self { denied, ..self }
+    }
+
+    pub(crate) fn retrying_after(self, retry_after: Duration) -> Self {
+        Self {
+            retry_after,
+            ..self
+        }
+    }
+
+    /// The least time to let pass before another try.
+    pub(crate) fn retry_after(&self) -> Duration {
+        self.retry_after
+    }
+
+    pub(crate) fn is_final(&self) -> bool {
+        matches!(self.kind, ErrorKind::Refused | ErrorKind::Config)
     }
 
     pub(crate) fn invalid(message: impl AsRef<str>) -> Self {
@@ -96,6 +114,11 @@ impl std::error::Error for Error {}
 /// Whether the API server answered 401 or 403, which waiting rarely mends.
 pub fn is_denied(error: &Error) -> bool {
     error.denied
+}
+
+/// How long the API server asked to be left alone.
+pub fn retry_after(error: &Error) -> Duration {
+    error.retry_after
 }
 
 const MAX_MESSAGE_BYTES: usize = 2048;

@@ -10,14 +10,14 @@ use serde_json::Value;
 use tokio::{
     sync::Mutex,
     task::{JoinHandle, spawn_blocking},
-    time::timeout,
+    time::{sleep, timeout},
 };
 
 use super::{
     config::{self, ClusterSource, Target},
     connect,
     credentials::{self, Credentials, FILE_LIFETIME},
-    failure::{ApiStatus, Failure},
+    failure::{ApiStatus, Failure, RELOAD_GAP},
     tls,
     wire::{
         Encoding,
@@ -29,13 +29,18 @@ use crate::base::{
     error::{Error, Result, with_causes},
 };
 
-/// A request about one object gets less time than a list or a watch.
-const CALL_TIMEOUT: Duration = Duration::from_secs(15);
+/// Reading one object gets less time than a list or a watch.
+const READ_TIMEOUT: Duration = Duration::from_secs(15);
+/// The API server gives a write, with its webhooks, 34 seconds, and then says why it failed.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(40);
+/// As in client-go.
+const TRIES_WHEN_BUSY: usize = 10;
 
 #[derive(Default)]
 struct Session {
     client: Option<kube::Client>,
     credentials: Credentials,
+    loaded_at: Option<Instant>,
     /// Kept here so that a request which times out leaves a slow plugin running for the next.
     renewal: Option<JoinHandle<Result<(kube::Client, Credentials), String>>>,
 }
@@ -45,6 +50,8 @@ pub struct Cluster {
     target: Target,
     user_agent: HeaderValue,
     pub(crate) stale_after: Duration,
+    /// Repeats a request after a 429. A manager's loops do that themselves, and report it.
+    pub(crate) waits_when_busy: bool,
     session: Mutex<Session>,
 }
 
@@ -115,33 +122,32 @@ impl Cluster {
             target,
             user_agent,
             stale_after,
+            waits_when_busy: true,
             session: Mutex::default(),
         })
     }
 
-    /// Sends or fetches one object, as JSON. A `PATCH` is a merge patch.
+    /// Sends or fetches one object, as JSON. A `PATCH` is a strategic merge patch.
     pub async fn call(
         &self,
         method: Method,
         path: &str,
         body: Option<&Value>,
     ) -> Result<Value, Failure> {
-        let content_type = if method == Method::PATCH {
-            "application/merge-patch+json"
-        } else {
-            "application/json"
+        let (content_type, patience) = match method {
+            Method::GET => ("application/json", READ_TIMEOUT.min(self.stale_after)),
+            Method::PATCH => ("application/strategic-merge-patch+json", WRITE_TIMEOUT),
+            _ => ("application/json", WRITE_TIMEOUT),
         };
-        let request = Request::builder()
-            .method(method)
-            .uri(path)
-            .header(header::ACCEPT, "application/json")
-            .header(header::CONTENT_TYPE, content_type)
-            .body(body.map_or_else(Body::empty, |body| body.to_string().into_bytes().into()));
-        let bytes = self
-            .send(request, CALL_TIMEOUT.min(self.stale_after))
-            .await?
-            .bytes()
-            .await?;
+        let request = || {
+            Request::builder()
+                .method(&method)
+                .uri(path)
+                .header(header::ACCEPT, "application/json")
+                .header(header::CONTENT_TYPE, content_type)
+                .body(body.map_or_else(Body::empty, |body| body.to_string().into_bytes().into()))
+        };
+        let bytes = self.send(&request, patience).await?.bytes().await?;
         serde_json::from_slice(&bytes).map_err(|error| Failure::Malformed(error.to_string()))
     }
 
@@ -158,16 +164,31 @@ impl Cluster {
         path: &str,
         accept: &'static str,
     ) -> Result<Answer<'_>, Failure> {
-        self.send(
+        let request = || {
             Request::get(path)
                 .header(header::ACCEPT, accept)
-                .body(Body::empty()),
-            self.stale_after,
-        )
-        .await
+                .body(Body::empty())
+        };
+        self.send(&request, self.stale_after).await
     }
 
     async fn send(
+        &self,
+        request: &impl Fn() -> http::Result<Request<Body>>,
+        patience: Duration,
+    ) -> Result<Answer<'_>, Failure> {
+        for _ in 1..TRIES_WHEN_BUSY {
+            match self.send_once(request(), patience).await {
+                Err(failure) if self.waits_when_busy && failure.is_busy() => {
+                    sleep(failure.retry_after()).await
+                }
+                answer => return answer,
+            }
+        }
+        self.send_once(request(), patience).await
+    }
+
+    async fn send_once(
         &self,
         request: http::Result<Request<Body>>,
         patience: Duration,
@@ -218,7 +239,7 @@ impl Cluster {
         status.code = head.status.as_u16();
         status.retry_after = Duration::from_secs(text(header::RETRY_AFTER).parse().unwrap_or(0));
         if status.code == 401 {
-            self.reset();
+            self.expire_credentials();
         }
         Err(Failure::Status(status))
     }
@@ -227,6 +248,7 @@ impl Cluster {
         let Session {
             client,
             credentials,
+            loaded_at,
             renewal,
         } = &mut *self.session.lock().await;
         if let Some(client) = client
@@ -254,7 +276,7 @@ impl Cluster {
         let renewed = renewing
             .await
             .unwrap_or_else(|error| Err(error.to_string()));
-        *renewal = None;
+        (*renewal, *loaded_at) = (None, Some(Instant::now()));
         let current = match (renewed, client.take()) {
             (Ok((new_client, new)), _) => {
                 *credentials = new;
@@ -272,6 +294,13 @@ impl Cluster {
             client.insert(current).clone(),
             credentials.authorization.clone(),
         ))
+    }
+
+    /// However many requests get a 401, they cause one load at a time, and keep their connection.
+    fn expire_credentials(&self) {
+        if let Ok(mut session) = self.session.try_lock() {
+            session.credentials.renew_at = session.loaded_at.map(|at| at + RELOAD_GAP);
+        }
     }
 
     /// Drops the connections, and has the next request load its credentials anew.

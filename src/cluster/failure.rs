@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use crate::base::error::{Error, ErrorKind};
 
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(30);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
+/// The least time between two loads of credentials, and so the rest after a 401.
+pub(super) const RELOAD_GAP: Duration = Duration::from_secs(1);
 
 /// The server's reason for a refusal.
 #[derive(Clone, Debug, Default)]
@@ -36,8 +38,16 @@ impl Failure {
         }
     }
 
+    pub(crate) fn is_busy(&self) -> bool {
+        matches!(self.code(), Some(429 | 500..)) && !self.retry_after().is_zero()
+    }
+
     pub(crate) fn retry_after(&self) -> Duration {
         match self {
+            Self::Status(status) if status.code == 401 => RELOAD_GAP,
+            Self::Status(status) if status.code == 429 => status
+                .retry_after
+                .clamp(Duration::from_secs(1), LONGEST_RETRY_AFTER),
             Self::Status(status) => status.retry_after.min(LONGEST_RETRY_AFTER),
             _ => Duration::ZERO,
         }
@@ -66,5 +76,6 @@ impl Failure {
         };
         Error::new(kind, format!("cannot {attempt}: {cause}"))
             .denied_if(matches!(self.code(), Some(401 | 403)))
+            .retrying_after(self.retry_after())
     }
 }

@@ -15,7 +15,10 @@ use std::{
 };
 
 use crate::{
-    base::model::{Changes, Removal, Source, Tenant},
+    base::{
+        error::Result,
+        model::{Changes, Removal, Source, Tenant},
+    },
     engine::{
         delivery::{Dispatcher, Output},
         registry::{Registry, Transition},
@@ -41,7 +44,7 @@ pub(crate) struct Engine {
     journal: VecDeque<Arc<str>>,
     generation: u64,
     served: usize,
-    /// The names whose tenant has joined, changed or left since this was last drained.
+    /// The names whose tenant has joined, changed, left or been resynced since this was last drained.
     pub touched: Vec<Arc<str>>,
 }
 
@@ -70,9 +73,14 @@ impl Engine {
     /// Changes the registry, and passes on what comes of it.
     pub fn observe<T>(&mut self, now: Now, change: impl FnOnce(&mut Registry) -> T) -> T {
         let result = change(&mut self.registry);
-        for transition in self.registry.poll_transitions().collect::<Vec<_>>() {
-            self.touched.push(transition.name().clone());
+        while let Some(transition) = self.registry.poll_transition() {
+            let name = transition.name().clone();
             self.apply(transition, now.instant);
+            // Nothing is kept of a tenant that lost its label before it was ever served.
+            if !self.dispatcher.is_served(&name) {
+                self.registry.handle_not_served(&name, now.wall);
+            }
+            self.touched.push(name);
         }
         result
     }
@@ -108,6 +116,19 @@ impl Engine {
         self.rights
             .iter_mut()
             .for_each(|rights| drop(rights.remove(name)));
+    }
+
+    pub fn handle_resync(&mut self, name: &str, now: Now) -> Result<()> {
+        self.dispatcher.handle_resync(name, now.instant)?;
+        self.touched.push(name.into());
+        Ok(())
+    }
+
+    pub fn handle_resync_all(&mut self, now: Now) -> Result<()> {
+        self.dispatcher
+            .sorted_names()
+            .iter()
+            .try_for_each(|name| self.handle_resync(name, now))
     }
 
     pub fn poll_output(&mut self, now: Instant) -> Option<Output> {

@@ -2,6 +2,7 @@
 
 use std::{
     borrow::Borrow,
+    collections::VecDeque,
     hash::{Hash, Hasher},
     sync::Arc,
     time::SystemTime,
@@ -76,7 +77,7 @@ impl Eq for ByName {}
 pub(crate) struct Registry {
     removal: Removal,
     tenants: HashSet<ByName>,
-    transitions: Vec<Transition>,
+    transitions: VecDeque<Transition>,
 }
 
 impl Registry {
@@ -84,7 +85,7 @@ impl Registry {
         Self {
             removal,
             tenants: HashSet::default(),
-            transitions: Vec::new(),
+            transitions: VecDeque::new(),
         }
     }
 
@@ -96,9 +97,9 @@ impl Registry {
         self.tenants.iter().map(|ByName(tenant)| tenant)
     }
 
-    /// What the `handle_*` calls since the last poll have changed, in order.
-    pub fn poll_transitions(&mut self) -> impl Iterator<Item = Transition> {
-        self.transitions.drain(..)
+    /// The oldest change that the `handle_*` calls have made and that was not polled yet.
+    pub fn poll_transition(&mut self) -> Option<Transition> {
+        self.transitions.pop_front()
     }
 
     /// Makes room for a list at once, so that growing leaves no garbage.
@@ -165,6 +166,13 @@ impl Registry {
                 updated_at: now,
                 ..(*old).clone()
             });
+        }
+    }
+
+    /// Ends a retained tenant that this process does not serve.
+    pub fn handle_not_served(&mut self, name: &str, now: SystemTime) {
+        if let Some(old) = self.get(name).filter(|old| old.is_retained()).cloned() {
+            self.leave(&old, Reason::Unlabelled, now);
         }
     }
 
@@ -246,19 +254,20 @@ impl Registry {
             Some(_) => Transition::Changed(tenant),
             None => Transition::Joined(tenant),
         };
-        self.transitions.push(transition);
+        self.transitions.push_back(transition);
     }
 
     fn leave(&mut self, old: &Tenant, reason: Reason, now: SystemTime) {
         self.tenants.remove(old.name());
-        self.transitions.push(Transition::Left(Arc::new(Departure {
-            tenant: Arc::new(Tenant {
-                updated_at: now,
-                ..old.clone()
-            }),
-            reason,
-            announce: self.removal == Removal::DispatchRemove || reason == Reason::Manual,
-        })));
+        self.transitions
+            .push_back(Transition::Left(Arc::new(Departure {
+                tenant: Arc::new(Tenant {
+                    updated_at: now,
+                    ..old.clone()
+                }),
+                reason,
+                announce: self.removal == Removal::DispatchRemove || reason == Reason::Manual,
+            })));
     }
 }
 

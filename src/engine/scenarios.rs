@@ -21,6 +21,7 @@ struct Story {
     engine: Engine,
     now: Now,
     unanswered: Vec<u64>,
+    calls_at_once: bool,
 }
 
 impl Story {
@@ -38,6 +39,7 @@ impl Story {
             engine,
             now,
             unanswered: Vec::new(),
+            calls_at_once: true,
         }
     }
 
@@ -71,6 +73,9 @@ impl Story {
                 continue;
             };
             self.unanswered.push(id);
+            if self.calls_at_once {
+                self.engine.dispatcher.handle_started(id, self.now.instant);
+            }
             let reason = event.reason.map_or("", Reason::as_str);
             lines.push(
                 format!(
@@ -335,4 +340,51 @@ fn removed_records_are_kept_to_a_bound() {
         Phase::Removed
     );
     assert!(story.engine.changes_since(1).whole);
+}
+
+#[test]
+fn a_label_that_returns_retries_a_failed_removal_at_once() {
+    let mut story = story();
+    story.step("label a/1");
+    story.confirm_all();
+    story.step("unlabel a/1");
+    assert_eq!(story.answer(failure()), NOTHING);
+    assert_eq!(story.step("label a/1"), ["removed a/1 unlabelled"]);
+    assert_eq!(
+        story.confirm_all(),
+        ["released a/1 unlabelled", "added a/1"]
+    );
+}
+
+#[test]
+fn a_delivery_that_waits_for_its_handler_is_not_stuck() {
+    let mut story = Story {
+        calls_at_once: false,
+        ..story()
+    };
+    story.step("label a/1");
+    let phase = |story: &Story| story.engine.dispatcher.record("a").unwrap().subscribers[0].phase;
+    story.pass(Duration::from_secs(45));
+    story
+        .engine
+        .dispatcher
+        .handle_started(story.unanswered[0], story.now.instant);
+    story.pass(Duration::from_secs(29));
+    assert_eq!(phase(&story), SubscriberPhase::Running);
+    story.pass(Duration::from_secs(1));
+    assert_eq!(phase(&story), SubscriberPhase::Stuck);
+}
+
+#[test]
+fn a_tenant_unlabelled_before_its_rights_arrive_is_not_retained() {
+    let mut story = Story {
+        engine: Engine::new(TrackOnly, true, 1),
+        ..story()
+    };
+    story.step("label a/1");
+    story.step("unlabel a/1");
+    assert_eq!(
+        story.engine.dispatcher.record("a").unwrap().phase,
+        Phase::Removed
+    );
 }

@@ -230,8 +230,10 @@ impl World {
         } else {
             let alone =
                 (expected.labelled || expected.retained) && !expected.env && !expected.manual;
-            (expected.labelled, expected.retained) =
-                (false, alone && same && self.removal == Removal::TrackOnly);
+            (expected.labelled, expected.retained) = (
+                false,
+                alone && same && expected.served && self.removal == Removal::TrackOnly,
+            );
         }
         self.settle_expected(at);
     }
@@ -379,6 +381,7 @@ impl World {
         while let Some(output) = self.engine.poll_output(self.now.instant) {
             if let Output::Deliver { to, id, event } = output {
                 self.check_delivery(to, &event);
+                assert!(self.engine.dispatcher.handle_started(id, self.now.instant));
                 self.out.push(Out {
                     id,
                     to,
@@ -504,10 +507,7 @@ impl World {
                 .any(|state| state.phase == SubscriberPhase::GaveUp)
         };
         if self.engine.dispatcher.records().into_iter().any(gave_up) {
-            self.engine
-                .dispatcher
-                .handle_resync_all(self.now.instant)
-                .unwrap();
+            self.engine.handle_resync_all(self.now).unwrap();
             self.confirm_all();
         }
         assert!(

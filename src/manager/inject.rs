@@ -22,6 +22,7 @@ enum Injection {
     Deleted { object: Object },
     Granted { object: Object },
     Outage { message: String },
+    Panic,
 }
 
 pub(super) fn inject(shared: &Shared, json: &str) -> Result<()> {
@@ -45,6 +46,7 @@ pub(super) fn inject(shared: &Shared, json: &str) -> Result<()> {
                 now,
             );
         }),
+        Injection::Panic => shared.update(|_, _| panic!("injected")),
         Injection::Outage { message } => shared.update(|state, _| {
             state.health.handle_broken(
                 HealthCheck::Namespaces,

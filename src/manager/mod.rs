@@ -45,7 +45,10 @@ impl Manager {
             .then(|| {
                 let (context, component) =
                     (options.context.as_deref(), options.component.as_deref());
-                Cluster::new(&options.cluster, context, component, options.stale_after)
+                let mut cluster =
+                    Cluster::new(&options.cluster, context, component, options.stale_after)?;
+                cluster.waits_when_busy = false;
+                Ok::<_, Error>(cluster)
             })
             .transpose()?;
         let threads = Arc::default();
@@ -72,7 +75,12 @@ impl Manager {
     fn subscribe_provisioner(&self) -> Result<mpsc::UnboundedReceiver<Notice>> {
         let (inbox, notices) = mpsc::unbounded_channel();
         self.shared.update(|state, now| {
-            let options = SubscribeOptions::new(PROVISIONER);
+            // Its own queue orders the work, and retries it.
+            let options = SubscribeOptions {
+                concurrency: usize::MAX,
+                retry_min: Duration::from_secs(5),
+                ..SubscribeOptions::new(PROVISIONER)
+            };
             let id = state
                 .engine
                 .dispatcher
@@ -130,14 +138,14 @@ impl Manager {
     /// Tells subscribers of a tenant again, and retries at once what has failed.
     pub fn resync(&self, name: &str) -> Result<()> {
         self.shared
-            .update(|state, now| state.engine.dispatcher.handle_resync(name, now.instant))?
+            .update(|state, now| state.engine.handle_resync(name, now))?
     }
 
     /// Resyncs every tenant, and lists the cluster anew.
     pub fn resync_all(&self) -> Result<()> {
         self.shared.relist.notify_one();
         self.shared
-            .update(|state, now| state.engine.dispatcher.handle_resync_all(now.instant))?
+            .update(|state, now| state.engine.handle_resync_all(now))?
     }
 
     /// Whether the namespace is served now.
@@ -231,6 +239,7 @@ impl Manager {
     /// | `DELETED` | `object` | It no longer exists. |
     /// | `GRANTED` | `object` | The awaited role has its rights in it. |
     /// | `OUTAGE` | `message` | The manager is unhealthy until the next `LIST`. |
+    /// | `PANIC` | | The core stops, as after an internal error. |
     pub fn inject(&self, observation: &str) -> Result<()> {
         if self.ensure_requests.is_some() {
             return Err(Error::invalid(

@@ -101,7 +101,11 @@ impl Subscription {
             move || {
                 for (number, event) in deliveries {
                     // What was queued before the end is not delivered after it.
-                    if core.read(|state| state.inboxes.contains_key(&id)) == Ok(true) {
+                    let is_out = core.update(|state, now| {
+                        state.inboxes.contains_key(&id)
+                            && state.engine.dispatcher.handle_started(number, now.instant)
+                    });
+                    if is_out == Ok(true) {
                         let delivery = Delivery {
                             shared: core.clone(),
                             id: Some(number),

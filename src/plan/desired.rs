@@ -5,13 +5,17 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use serde_json::{Value, json};
 
 use super::{
-    item::{Item, MANAGED_BY, OURS, ROLE_LABEL, UID_ANNOTATION, binding_name},
+    item::{
+        COPIED_FROM, Item, MANAGED_BY, NO_PROPAGATION, OURS, ROLE_LABEL, SELECTOR_ANNOTATION,
+        UID_ANNOTATION, binding_name, recorded_text,
+    },
     profile::{Binding, Profile},
     spec::canonical,
 };
 use crate::base::{
     model::{Role, Tenant},
     object::{Meta, Object, PodSecurity, Reference},
+    selector::{DEFAULT_SELECTOR, Selector},
 };
 
 /// The name of our NetworkPolicy, ResourceQuota and LimitRange.
@@ -23,8 +27,10 @@ const ITEMS: usize = Role::ALL.len() + 5;
 pub struct Fingerprints([u64; ITEMS]);
 
 pub(crate) const ABSENT: u64 = 0;
-/// After a failed write: the object may exist, so it must still be revoked.
+/// During a write, and after one that failed: the object may exist, so it must still be revoked.
 pub(crate) const UNKNOWN: u64 = 2;
+/// A binding that grants the right thing, but whose annotations must be written again.
+pub(crate) const OUTDATED: u64 = 4;
 
 impl Fingerprints {
     pub(crate) fn get(&self, item: Item) -> u64 {
@@ -33,13 +39,6 @@ impl Fingerprints {
 
     pub(crate) fn set(&mut self, item: Item, fingerprint: u64) {
         self.0[item.index()] = fingerprint;
-    }
-
-    pub(crate) fn forget_unknown(&mut self) {
-        self.0
-            .iter_mut()
-            .filter(|fingerprint| **fingerprint == UNKNOWN)
-            .for_each(|fingerprint| *fingerprint = ABSENT);
     }
 
     pub(crate) fn bindings(self) -> impl Iterator<Item = Item> {
@@ -84,6 +83,8 @@ pub struct Plan {
     pub(crate) profile: Profile,
     /// The isolation objects, each with its spec and that spec's fingerprint.
     specs: Vec<(Item, Value, u64)>,
+    /// The selector to record on bindings. A plan that is only compared has none.
+    selector: Option<String>,
 }
 
 impl Plan {
@@ -105,6 +106,14 @@ impl Plan {
         Self {
             specs: specs.collect(),
             profile,
+            selector: None,
+        }
+    }
+
+    pub(crate) fn recording(self, selector: &Selector) -> Self {
+        Self {
+            selector: Some(selector.to_string()),
+            ..self
         }
     }
 
@@ -204,7 +213,32 @@ impl Plan {
             .iter()
             .copied()
             .find(|item| self.name(*item) == object.metadata.name)?;
-        Some((item, fingerprint(item, object)))
+        Some((item, self.fingerprint(item, object)))
+    }
+
+    pub(crate) fn fingerprint(&self, item: Item, object: &Object) -> u64 {
+        let Meta {
+            labels,
+            annotations,
+            ..
+        } = &object.metadata;
+        let is_ours = labels.get(MANAGED_BY).is_some_and(|owner| owner == OURS);
+        let recorded = recorded_text(&object.metadata);
+        match item {
+            Item::Account(_) => hash(()),
+            _ if !is_ours => ABSENT,
+            // A copy is for its controller to withdraw.
+            Item::Binding(_) if labels.contains_key(COPIED_FROM) => ABSENT,
+            Item::Binding(_) if self.selector.as_ref().is_some_and(|ours| ours != recorded) => {
+                OUTDATED
+            }
+            Item::Binding(_) => {
+                let role = labels.get(ROLE_LABEL).map_or("", String::as_str);
+                let uid = annotations.get(UID_ANNOTATION).map_or("", String::as_str);
+                binding_fingerprint(role, uid, &object.role_ref, &object.subjects)
+            }
+            _ => spec_fingerprint(item, &object.spec),
+        }
     }
 
     pub(crate) fn wanted(&self, item: Item, target: TargetNamespace<'_>) -> u64 {
@@ -251,7 +285,14 @@ impl Plan {
         object["metadata"]["labels"][MANAGED_BY] = OURS.into();
         if let Item::Binding(role) = item {
             object["metadata"]["labels"][ROLE_LABEL] = role.as_str().into();
-            object["metadata"]["annotations"][UID_ANNOTATION] = target.uid.into();
+            remove(&mut object["metadata"]["labels"], COPIED_FROM);
+            let annotations = &mut object["metadata"]["annotations"];
+            annotations[UID_ANNOTATION] = target.uid.into();
+            annotations[NO_PROPAGATION] = "true".into();
+            match self.selector.as_deref() {
+                None | Some(DEFAULT_SELECTOR) => remove(annotations, SELECTOR_ANNOTATION),
+                Some(selector) => annotations[SELECTOR_ANNOTATION] = selector.into(),
+            }
             let Reference { kind, name, .. } = role_ref(role);
             object["roleRef"] =
                 json!({"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": name});
@@ -265,6 +306,12 @@ impl Plan {
     }
 }
 
+fn remove(map: &mut Value, key: &str) {
+    if let Some(map) = map.as_object_mut() {
+        map.remove(key);
+    }
+}
+
 pub(crate) fn role_ref(role: Role) -> Reference {
     Reference {
         kind: "ClusterRole".to_owned(),
@@ -273,29 +320,11 @@ pub(crate) fn role_ref(role: Role) -> Reference {
     }
 }
 
-/// Odd, so never [`ABSENT`] or [`UNKNOWN`]. Fingerprints are not stored, so the hash may change between releases.
+/// Odd, so never one of the three constants. Fingerprints are not stored, so the hash may change between releases.
 fn hash(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);
     hasher.finish() | 1
-}
-
-pub(crate) fn fingerprint(item: Item, object: &Object) -> u64 {
-    let Meta {
-        labels,
-        annotations,
-        ..
-    } = &object.metadata;
-    match item {
-        Item::Account(_) => hash(()),
-        _ if labels.get(MANAGED_BY).is_none_or(|owner| owner != OURS) => ABSENT,
-        Item::Binding(_) => {
-            let role = labels.get(ROLE_LABEL).map_or("", String::as_str);
-            let uid = annotations.get(UID_ANNOTATION).map_or("", String::as_str);
-            binding_fingerprint(role, uid, &object.role_ref, &object.subjects)
-        }
-        _ => spec_fingerprint(item, &object.spec),
-    }
 }
 
 fn binding_fingerprint(

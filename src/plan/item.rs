@@ -1,17 +1,40 @@
 //! The things that we keep in a tenant, and how they are named and marked.
 
-use crate::base::model::Role;
+use crate::base::{
+    model::Role,
+    object::Meta,
+    selector::{DEFAULT_SELECTOR, Selector},
+};
 
 /// The API prefix of RBAC objects.
 pub const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
 pub(crate) const ROLE_LABEL: &str = "nswatch.fission.io/role";
 /// Tells a binding of this namespace from one of an earlier namesake.
 pub(crate) const UID_ANNOTATION: &str = "nswatch.fission.io/tenant-uid";
+/// The selector under which a binding was made. It is left out for the default one.
+pub(crate) const SELECTOR_ANNOTATION: &str = "nswatch.fission.io/selector";
+/// Keeps the Hierarchical Namespace Controller from copying a binding into child namespaces, where
+/// it would let the parent's fetcher read the child's Secrets.
+pub(crate) const NO_PROPAGATION: &str = "propagate.hnc.x-k8s.io/none";
+/// That controller's label on a copy. It names the original's namespace.
+pub(crate) const COPIED_FROM: &str = "hnc.x-k8s.io/inherited-from";
 pub(crate) const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 pub(crate) const OURS: &str = "nswatch";
 
 pub(crate) fn binding_name(role: Role) -> String {
     format!("nswatch-{role}")
+}
+
+/// The selector under which one of our bindings was made, unless that has been garbled.
+pub fn recorded_selector(binding: &Meta) -> Option<Selector> {
+    Selector::parse(recorded_text(binding)).ok()
+}
+
+pub(crate) fn recorded_text(binding: &Meta) -> &str {
+    binding
+        .annotations
+        .get(SELECTOR_ANNOTATION)
+        .map_or(DEFAULT_SELECTOR, String::as_str)
 }
 
 /// One thing that we keep in a tenant.
@@ -61,6 +84,11 @@ impl Item {
         }
     }
 
+    /// Whether the later stages must wait for it. Functions are served without the others.
+    pub fn is_required(self) -> bool {
+        self != Self::Account(Role::Builder) && self.stage() != WriteStage::OtherRoles
+    }
+
     pub fn stage(self) -> WriteStage {
         match self {
             Self::NetworkPolicy | Self::ResourceQuota | Self::LimitRange => WriteStage::Isolation,
@@ -73,7 +101,7 @@ impl Item {
     }
 }
 
-/// Items that are written together. The isolation comes before any pod can start, and the
+/// Items that are written together. The isolation objects come before any pod can start, and the
 /// router's binding after the executor's, so that no request comes before the executor can act.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum WriteStage {
@@ -81,4 +109,13 @@ pub(crate) enum WriteStage {
     ColdStart,
     OtherRoles,
     Router,
+}
+
+impl WriteStage {
+    pub const ALL: [Self; 4] = [
+        Self::Isolation,
+        Self::ColdStart,
+        Self::OtherRoles,
+        Self::Router,
+    ];
 }

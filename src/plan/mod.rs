@@ -5,3 +5,4 @@ pub(crate) mod item;
 pub(crate) mod profile;
 mod quantity;
 mod spec;
+pub(crate) mod validation;

@@ -1,17 +1,14 @@
 //! The provisioning profile: which roles are bound to whom, and how tenants are confined.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
-use k8s_openapi::{
-    api::{
-        core::v1::{LimitRangeSpec, ResourceQuotaSpec},
-        networking::v1::NetworkPolicySpec,
-    },
-    apimachinery::pkg::api::resource::Quantity,
+use k8s_openapi::api::{
+    core::v1::{LimitRangeSpec, ResourceQuotaSpec},
+    networking::v1::NetworkPolicySpec,
 };
 use serde::Deserialize;
 
-use super::quantity::millis;
+use super::validation::{Checked, check_limit_range, check_network_policy, check_quota, require};
 use crate::base::{
     error::{Error, Result},
     model::Role,
@@ -76,12 +73,27 @@ impl Profile {
         let value: serde_json::Value = serde_json::from_str(json.trim_start_matches('\u{feff}'))
             .map_err(|error| refuse("it is not JSON", error))?;
         // First, since a later format's fields would otherwise be reported as typos.
-        if value["version"] != FORMAT_VERSION {
-            let cause = format!(
-                "{} is not {FORMAT_VERSION}: use the chart of this release",
-                value["version"]
-            );
-            return Err(refuse("version", cause));
+        let version = &value["version"];
+        match version.as_u64() {
+            Some(FORMAT_VERSION) => {}
+            Some(2..) => {
+                return Err(refuse(
+                    "version",
+                    format_args!("{version} is from a later release: use the chart of this one"),
+                ));
+            }
+            _ if !value.is_object() => {
+                return Err(refuse("the whole", "it must be one JSON object"));
+            }
+            _ if version.is_null() => {
+                return Err(refuse("version", "it is missing: add \"version\": 1"));
+            }
+            _ => {
+                return Err(refuse(
+                    "version",
+                    format_args!("it is {version}: write 1, with no quotes or decimal point"),
+                ));
+            }
         }
         let mut unknown = None;
         let mut note = |path: serde_ignored::Path<'_>| {
@@ -94,7 +106,10 @@ impl Profile {
             return Err(refuse(field, "there is no such field"));
         }
         profile.check()?;
-        profile.isolation.check()?;
+        profile
+            .isolation
+            .check()
+            .map_err(|(field, cause)| refuse(format_args!("isolation.{field}"), cause))?;
         Ok(profile)
     }
 
@@ -148,133 +163,23 @@ impl Profile {
     }
 }
 
-type Quantities = Option<BTreeMap<String, Quantity>>;
-
-fn check_quantities(field: &str, quantities: &Quantities) -> Result<()> {
-    match quantities
-        .iter()
-        .flatten()
-        .find(|(_, quantity)| millis(&quantity.0).is_none())
-    {
-        Some((resource, Quantity(text))) => Err(refuse(
-            format_args!("isolation.{field}.{resource}"),
-            format_args!("{text:?} is not a quantity, such as 500m or 2Gi"),
-        )),
-        None => Ok(()),
-    }
-}
-
-fn amount(quantities: &Quantities, resource: &str) -> Option<u128> {
-    millis(&quantities.as_ref()?.get(resource)?.0)
-}
-
 impl Isolation {
-    fn check(&self) -> Result<()> {
-        if self.pod_security == Some(PodSecurity::Restricted) {
-            return Err(refuse(
-                "isolation.podSecurity",
-                "restricted would refuse Fission's own pods: use baseline",
-            ));
-        }
-        let types = self
-            .network_policy
+    /// An error is a field under `isolation`, and what is wrong with it.
+    fn check(&self) -> Checked {
+        let restricted = self.pod_security == Some(PodSecurity::Restricted);
+        require(
+            !restricted,
+            "podSecurity",
+            "restricted would refuse Fission's own pods: use baseline",
+        )?;
+        self.network_policy
             .iter()
-            .flat_map(|policy| policy.policy_types.iter().flatten());
-        if let Some(other) = types
-            .into_iter()
-            .find(|kind| !matches!(kind.as_str(), "Ingress" | "Egress"))
-        {
-            return Err(refuse(
-                "isolation.networkPolicy.policyTypes",
-                format_args!("{other:?} is not Ingress or Egress"),
-            ));
-        }
-        self.check_limit_range()?;
-        let Some(quota) = &self.resource_quota else {
-            return Ok(());
-        };
-        check_quantities("resourceQuota.hard", &quota.hard)?;
-        match quota
-            .hard
+            .try_for_each(check_network_policy)?;
+        self.limit_range.iter().try_for_each(check_limit_range)?;
+        self.resource_quota
             .iter()
-            .flatten()
-            .find(|(name, _)| !has_default_for(name, self.limit_range.iter()))
-        {
-            Some((name, _)) => Err(refuse(
-                format_args!("isolation.resourceQuota.hard.{name}"),
-                "it would refuse Fission's own pods: give isolation.limitRange a Container default for it",
-            )),
-            None => Ok(()),
-        }
+            .try_for_each(|quota| check_quota(quota, self.limit_range.as_ref()))
     }
-
-    fn check_limit_range(&self) -> Result<()> {
-        for (index, item) in self
-            .limit_range
-            .iter()
-            .flat_map(|range| &range.limits)
-            .enumerate()
-        {
-            let field = format!("limitRange.limits[{index}]");
-            if !matches!(
-                item.type_.as_str(),
-                "Container" | "Pod" | "PersistentVolumeClaim"
-            ) {
-                let cause = format!(
-                    "{:?} is not Container, Pod or PersistentVolumeClaim",
-                    item.type_
-                );
-                return Err(refuse(format_args!("isolation.{field}.type"), cause));
-            }
-            check_quantities(
-                &format!("{field}.maxLimitRequestRatio"),
-                &item.max_limit_request_ratio,
-            )?;
-            let rising = [
-                ("min", &item.min),
-                ("defaultRequest", &item.default_request),
-                ("default", &item.default),
-                ("max", &item.max),
-            ];
-            for (position, (name, quantities)) in rising.iter().enumerate() {
-                check_quantities(&format!("{field}.{name}"), quantities)?;
-                for resource in quantities.iter().flat_map(BTreeMap::keys) {
-                    let mut lower = rising[..position].iter();
-                    if let Some((lower, _)) = lower
-                        .find(|(_, lower)| amount(lower, resource) > amount(quantities, resource))
-                    {
-                        return Err(refuse(
-                            format_args!("isolation.{field}.{name}.{resource}"),
-                            format_args!("it is below {lower}"),
-                        ));
-                    }
-                }
-            }
-        }
-        Ok(())
-    }
-}
-
-/// Whether a pod that states no resources gets past this entry of a quota.
-pub fn has_default_for<'a>(
-    quota_entry: &str,
-    ranges: impl Iterator<Item = &'a LimitRangeSpec>,
-) -> bool {
-    let (side, resource) = quota_entry
-        .split_once('.')
-        .unwrap_or(("requests", quota_entry));
-    if !matches!(side, "requests" | "limits") || !matches!(resource, "cpu" | "memory") {
-        return true;
-    }
-    ranges
-        .flat_map(|range| &range.limits)
-        .filter(|item| item.type_ == "Container")
-        .any(|item| {
-            let has = |quantities| amount(quantities, resource).is_some();
-            has(&item.default)
-                || has(&item.max)
-                || (side == "requests" && (has(&item.default_request) || has(&item.min)))
-        })
 }
 
 #[cfg(test)]
@@ -360,6 +265,56 @@ mod tests {
             let error = parse_with(key, value).unwrap_err().to_string();
             assert!(
                 error.contains(&format!("invalid: {field}: ")),
+                "{field}: {error}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_version_is_refused_with_its_true_cause() {
+        for (version, cause) in [
+            (json!(1.0), "decimal point"),
+            (json!("1"), "no quotes"),
+            (json!(null), "missing"),
+            (json!(2), "later release"),
+        ] {
+            let error = parse_with("version", version).unwrap_err().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+
+    #[test]
+    fn what_the_api_server_would_refuse_is_refused() {
+        let cases = r#"
+            networkPolicy.ingress[0].ports[0].port {"ingress": [{"ports": [{"port": "8080"}]}]}
+            networkPolicy.ingress[0].ports[0] {"ingress": [{"ports": [{"port": 70000}]}]}
+            networkPolicy.egress[0].ports[0] {"egress": [{"ports": [{"port": 90, "endPort": 80}]}]}
+            networkPolicy.egress[0].ports[0].protocol {"egress": [{"ports": [{"protocol": "tcp"}]}]}
+            networkPolicy.egress[0].to[0] {"egress": [{"to": [{}]}]}
+            networkPolicy.egress[0].to[0].ipBlock {"egress": [{"to": [{"ipBlock": {"cidr": "192.0.2.1"}}]}]}
+            networkPolicy.egress[0].to[0].ipBlock {"egress": [{"to": [{"ipBlock": {"cidr": "192.0.2.0/24", "except": ["192.0.3.0/28"]}}]}]}
+            networkPolicy.podSelector {"podSelector": {"matchLabels": {"a b": "c"}}}
+            networkPolicy.podSelector.matchExpressions[0] {"podSelector": {"matchExpressions": [{"key": "a", "operator": "In"}]}}
+            resourceQuota.hard.pod {"hard": {"pod": "1"}}
+            resourceQuota.hard.pods {"hard": {"pods": "1.5"}}
+            resourceQuota.hard.secrets {"hard": {"secrets": "1"}, "scopes": ["Terminating"]}
+            resourceQuota.scopes {"scopes": ["Running"]}
+            resourceQuota.scopes {"scopes": ["BestEffort", "NotBestEffort"]}
+            limitRange.limits[1].type {"limits": [{"type": "Pod"}, {"type": "Pod"}]}
+            limitRange.limits[0] {"limits": [{"type": "Pod", "default": {"cpu": "1"}}]}
+            limitRange.limits[0] {"limits": [{"type": "PersistentVolumeClaim"}]}
+            limitRange.limits[0].max.mem {"limits": [{"type": "Container", "max": {"mem": "1Gi"}}]}
+            limitRange.limits[0].maxLimitRequestRatio.cpu {"limits": [{"type": "Container", "maxLimitRequestRatio": {"cpu": "0.5"}}]}"#;
+        for (field, spec) in cases
+            .trim()
+            .lines()
+            .map(|case| case.trim().split_once(' ').unwrap())
+        {
+            let isolation =
+                json!({field.split('.').next().unwrap(): spec.parse::<Value>().unwrap()});
+            let error = parse_with("isolation", isolation).unwrap_err().to_string();
+            assert!(
+                error.contains(&format!("invalid: isolation.{field}: ")),
                 "{field}: {error}"
             );
         }

@@ -4,4 +4,5 @@ pub(crate) mod namespaces;
 pub(crate) mod provision;
 mod reflector;
 pub(crate) mod rights;
+mod schedule;
 mod work_queue;

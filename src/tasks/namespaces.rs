@@ -64,6 +64,7 @@ async fn watch(shared: &Shared, cluster: &Cluster) {
         match reflector.next().await {
             Update::Listed(list) => {
                 if let Err(failure) = apply_list(shared, cluster, list).await {
+                    reflector.restart();
                     reflector.fail("list", &failure).await;
                 }
             }
@@ -125,7 +126,16 @@ async fn sweep_retained(shared: &Shared, cluster: &Cluster) {
         let retained = shared
             .read(|state| state.engine.registry().retained())
             .unwrap_or_default();
-        for (tenant, reason) in look_up(cluster, retained).await.unwrap_or_default() {
+        let found = look_up(cluster, retained).await;
+        tokio::time::sleep(
+            found
+                .as_ref()
+                .err()
+                .map(Failure::retry_after)
+                .unwrap_or_default(),
+        )
+        .await;
+        for (tenant, reason) in found.unwrap_or_default() {
             // The label may be back by now. The other reasons are for ever.
             if reason != Reason::Unlabelled {
                 report_gone(shared, &tenant, reason);

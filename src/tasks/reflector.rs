@@ -1,7 +1,7 @@
 //! List, then watch, for ever, through any fault.
 //!
-//! After every failure it lists anew. That is the only answer that is right for a lost event, an
-//! expired version and a restored backup alike.
+//! A watch that breaks resumes from its last version. Only an expired version, bad data or a
+//! restored backup costs a list, as does a watch that stays broken.
 
 use std::time::{Duration, Instant};
 
@@ -24,13 +24,18 @@ const BACKOFF: Backoff = Backoff {
     first: Duration::from_millis(50),
     longest: Duration::from_secs(1),
 };
+/// A right may take days to be granted. A server that is starting refuses only for a moment.
+const AFTER_FORBIDDEN: Backoff = Backoff {
+    first: BACKOFF.first,
+    longest: Duration::from_secs(5),
+};
 const AFTER_TOO_LARGE: Backoff = Backoff {
     first: Duration::from_secs(1),
     longest: Duration::from_secs(30),
 };
 /// A watch that ends sooner has failed, whatever it said.
 const SHORTEST_WATCH: Duration = Duration::from_millis(500);
-/// When only watches fail, long lists must not follow each other closely. This goes by a list's
+/// When each watch needs a new list, long lists must not follow each other closely. This goes by a list's
 /// length, not its time: a server that is starting takes a second over an empty one.
 const REST_PER_OBJECT: Duration = Duration::from_micros(50);
 
@@ -58,7 +63,12 @@ pub(crate) struct Reflector<'a, T> {
     freshness: Freshness,
     version: Option<String>,
     watch: Option<OpenWatch<'a>>,
+    /// When a list or a watch last worked.
+    current_at: Instant,
+    /// The server was away for long enough to have been restored from a backup.
+    may_be_restored: bool,
     failures: u32,
+    forbidden: u32,
     /// The length of the list since the last failure, if there was one.
     listed: usize,
     rng: fastrand::Rng,
@@ -82,7 +92,10 @@ impl<'a, T> Reflector<'a, T> {
             freshness: Freshness::Cached,
             version: None,
             watch: None,
+            current_at: Instant::now(),
+            may_be_restored: false,
             failures: 0,
+            forbidden: 0,
             listed: 0,
             rng: fastrand::Rng::new(),
         }
@@ -122,32 +135,46 @@ impl<'a, T> Reflector<'a, T> {
         }
     }
 
-    fn restart(&mut self) {
-        (self.version, self.watch) = (None, None);
+    /// Starts again from a list.
+    pub fn restart(&mut self) {
+        (self.version, self.watch, self.may_be_restored) = (None, None, false);
     }
 
-    /// Reports a failure, waits, and starts again from a list.
+    /// Reports a failure, and waits.
     pub async fn fail(&mut self, verb: &str, failure: &Failure) {
         self.shared.report_broken(
             self.check,
             &failure.explain(format_args!("{verb} {}", self.query.resource)),
         );
-        if self
+        let lasted = self
             .watch
-            .as_ref()
-            .is_some_and(|watch| watch.since.elapsed() > BACKOFF.longest * 2)
-        {
-            self.failures = 0;
+            .take()
+            .map(|watch| watch.since.elapsed())
+            .unwrap_or_default();
+        if lasted > BACKOFF.longest * 2 {
+            (self.failures, self.current_at) = (0, Instant::now());
         }
-        self.restart();
         self.failures = self.failures.saturating_add(1);
-        sleep(pause(
-            failure,
-            self.failures,
-            std::mem::take(&mut self.listed),
-            &mut self.rng,
-        ))
-        .await;
+        self.forbidden = if failure.code() == Some(403) {
+            self.forbidden.saturating_add(1)
+        } else {
+            0
+        };
+        self.may_be_restored |= self.failures > 1 && !failure.is_busy();
+        if loses_our_place(failure) || self.current_at.elapsed() > self.cluster.stale_after {
+            self.restart();
+        }
+        let failures = if self.forbidden > 0 {
+            self.forbidden
+        } else {
+            self.failures
+        };
+        let listed = if self.version.is_none() {
+            std::mem::take(&mut self.listed)
+        } else {
+            0
+        };
+        sleep(pause(failure, failures, listed, &mut self.rng)).await;
     }
 
     async fn list(&mut self) -> Result<Update<T>, Failure> {
@@ -159,7 +186,7 @@ impl<'a, T> Reflector<'a, T> {
                 .list_pages(&self.query, self.freshness, &mut keep)
                 .await?,
         );
-        self.freshness = Freshness::Latest;
+        (self.freshness, self.current_at) = (Freshness::Latest, Instant::now());
         self.listed = items.len();
         tracing::debug!(
             "listed {} {} in {:?}",
@@ -171,6 +198,11 @@ impl<'a, T> Reflector<'a, T> {
     }
 
     async fn watch(&mut self, version: &str) -> Result<Option<Update<T>>, Failure> {
+        if self.may_be_restored {
+            self.check_not_ahead(version).await?;
+            self.may_be_restored = false;
+            return Ok(None);
+        }
         let Some(watch) = &mut self.watch else {
             // The server ends each watch well within `stale_after`, so a longer silence is a fault.
             let longest = self.cluster.stale_after.as_secs() * 2 / 3;
@@ -199,10 +231,8 @@ impl<'a, T> Reflector<'a, T> {
             }
             None => {
                 let proven = watch.heard && watch.since.elapsed() + SHORTEST_WATCH >= watch.term;
-                (self.watch, self.failures) = (None, 0);
-                if !proven {
-                    self.check_not_ahead(version).await?;
-                }
+                (self.watch, self.failures, self.current_at) = (None, 0, Instant::now());
+                self.may_be_restored = !proven;
                 return Ok(None);
             }
         };
@@ -229,11 +259,23 @@ impl<'a, T> Reflector<'a, T> {
     }
 }
 
+/// Whether a watch from the same version would fail again, or miss a change.
+fn loses_our_place(failure: &Failure) -> bool {
+    match failure {
+        Failure::Transport(_) => false,
+        Failure::Status(status) => {
+            matches!(status.code, 400 | 410 | 422)
+                || status.message.contains("Too large resource version")
+        }
+        Failure::Malformed(_) | Failure::TooLarge(_) => true,
+    }
+}
+
 fn pause(failure: &Failure, failures: u32, listed: usize, rng: &mut fastrand::Rng) -> Duration {
-    let backoff = if matches!(failure, Failure::TooLarge(_)) {
-        AFTER_TOO_LARGE
-    } else {
-        BACKOFF
+    let backoff = match failure {
+        Failure::TooLarge(_) => AFTER_TOO_LARGE,
+        _ if failure.code() == Some(403) => AFTER_FORBIDDEN,
+        _ => BACKOFF,
     };
     let rest = if failures > 1 {
         REST_PER_OBJECT.mul_f64(listed as f64)

@@ -4,7 +4,7 @@ use std::{
     cell::RefCell,
     collections::{HashMap, HashSet},
     sync::Arc,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use http::Method;
@@ -12,7 +12,8 @@ use serde_json::json;
 
 use super::{
     reflector::{Reflector, Update},
-    work_queue::{Next, WorkQueue},
+    schedule::Next,
+    work_queue::WorkQueue,
 };
 use crate::{
     base::{model::Role, names::is_dns_label, object::Object},
@@ -21,13 +22,18 @@ use crate::{
     state::{health::HealthCheck, shared::Shared},
 };
 
-const CONCURRENT_REVIEWS: usize = 16;
-/// By then the authorizer has had seconds, so lag is not the cause.
-const WARN_AFTER_FAILURES: u32 = 11;
+/// By then the authorizer has had its time, so lag is not the cause.
+const WARN_AFTER: Duration = Duration::from_secs(3);
 
 struct Binding {
     namespace: Arc<str>,
     tenant_uid: Box<str>,
+}
+
+struct Unconfirmed {
+    tenant_uid: Box<str>,
+    /// `None` once the warning has been given.
+    warn_at: Option<Instant>,
 }
 
 struct RightsWatcher<'a> {
@@ -35,7 +41,7 @@ struct RightsWatcher<'a> {
     cluster: &'a Cluster,
     role: Role,
     /// Bindings that the authorizer has not been seen to honour yet.
-    unconfirmed: RefCell<HashMap<Arc<str>, Box<str>>>,
+    unconfirmed: RefCell<HashMap<Arc<str>, Unconfirmed>>,
     reviews: WorkQueue,
 }
 
@@ -52,10 +58,7 @@ pub(crate) async fn follow(shared: &Shared, cluster: &Cluster) {
     };
     tokio::join!(
         watcher.watch(),
-        watcher
-            .reviews
-            .run(CONCURRENT_REVIEWS, |name, failures| watcher
-                .review(name, failures))
+        watcher.reviews.run(|name| watcher.review(name))
     );
 }
 
@@ -135,7 +138,13 @@ impl RightsWatcher<'_> {
             == Ok(false)
         {
             self.reviews.add(&namespace);
-            self.unconfirmed.borrow_mut().insert(namespace, tenant_uid);
+            self.unconfirmed.borrow_mut().insert(
+                namespace,
+                Unconfirmed {
+                    tenant_uid,
+                    warn_at: Some(Instant::now() + WARN_AFTER),
+                },
+            );
         }
     }
 
@@ -148,8 +157,13 @@ impl RightsWatcher<'_> {
     }
 
     /// The authorizer learns of a binding a little after a watch does, so ask it.
-    async fn review(&self, namespace: Arc<str>, failures: u32) -> Next {
-        let Some(uid) = self.unconfirmed.borrow().get(&namespace).cloned() else {
+    async fn review(&self, namespace: Arc<str>) -> Next {
+        let Some(uid) = self
+            .unconfirmed
+            .borrow()
+            .get(&namespace)
+            .map(|binding| binding.tenant_uid.clone())
+        else {
             return Next::Done;
         };
         let (group, resource) = probe(self.role);
@@ -162,7 +176,10 @@ impl RightsWatcher<'_> {
         let (cause, least) = match self.cluster.call(Method::POST, path, Some(&review)).await {
             Ok(answer) if answer["status"]["allowed"] == true => {
                 let mut unconfirmed = self.unconfirmed.borrow_mut();
-                if unconfirmed.get(&namespace) == Some(&uid) {
+                if unconfirmed
+                    .get(&namespace)
+                    .is_some_and(|binding| binding.tenant_uid == uid)
+                {
                     unconfirmed.remove(&namespace);
                     self.grant(&namespace, &uid);
                 }
@@ -180,7 +197,12 @@ impl RightsWatcher<'_> {
                 failure.retry_after(),
             ),
         };
-        if failures == WARN_AFTER_FAILURES {
+        if let Some(binding) = self.unconfirmed.borrow_mut().get_mut(&namespace)
+            && binding
+                .warn_at
+                .take_if(|at| *at <= Instant::now())
+                .is_some()
+        {
             tracing::warn!(
                 "{namespace} has the RoleBinding {}, but is not served: {cause}",
                 binding_name(self.role)

@@ -40,6 +40,7 @@ fn converges_after(on_watch: Fault, then: &[(Step, Fault)]) {
     scene.server.with(|state| {
         state.page_size = 2;
         change_unseen(state);
+        state.expired = state.version;
         then.iter()
             .for_each(|(step, fault)| state.fail_once(*step, fault.clone()));
         state.end_watches(Some(on_watch));
@@ -100,12 +101,70 @@ fn an_outage_removes_nobody_and_stays_synced() {
         state.down = true;
         state.end_watches(Some(Fault::Reset));
     });
-    scene.expect_problem("cannot list");
+    scene.expect_problem("cannot watch");
     assert!(scene.manager.status().synced);
     assert_eq!(scene.snapshot(), "a");
     scene.server.with(|state| state.down = false);
     scene.expect(&[]);
-    assert_eq!(scene.manager.status().relists, 1);
+    assert_eq!(scene.manager.status().relists, 0);
+}
+
+#[test]
+fn a_watch_that_is_reset_or_throttled_resumes_without_a_list() {
+    for fault in [Fault::Reset, Fault::Throttle(1), Fault::Status(500)] {
+        let scene = Scene::running(&["a"], |_, _| {});
+        scene.server.with(|state| {
+            state.end_watches(Some(fault));
+            state.unlabel("a");
+            state.label("b");
+        });
+        scene.expect(&["removed a unlabelled", "added b"]);
+        let lists = scene
+            .server
+            .with(|state| state.count(Step::List) + state.count(Step::Lookup));
+        assert_eq!(lists, 1);
+    }
+}
+
+#[test]
+fn a_backup_restored_during_an_outage_is_noticed_as_the_server_returns() {
+    let scene = Scene::running(&TENANTS, |_, options| {
+        options.stale_after = Duration::from_secs(3600)
+    });
+    scene.server.with(|state| {
+        state.version = 10;
+        change_unseen(state);
+        state.fail_once(Step::Watch, Fault::Reset);
+        state.end_watches(Some(Fault::Reset));
+    });
+    scene.expect(&DIFFERENCE);
+}
+
+#[test]
+fn lists_keep_tenants_current_while_only_watches_are_refused() {
+    let scene = Scene::new(&["a"], |server, options| {
+        options.stale_after = Duration::from_secs(2);
+        server.with(|state| state.always.insert(Step::Watch, Fault::Status(403)));
+    });
+    scene.expect_problem("cannot watch");
+    scene.server.with(|state| state.label("b"));
+    eventually(|| "the new tenant".to_owned(), || scene.snapshot() == "a,b");
+}
+
+#[test]
+fn a_write_outwaits_the_silence_that_ends_a_watch() {
+    let scene = Scene::running(&[], |server, options| {
+        provision(options);
+        options.stale_after = Duration::from_secs(2);
+        server.with(|state| state.always.insert(Step::Create, Fault::BlackHole));
+    });
+    scene.server.with(|state| state.label("a"));
+    let count = |step| scene.server.with(|state| state.count(step));
+    eventually(
+        || "four more watches, of a second each".to_owned(),
+        || count(Step::Watch) >= 5,
+    );
+    assert_eq!(count(Step::Create), 1);
 }
 
 #[test]
@@ -181,7 +240,7 @@ fn a_list_that_fails_on_its_second_page_removes_nobody() {
     scene.server.with(|state| {
         state.page_size = 2;
         state.always.insert(Step::NextPage, Fault::Status(500));
-        state.end_watches(Some(Fault::Reset));
+        state.end_watches(Some(Fault::Status(410)));
     });
     eventually(
         || "two tries".to_owned(),
@@ -213,7 +272,7 @@ fn many_removals_during_an_outage_are_explained_by_one_list() {
     );
     scene.server.with(|state| {
         names.iter().for_each(|name| state.unlabel(name));
-        state.end_watches(Some(Fault::Reset));
+        state.end_watches(Some(Fault::Status(410)));
     });
     let want: Vec<_> = names
         .iter()

@@ -55,6 +55,8 @@ pub struct Request {
 pub struct State {
     pub namespaces: BTreeMap<String, Value>,
     pub version: u64,
+    /// A watch from before this version gets 410.
+    pub expired: u64,
     pub requests: Vec<Request>,
     pub page_size: usize,
     pub token: Option<String>,
@@ -170,6 +172,10 @@ impl State {
             .is_some_and(|(step, _)| *step == request.step)
         {
             self.once.pop_front().map(|(_, fault)| fault)
+        } else if request.step == Step::Watch
+            && request.query["resourceVersion"].parse::<u64>().unwrap() < self.expired
+        {
+            Some(Fault::Status(410))
         } else {
             self.always.get(&request.step).cloned()
         }

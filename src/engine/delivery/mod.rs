@@ -4,7 +4,7 @@
 //! [`Dispatcher::handle_timeout`] at [`Dispatcher::next_deadline`].
 //!
 //! Invariant: a slot is in its subscriber's queue exactly while it is `Queued`, in `in_flight`
-//! while it is `Running` or `Stuck`, and has a timer while it is `Running` or in `Backoff`.
+//! while it is `Running` or `Stuck`, and has a timer while its handler runs or it is in `Backoff`.
 
 mod report;
 pub(crate) mod subscriber;
@@ -43,7 +43,8 @@ struct InFlight {
     subscriber: SubscriberId,
     name: Arc<str>,
     kind: EventKind,
-    stuck_at: Instant,
+    /// `None` until the handler is called.
+    stuck_at: Option<Instant>,
 }
 
 pub(crate) struct Dispatcher {
@@ -145,6 +146,10 @@ impl Dispatcher {
         let presence = Presence::Here { tenant, has_rights };
         if let Some(deliveries) = self.tenants.get_mut(&name) {
             deliveries.presence = presence;
+            // The tenant is served again only once a failed removal has been retried.
+            for (slot, subscriber) in deliveries.slots.iter_mut().zip(&self.subscribers) {
+                wake(slot, subscriber.id, &name, &mut self.timers);
+            }
         } else {
             let slots = self.subscribers.iter().map(|_| Slot::default()).collect();
             self.tenants
@@ -205,10 +210,35 @@ impl Dispatcher {
         Ok(())
     }
 
-    pub fn handle_resync_all(&mut self, now: Instant) -> Result<()> {
-        self.sorted_names()
+    /// Retries at once a delivery that the provisioner had failed.
+    pub fn handle_provisioned(&mut self, name: &Arc<str>, now: Instant) {
+        let Some(deliveries) = self.tenants.get_mut(name) else {
+            return;
+        };
+        for (slot, subscriber) in deliveries.slots.iter_mut().zip(&self.subscribers) {
+            if subscriber.view == View::Everything {
+                wake(slot, subscriber.id, name, &mut self.timers);
+            }
+        }
+        self.advance(name, now);
+    }
+
+    /// Starts a delivery's stuck clock, as its handler is called. Returns false if it is no longer out.
+    pub fn handle_started(&mut self, id: u64, now: Instant) -> bool {
+        let Some(delivery) = self.in_flight.get_mut(&id) else {
+            return false;
+        };
+        if let Some(subscriber) = self
+            .subscribers
             .iter()
-            .try_for_each(|name| self.handle_resync(name, now))
+            .find(|known| known.id == delivery.subscriber)
+            && delivery.stuck_at.is_none()
+        {
+            let at = *delivery.stuck_at.insert(now + subscriber.stuck_after);
+            self.timers
+                .insert((at, subscriber.id, delivery.name.clone()));
+        }
+        true
     }
 
     pub fn handle_outcome(&mut self, id: u64, outcome: Outcome, now: Instant) -> Result<()> {
@@ -234,7 +264,9 @@ impl Dispatcher {
             subscriber.stuck -= 1;
         } else {
             subscriber.running -= 1;
-            self.timers.remove(&(stuck_at, subscriber.id, name.clone()));
+            if let Some(at) = stuck_at {
+                self.timers.remove(&(at, subscriber.id, name.clone()));
+            }
         }
         let (message, is_final) = match outcome {
             Outcome::Done => {
@@ -342,15 +374,13 @@ impl Dispatcher {
             deliveries.slots[position].work = Work::Running;
             subscriber.running += 1;
             self.last_id += 1;
-            let stuck_at = now + subscriber.stuck_after;
-            self.timers.insert((stuck_at, subscriber.id, name.clone()));
             self.in_flight.insert(
                 self.last_id,
                 InFlight {
                     subscriber: subscriber.id,
                     name,
                     kind,
-                    stuck_at,
+                    stuck_at: None,
                 },
             );
             return Some(Output::Deliver {
@@ -408,7 +438,7 @@ impl Dispatcher {
     }
 
     /// Sorted, so that a run depends on its seed alone.
-    fn sorted_names(&self) -> Vec<Arc<str>> {
+    pub fn sorted_names(&self) -> Vec<Arc<str>> {
         let mut names: Vec<_> = self.tenants.keys().cloned().collect();
         names.sort_unstable();
         names

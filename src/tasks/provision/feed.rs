@@ -5,7 +5,7 @@ use crate::{
     cluster::query::Query,
     plan::{
         desired::{Plan, all_bindings},
-        item::{Item, MANAGED_BY, OURS},
+        item::{Item, MANAGED_BY, OURS, ROLE_LABEL},
     },
 };
 
@@ -18,8 +18,9 @@ pub(super) struct Feed {
 pub(super) fn feeds(plan: &Plan, namespace: Option<&str>) -> Vec<Feed> {
     let query = |item: Item| Query::new(item.kind().prefix, namespace, item.kind().resource);
     let ours = |item| query(item).labelled(format_args!("{MANAGED_BY}={OURS}"));
+    // By the label that a copy keeps: whoever copies a binding may call itself its manager.
     let bindings = Feed {
-        query: ours(Item::Binding(Role::Router)),
+        query: query(Item::Binding(Role::Router)).labelled(ROLE_LABEL),
         items: all_bindings().collect(),
     };
     let others = plan.items().filter_map(|item| match item {

@@ -1,6 +1,8 @@
-//! Gives each labelled tenant its ServiceAccounts, RoleBindings and isolation.
+//! Gives each labelled tenant its ServiceAccounts, RoleBindings and isolation objects.
 
 mod feed;
+mod history;
+mod inventory;
 pub(crate) mod on_demand;
 mod reconciler;
 mod waiters;
@@ -39,7 +41,7 @@ pub(crate) async fn serve(
     mut requests: mpsc::UnboundedReceiver<EnsureRequest>,
     notices: Option<mpsc::UnboundedReceiver<Notice>>,
 ) {
-    let waiters = Waiters::default();
+    let waiters = Waiters::new(shared);
     let callers = async {
         let mut open = FuturesUnordered::new();
         loop {
@@ -55,8 +57,8 @@ pub(crate) async fn serve(
         let intake = async {
             while let Some(notice) = notices.recv().await {
                 match notice {
-                    Notice::Touched(name) => waiters.queue.add(&name),
-                    Notice::Delivery(id, event) => waiters.handle_delivery(shared, id, &event),
+                    Notice::Touched(name) => waiters.handle_touched(&name),
+                    Notice::Delivery(id, event) => waiters.handle_delivery(id, &event),
                 }
             }
         };
@@ -73,7 +75,7 @@ pub(crate) async fn serve(
 async fn ensure(
     shared: &Shared,
     cluster: &Cluster,
-    waiters: &Waiters,
+    waiters: &Waiters<'_>,
     EnsureRequest {
         name,
         timeout,
@@ -90,7 +92,7 @@ async fn ensure(
         })
     };
     let work = async {
-        if waiters.is_open() && is_labelled()? {
+        if waiters.is_open.get() && is_labelled()? {
             // The reconciler also says yes about a namespace that has stopped being its business.
             if let Ok(result) = waiters.ask(&name).await
                 && is_labelled()?
@@ -152,7 +154,7 @@ async fn follow_profile(
 async fn reconcile(
     shared: &Shared,
     cluster: &Cluster,
-    waiters: &Waiters,
+    waiters: &Waiters<'_>,
     mut latest: watch::Receiver<Option<Profile>>,
 ) {
     loop {
@@ -164,7 +166,7 @@ async fn reconcile(
                         shared,
                         cluster,
                         waiters,
-                        Plan::new(profile),
+                        Plan::new(profile).recording(&shared.settings.selector),
                     ))
                     .await
                 }

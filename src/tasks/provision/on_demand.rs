@@ -1,17 +1,15 @@
 //! Provisioning from fresh reads, for callers that have no running provisioner.
 
 use std::{
+    cell::RefCell,
     collections::HashMap,
     time::{Duration, Instant},
 };
 
-use super::{
-    feed::feeds,
-    writer::{ProvisionError, Writer},
-};
+use super::{feed::feeds, writer::Writer};
 use crate::{
     base::{
-        error::{Error, Result},
+        error::{Error, ErrorKind, Result},
         object::{Meta, Object},
     },
     cluster::{client::Cluster, query::Query},
@@ -20,7 +18,7 @@ use crate::{
         profile::Profile,
     },
     state::settings::Settings,
-    tasks::work_queue::RETRY,
+    tasks::schedule::RETRY,
 };
 
 const CONFIG_MAP: &str = "nswatch";
@@ -74,13 +72,10 @@ pub async fn survey(
 }
 
 /// The namespace as it is now, rather than as a watch last saw it.
-pub(super) async fn fetch_namespace(
-    cluster: &Cluster,
-    name: &str,
-) -> Result<Option<Meta>, ProvisionError> {
+pub(super) async fn fetch_namespace(cluster: &Cluster, name: &str) -> Result<Option<Meta>> {
     let found = cluster.list(&Query::namespaces().named(name)).await;
     Ok(found
-        .map_err(|failure| ProvisionError::of(&failure, "list namespaces"))?
+        .map_err(|failure| failure.explain("list namespaces"))?
         .pop()
         .map(|object| object.metadata))
 }
@@ -90,19 +85,20 @@ pub(super) async fn ensure(settings: &Settings, cluster: &Cluster, name: &str) -
     let mut rng = fastrand::Rng::new();
     let mut failures = 0;
     loop {
-        let Err(failed) = attempt(settings, cluster, name).await else {
+        let Err(error) = attempt(settings, cluster, name).await else {
             return Ok(());
         };
-        if failed.is_final() || started.elapsed() > LAG_ALLOWANCE {
-            return Err(failed.error);
+        if error.is_final() || started.elapsed() > LAG_ALLOWANCE {
+            return Err(error);
         }
         failures += 1;
-        tokio::time::sleep(RETRY.delay(failures, &mut rng).max(failed.retry_after)).await;
+        tokio::time::sleep(RETRY.delay(failures, &mut rng).max(error.retry_after())).await;
     }
 }
 
-async fn attempt(settings: &Settings, cluster: &Cluster, name: &str) -> Result<(), ProvisionError> {
-    let refuse = |cause: &str| ProvisionError::refusal(format!("the namespace {name} {cause}"));
+async fn attempt(settings: &Settings, cluster: &Cluster, name: &str) -> Result<()> {
+    let refuse =
+        |cause: &str| Error::new(ErrorKind::Refused, format!("the namespace {name} {cause}"));
     let namespace = fetch_namespace(cluster, name)
         .await?
         .ok_or_else(|| refuse("does not exist: create it"))?;
@@ -121,6 +117,7 @@ async fn attempt(settings: &Settings, cluster: &Cluster, name: &str) -> Result<(
         Some(profile) => Plan::new(profile.clone()),
         None => load_plan(cluster, &settings.fission_namespace).await?,
     };
+    let plan = plan.recording(&settings.selector);
     let fingerprints = survey(cluster, &plan, Some(name))
         .await?
         .remove(name)
@@ -128,6 +125,8 @@ async fn attempt(settings: &Settings, cluster: &Cluster, name: &str) -> Result<(
     Writer {
         cluster,
         plan: &plan,
+        namespace: name,
+        history: &RefCell::default(),
         note: &|_, _| {},
     }
     .provision((&namespace).into(), fingerprints)

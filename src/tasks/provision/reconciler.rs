@@ -1,233 +1,144 @@
-//! Keeps every tenant as one plan says. It watches what it wrote, so drift costs no polling and a
-//! restart costs no write.
+//! Keeps every tenant as one plan says, and revokes the rights in a former one.
 
 use std::{
     cell::{Cell, RefCell},
     collections::HashMap,
+    rc::Rc,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use futures_util::future::join_all;
-use tokio::sync::Notify;
-
 use super::{
-    feed::{Feed, feeds},
+    history::{MEMORY, WriteHistory, is_deferral},
+    inventory::Inventory,
     on_demand::fetch_namespace,
     waiters::Waiters,
-    writer::{ProvisionError, Writer},
+    writer::Writer,
 };
 use crate::{
     base::{
+        error::Result,
         model::{Removal, Tenant},
-        names::is_dns_label,
-        object::{Meta, Object},
     },
     cluster::client::Cluster,
-    plan::{
-        desired::{ABSENT, Fingerprints, Plan},
-        item::Item,
-    },
+    plan::{desired::Plan, item::recorded_selector},
     state::{health::HealthCheck, shared::Shared},
-    tasks::{
-        reflector::{Reflector, Update},
-        work_queue::Next,
-    },
+    tasks::schedule::Next,
 };
 
-const CONCURRENT_TENANTS: usize = 4;
-/// Earlier failures, about a second's worth, are the usual lag and not worth reporting.
-const QUIET_FAILURES: u32 = 8;
-const RECHECK: Duration = Duration::from_secs(5);
+/// How often a namespace that is neither a tenant nor a former one is looked at again.
+const RECHECK: Duration = Duration::from_secs(30);
 
-struct ObservedItem {
-    namespace: Arc<str>,
-    item: Item,
-    fingerprint: u64,
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Revocation {
+    #[default]
+    NotPlanned,
+    Due(Instant),
+    /// It was found not to be a former tenant. Its grace period starts once it is one.
+    Withheld,
+    Begun,
+}
+
+/// What is remembered of a namespace between runs, while there is something to remember.
+#[derive(Default)]
+struct Progress {
+    /// The tenant's, or `None` for a namespace that is no tenant.
+    uid: Option<Box<str>>,
+    history: RefCell<WriteHistory>,
+    revocation: Cell<Revocation>,
 }
 
 struct Reconciler<'a> {
     shared: &'a Shared,
     cluster: &'a Cluster,
-    waiters: &'a Waiters,
-    plan: Plan,
-    fingerprints: RefCell<HashMap<Arc<str>, Fingerprints>>,
-    /// Feeds whose first list is not in. Until all are, an object that seems absent may not be.
-    unlisted: Cell<usize>,
-    listed: Notify,
-    revoke_at: RefCell<HashMap<Arc<str>, Instant>>,
+    waiters: &'a Waiters<'a>,
+    plan: &'a Plan,
+    inventory: &'a Inventory<'a>,
+    progress: RefCell<HashMap<Arc<str>, Rc<Progress>>>,
 }
 
-pub(super) async fn run(shared: &Shared, cluster: &Cluster, waiters: &Waiters, plan: Plan) {
-    let feeds = feeds(&plan, None);
-    shared.report(|state, now| {
-        state.health.forget_provisioned();
-        (0..feeds.len()).for_each(|index| state.health.expect(HealthCheck::Provisioned(index)));
-        state.health.handle_alive(HealthCheck::Profile, now.instant);
-    });
+pub(super) async fn run(shared: &Shared, cluster: &Cluster, waiters: &Waiters<'_>, plan: Plan) {
+    let on_change = |name: &Arc<str>| waiters.queue.add(name);
+    let inventory = Inventory::new(&plan, &on_change);
     let reconciler = Reconciler {
         shared,
         cluster,
         waiters,
-        plan,
-        fingerprints: RefCell::default(),
-        unlisted: Cell::new(feeds.len()),
-        listed: Notify::new(),
-        revoke_at: RefCell::default(),
+        plan: &plan,
+        inventory: &inventory,
+        progress: RefCell::default(),
     };
-    let watches = feeds
-        .into_iter()
-        .enumerate()
-        .map(|(index, feed)| reconciler.watch(index, feed));
-    tokio::join!(join_all(watches), reconciler.work());
+    tokio::join!(inventory.follow(shared, cluster), reconciler.work());
 }
 
 impl Reconciler<'_> {
-    async fn watch(&self, index: usize, Feed { query, items }: Feed) {
-        let extract = |object: Object| {
-            let (item, fingerprint) = self.plan.recognise(&items, &object)?;
-            let namespace = object.metadata.namespace;
-            is_dns_label(&namespace).then(|| ObservedItem {
-                namespace: namespace.into(),
-                item,
-                fingerprint,
-            })
-        };
-        let mut reflector = Reflector::new(
-            self.shared,
-            self.cluster,
-            HealthCheck::Provisioned(index),
-            query,
-            extract,
-        );
-        let mut first = true;
-        loop {
-            match reflector.next().await {
-                Update::Applied(seen) => self.see(&seen.namespace, seen.item, seen.fingerprint),
-                Update::Deleted(seen) => self.see(&seen.namespace, seen.item, ABSENT),
-                Update::Listed(list) => {
-                    self.replace(&items, list);
-                    if std::mem::take(&mut first) {
-                        self.unlisted.set(self.unlisted.get() - 1);
-                        self.listed.notify_one();
-                    }
-                }
-            }
-        }
-    }
-
-    /// Returns whether that is news.
-    fn note(&self, namespace: &Arc<str>, item: Item, fingerprint: u64) -> bool {
-        let mut all = self.fingerprints.borrow_mut();
-        let fingerprints = all.entry(namespace.clone()).or_default();
-        let news = fingerprints.get(item) != fingerprint;
-        fingerprints.set(item, fingerprint);
-        if *fingerprints == Fingerprints::default() {
-            all.remove(namespace);
-        }
-        news
-    }
-
-    fn see(&self, namespace: &Arc<str>, item: Item, fingerprint: u64) {
-        if self.note(namespace, item, fingerprint) {
-            self.waiters.queue.add(namespace);
-        }
-    }
-
-    fn replace(&self, items: &[Item], list: Vec<ObservedItem>) {
-        let mut listed: HashMap<_, _> = self
-            .fingerprints
-            .borrow()
-            .keys()
-            .map(|name| (name.clone(), Fingerprints::default()))
-            .collect();
-        for seen in list {
-            listed
-                .entry(seen.namespace)
-                .or_default()
-                .set(seen.item, seen.fingerprint);
-        }
-        for (namespace, fingerprints) in listed {
-            items
-                .iter()
-                .for_each(|item| self.see(&namespace, *item, fingerprints.get(*item)));
-        }
-    }
-
     async fn work(&self) {
-        while self.unlisted.get() > 0 {
-            self.listed.notified().await;
-        }
-        self.waiters.open();
+        self.inventory.listed().await;
+        self.waiters.is_open.set(true);
         let tenants = self
             .shared
             .read(|state| state.engine.registry().labelled())
             .unwrap_or_default();
         tenants
             .iter()
-            .for_each(|tenant| self.waiters.queue.add(&tenant.name));
-        self.waiters
-            .queue
-            .run(CONCURRENT_TENANTS, |name, failures| {
-                self.reconcile(name, failures)
-            })
-            .await;
+            .for_each(|tenant| self.waiters.handle_touched(&tenant.name));
+        self.waiters.queue.run(|name| self.reconcile(name)).await;
     }
 
-    async fn reconcile(&self, name: Arc<str>, failures: u32) -> Next {
-        // Taken first: whoever asks from now on is owed a run that starts later.
-        let answered = self.waiters.answered(&name);
+    async fn reconcile(&self, name: Arc<str>) -> Next {
+        let run = self.waiters.begin_run(&name);
         let tenant = self
             .shared
             .read(|state| state.engine.registry().get(&name).cloned())
             .unwrap_or_default();
-        let result = match tenant.filter(|tenant| tenant.is_labelled()) {
-            Some(tenant) => self.provision(&tenant).await,
-            None => self.retire(&name).await,
+        let tenant = tenant.filter(|tenant| tenant.is_labelled());
+        let progress = self.progress_of(&name, tenant.as_ref().map(|tenant| tenant.uid.clone()));
+        let writer = Writer {
+            cluster: self.cluster,
+            plan: self.plan,
+            namespace: &name,
+            history: &progress.history,
+            note: &|item, fingerprint| self.inventory.note(&name, item, fingerprint),
         };
+        let result = match &tenant {
+            Some(tenant) => self.provision(tenant, &writer).await,
+            None => self.retire(&name, &progress.revocation, &writer).await,
+        };
+        run.finish(result.clone().map(drop));
+        let now = Instant::now();
+        let remembers_writes = progress.history.borrow_mut().prune(now);
         match result {
-            Ok(next) => {
-                answered.answer(self.shared, &Ok(()));
-                next
-            }
-            Err(failed) if failed.is_final() => {
-                answered.answer(self.shared, &Err(failed));
+            Err(error) if is_deferral(&error) => Next::RetryAt(now + error.retry_after()),
+            Err(error) if !error.is_final() => Next::Retry(error.retry_after()),
+            Ok(Next::Done) | Err(_) if remembers_writes => Next::At(now + MEMORY),
+            Ok(Next::Done) | Err(_) => {
+                self.progress.borrow_mut().remove(&name);
                 Next::Done
             }
-            Err(failed) if failures < QUIET_FAILURES => {
-                tracing::debug!("{}", failed.error);
-                Next::Retry(failed.retry_after)
-            }
-            Err(failed) => {
-                if answered.is_empty() {
-                    tracing::warn!("{}", failed.error);
-                }
-                let next = Next::Retry(failed.retry_after);
-                answered.answer(self.shared, &Err(failed));
-                next
-            }
+            Ok(next) => next,
         }
     }
 
-    fn held(&self, name: &str) -> Fingerprints {
-        self.fingerprints
-            .borrow()
-            .get(name)
-            .copied()
-            .unwrap_or_default()
+    /// A namespace that joins or leaves starts afresh: those writes are no fight.
+    fn progress_of(&self, name: &Arc<str>, uid: Option<Box<str>>) -> Rc<Progress> {
+        let mut all = self.progress.borrow_mut();
+        let progress = all.entry(name.clone()).or_default();
+        if progress.uid != uid {
+            *progress = Rc::new(Progress {
+                uid,
+                ..Progress::default()
+            });
+        }
+        progress.clone()
     }
 
-    async fn provision(&self, tenant: &Tenant) -> Result<Next, ProvisionError> {
-        self.revoke_at.borrow_mut().remove(&tenant.name);
-        let note = |item, fingerprint| _ = self.note(&tenant.name, item, fingerprint);
-        let writer = Writer {
-            cluster: self.cluster,
-            plan: &self.plan,
-            note: &note,
-        };
-        let written = writer
-            .provision(tenant.into(), self.held(&tenant.name))
-            .await?;
+    async fn provision(&self, tenant: &Tenant, writer: &Writer<'_>) -> Result<Next> {
+        let held = || self.inventory.get(&tenant.name);
+        let written = writer.provision(tenant.into(), held()).await?;
+        if self.plan.gaps(tenant.into(), &held()).next().is_some() {
+            // Something changed what we wrote. The history keeps this from becoming a loop.
+            return Ok(Next::At(Instant::now()));
+        }
         if written > 0 {
             tracing::info!("provisioned {} ({written} objects)", tenant.name);
         }
@@ -235,56 +146,67 @@ impl Reconciler<'_> {
     }
 
     /// Revokes our bindings in a namespace that is no tenant, once it has had its grace period.
-    async fn retire(&self, name: &Arc<str>) -> Result<Next, ProvisionError> {
+    async fn retire(
+        &self,
+        name: &Arc<str>,
+        revocation: &Cell<Revocation>,
+        writer: &Writer<'_>,
+    ) -> Result<Next> {
         let revokes =
             self.shared.settings.removal == Removal::DispatchRemove && !self.plan.protects(name);
-        if !revokes || self.held(name).bindings().next().is_none() {
-            return Ok(self.let_go(name));
+        let held = self.inventory.get(name);
+        if revokes && held.bindings().next().is_some() {
+            let now = Instant::now();
+            if revocation.get() == Revocation::NotPlanned {
+                revocation.set(Revocation::Due(now + self.plan.profile.grace()));
+            }
+            if let Revocation::Due(due) = revocation.get()
+                && now < due
+            {
+                return Ok(Next::At(due));
+            }
+            if self
+                .shared
+                .read(|state| state.health.has_listed(HealthCheck::Namespaces))
+                != Ok(true)
+            {
+                return Ok(Next::At(now + Duration::from_secs(1)));
+            }
+            if !self.is_former_tenant(name, writer).await? {
+                if revocation.replace(Revocation::Withheld) != Revocation::Withheld {
+                    tracing::warn!(
+                        "keeping the RoleBindings in {name}, which still has a tenant's label"
+                    );
+                }
+                return Ok(Next::RetryAt(now + RECHECK));
+            }
+            if revocation.replace(Revocation::Begun) == Revocation::Withheld {
+                revocation.set(Revocation::NotPlanned);
+                return Ok(Next::At(now));
+            }
+            writer.revoke(held.bindings()).await?;
         }
-        let (now, grace) = (Instant::now(), self.plan.profile.grace());
-        let due = *self
-            .revoke_at
-            .borrow_mut()
-            .entry(name.clone())
-            .or_insert(now + grace);
-        if now < due {
-            return Ok(Next::At(due));
+        if revocation.take() == Revocation::Begun {
+            tracing::info!("revoked the RoleBindings of the former tenant {name}");
         }
-        // Our watch may be behind, and revoking a tenant's rights would be an outage.
-        let synced = self
-            .shared
-            .read(|state| state.health.has_listed(HealthCheck::Namespaces))
-            == Ok(true);
-        let is_tenant =
-            |live: Meta| self.shared.settings.selector.matches(&live.labels) && !live.terminating;
-        if !synced
-            || fetch_namespace(self.cluster, name)
-                .await?
-                .is_some_and(is_tenant)
-        {
-            return Ok(Next::At(now + grace.max(RECHECK)));
-        }
-        let note = |item, fingerprint| _ = self.note(name, item, fingerprint);
-        let writer = Writer {
-            cluster: self.cluster,
-            plan: &self.plan,
-            note: &note,
-        };
-        writer.revoke(name, self.held(name).bindings()).await?;
-        tracing::info!("revoked the RoleBindings of the former tenant {name}");
-        Ok(self.let_go(name))
+        self.inventory.forget_unknown(name);
+        Ok(Next::Done)
     }
 
-    /// No watch event will ever clear the note of a write that failed.
-    fn let_go(&self, name: &str) -> Next {
-        self.revoke_at.borrow_mut().remove(name);
-        let mut all = self.fingerprints.borrow_mut();
-        if let Some(fingerprints) = all.get_mut(name) {
-            fingerprints.forget_unknown();
-            if *fingerprints == Fingerprints::default() {
-                all.remove(name);
+    /// Reads afresh: our watch may be behind, or our selector mistyped, and revoking a tenant's rights is an outage.
+    async fn is_former_tenant(&self, name: &str, writer: &Writer<'_>) -> Result<bool> {
+        let namespace = fetch_namespace(self.cluster, name).await?;
+        let Some(namespace) = namespace.filter(|namespace| !namespace.terminating) else {
+            return Ok(true);
+        };
+        let mut recorded = None;
+        for item in self.inventory.get(name).bindings() {
+            if let Some((_, binding)) = writer.fetch(item).await? {
+                recorded = recorded_selector(&binding.metadata);
+                break;
             }
         }
-        Next::Done
+        let mut selectors = recorded.iter().chain([&self.shared.settings.selector]);
+        Ok(!selectors.any(|selector| selector.matches(&namespace.labels)))
     }
 }

@@ -1,63 +1,42 @@
-//! Writes what a tenant lacks. Every step is safe beside a second replica doing the same.
+//! Writes what a tenant lacks. Every step is safe beside a second replica doing the same, and safe
+//! to drop half-way.
 
-use std::time::Duration;
+use std::{
+    cell::RefCell,
+    time::{Duration, Instant},
+};
 
-use futures_util::future::join_all;
+use futures_util::{
+    StreamExt,
+    stream::{self, FuturesUnordered},
+};
 use http::Method;
 use serde_json::{Value, json};
+use tokio::time::timeout_at;
 
+use super::history::{WriteHistory, is_deferral};
 use crate::{
     base::{
-        error::{Error, ErrorKind},
+        error::{Error, ErrorKind, Result},
         object::{Object, PodSecurity},
     },
     cluster::{client::Cluster, failure::Failure},
     plan::{
-        desired::{ABSENT, Fingerprints, Plan, TargetNamespace, UNKNOWN, fingerprint, role_ref},
-        item::{Item, MANAGED_BY, OURS, UID_ANNOTATION, WriteStage},
+        desired::{ABSENT, Fingerprints, Plan, TargetNamespace, UNKNOWN, role_ref},
+        item::{Item, MANAGED_BY, NO_PROPAGATION, OURS, UID_ANNOTATION, WriteStage},
     },
 };
 
-/// A failed step. It is final if its kind is [`ErrorKind::Refused`].
-#[derive(Clone)]
-pub(super) struct ProvisionError {
-    pub error: Error,
-    pub retry_after: Duration,
-}
-
-impl ProvisionError {
-    /// Never final. Even "the namespace is being terminated" may be about an earlier namesake that
-    /// admission still has in its cache; one that really is terminating stops being a tenant.
-    pub fn of(failure: &Failure, attempt: impl std::fmt::Display) -> Self {
-        Self {
-            error: failure.explain(attempt),
-            retry_after: failure.retry_after(),
-        }
-    }
-
-    pub fn refusal(message: String) -> Self {
-        Error::new(ErrorKind::Refused, message).into()
-    }
-
-    pub fn is_final(&self) -> bool {
-        matches!(self.error.kind(), ErrorKind::Refused | ErrorKind::Config)
-    }
-}
-
-impl From<Error> for ProvisionError {
-    fn from(error: Error) -> Self {
-        Self {
-            error,
-            retry_after: Duration::ZERO,
-        }
-    }
-}
+/// How long a stage waits for the optional objects of the stages before it.
+const OPTIONAL_WAIT: Duration = Duration::from_secs(1);
+const CONCURRENT_DELETES: usize = 4;
 
 pub(super) struct Writer<'a> {
     pub cluster: &'a Cluster,
     pub plan: &'a Plan,
-    /// Told what an item is about to be. Before the write, so that a watch event, which may
-    /// overtake the answer, has the last word.
+    pub namespace: &'a str,
+    pub history: &'a RefCell<WriteHistory>,
+    /// Told [`UNKNOWN`] before an item is written, and then what the server answered.
     pub note: &'a dyn Fn(Item, u64),
 }
 
@@ -66,123 +45,150 @@ impl Writer<'_> {
     pub async fn provision(
         &self,
         target: TargetNamespace<'_>,
-        fingerprints: Fingerprints,
-    ) -> Result<usize, ProvisionError> {
+        held: Fingerprints,
+    ) -> Result<usize> {
         if self.plan.protects(target.name) {
-            let name = target.name;
-            return Err(ProvisionError::refusal(format!(
-                "{name} belongs to Kubernetes or Fission, and cannot be a tenant: remove its label"
-            )));
+            let message = format!(
+                "{} belongs to Kubernetes or Fission, and cannot be a tenant: remove its label",
+                target.name
+            );
+            return Err(Error::new(ErrorKind::Refused, message));
         }
         if let Some(level) = self.plan.pod_security_gap(target) {
-            self.enforce(target.name, level).await?;
+            self.enforce(level).await?;
         }
-        let gaps: Vec<_> = self.plan.gaps(target, &fingerprints).collect();
-        let write = async |stage| {
-            let writes = gaps
-                .iter()
-                .filter(|item| item.stage() == stage)
-                .map(|item| async move {
-                    (self.note)(*item, self.plan.wanted(*item, target));
-                    let exists = !matches!(fingerprints.get(*item), ABSENT | UNKNOWN);
-                    self.put(*item, target, exists)
-                        .await
-                        .inspect_err(|_| (self.note)(*item, UNKNOWN))
-                });
-            join_all(writes)
-                .await
-                .into_iter()
-                .collect::<Result<(), _>>()
-        };
-        write(WriteStage::Isolation).await?;
-        write(WriteStage::ColdStart).await?;
-        write(WriteStage::OtherRoles).await?;
-        write(WriteStage::Router).await?;
-        self.revoke(target.name, self.plan.strays(fingerprints))
-            .await?;
-        Ok(gaps.len())
+        let gaps: Vec<_> = self.plan.gaps(target, &held).collect();
+        let exists = |item| !matches!(held.get(item), ABSENT | UNKNOWN);
+        let (mut writes, mut errors) = (FuturesUnordered::new(), Vec::new());
+        for stage in WriteStage::ALL {
+            let items = gaps.iter().copied().filter(|item| item.stage() == stage);
+            let mut required = items.clone().filter(|item| item.is_required()).count();
+            writes.extend(
+                items.map(|item| async move { (item, self.put(item, target, exists(item)).await) }),
+            );
+            let (deadline, mut is_blocked) = (Instant::now() + OPTIONAL_WAIT, false);
+            while let Some((item, result)) = match required {
+                0 => timeout_at(deadline.into(), writes.next())
+                    .await
+                    .unwrap_or_default(),
+                _ => writes.next().await,
+            } {
+                required -= usize::from(item.is_required());
+                if let Err(error) = result {
+                    is_blocked |= item.is_required() && !(is_deferral(&error) && exists(item));
+                    errors.push(error);
+                }
+            }
+            if is_blocked {
+                break;
+            }
+        }
+        errors.extend(
+            writes
+                .filter_map(async |(_, result)| result.err())
+                .collect::<Vec<_>>()
+                .await,
+        );
+        errors.extend(self.revoke(self.plan.strays(held)).await.err());
+        most_urgent(errors).map(|()| gaps.len())
     }
 
-    pub async fn revoke(
-        &self,
-        namespace: &str,
-        bindings: impl Iterator<Item = Item>,
-    ) -> Result<(), ProvisionError> {
-        join_all(bindings.map(|item| self.revoke_one(item, namespace)))
-            .await
-            .into_iter()
-            .collect()
+    /// Succeeds only if each binding was seen to be gone.
+    pub async fn revoke(&self, bindings: impl Iterator<Item = Item>) -> Result<()> {
+        let results = stream::iter(bindings)
+            .map(|item| self.revoke_one(item))
+            .buffered(CONCURRENT_DELETES);
+        most_urgent(
+            results
+                .filter_map(async |result| result.err())
+                .collect()
+                .await,
+        )
     }
 
     /// Looks first, since what has our binding's name by now may be someone else's.
-    async fn revoke_one(&self, item: Item, namespace: &str) -> Result<(), ProvisionError> {
-        let failed = |failure| self.error(&failure, "get", item, namespace);
-        if let Some(current) = self
-            .cluster
-            .get(&self.path(item, namespace, true))
-            .await
-            .map_err(failed)?
+    async fn revoke_one(&self, item: Item) -> Result<()> {
+        self.history
+            .borrow()
+            .check(&self.describe(item), Instant::now())?;
+        if let Some((_, object)) = self.fetch(item).await?
+            && self.plan.fingerprint(item, &object) != ABSENT
         {
-            let object = Object::from_json(&current).map_err(failed)?;
-            if fingerprint(item, &object) != ABSENT {
-                self.delete(item, namespace, &object.metadata.uid).await?;
-            }
+            (self.note)(item, UNKNOWN);
+            self.delete(item, &object).await?;
+            self.history
+                .borrow_mut()
+                .record(self.describe(item), Instant::now());
         }
+        // Twice, since an answer is noted only over an unknown.
+        (self.note)(item, UNKNOWN);
         (self.note)(item, ABSENT);
         Ok(())
     }
 
-    async fn enforce(&self, namespace: &str, level: PodSecurity) -> Result<(), ProvisionError> {
+    async fn enforce(&self, level: PodSecurity) -> Result<()> {
+        let what = format!("the Pod Security level of {}", self.namespace);
+        self.history.borrow().check(&what, Instant::now())?;
         let patch = json!({"metadata": {"labels": {PodSecurity::LABEL: level.as_str()}}});
-        let path = format!("/api/v1/namespaces/{namespace}");
+        let path = format!("/api/v1/namespaces/{}", self.namespace);
         let patched = self.cluster.call(Method::PATCH, &path, Some(&patch)).await;
-        patched.map(drop).map_err(|failure| {
-            ProvisionError::of(
-                &failure,
-                format_args!("set the Pod Security level of {namespace}"),
-            )
-        })
+        patched.map_err(|failure| failure.explain(format_args!("set {what}")))?;
+        self.history.borrow_mut().record(what, Instant::now());
+        Ok(())
     }
 
-    async fn put(
-        &self,
-        item: Item,
-        target: TargetNamespace<'_>,
-        exists: bool,
-    ) -> Result<(), ProvisionError> {
-        if !exists && (self.create(item, target).await? || matches!(item, Item::Account(_))) {
-            return Ok(());
-        }
-        let path = self.path(item, target.name, true);
-        let failed = |verb| move |failure| self.error(&failure, verb, item, target.name);
-        if let Some(mut current) = self.cluster.get(&path).await.map_err(failed("get"))? {
-            let object = Object::from_json(&current).map_err(failed("get"))?;
-            if fingerprint(item, &object) == self.plan.wanted(item, target) {
-                return Ok(());
+    async fn put(&self, item: Item, target: TargetNamespace<'_>, exists: bool) -> Result<()> {
+        self.history
+            .borrow()
+            .check(&self.describe(item), Instant::now())?;
+        (self.note)(item, UNKNOWN);
+        let created = if exists {
+            None
+        } else {
+            self.create(item, target).await?
+        };
+        let stored = match created {
+            Some(stored) => stored,
+            None => self.replace(item, target).await?,
+        };
+        self.history
+            .borrow_mut()
+            .record(self.describe(item), Instant::now());
+        // A mutating webhook may have had its say.
+        (self.note)(
+            item,
+            self.plan.fingerprint(item, &self.decode(item, &stored)?),
+        );
+        Ok(())
+    }
+
+    async fn replace(&self, item: Item, target: TargetNamespace<'_>) -> Result<Value> {
+        if let Some((mut current, object)) = self.fetch(item).await? {
+            let may_be_copied = matches!(item, Item::Binding(_))
+                && !object.metadata.annotations.contains_key(NO_PROPAGATION);
+            if self.plan.fingerprint(item, &object) == self.plan.wanted(item, target)
+                && !may_be_copied
+            {
+                return Ok(current);
             }
             if self.can_update(item, &object)? {
                 self.plan.render(item, target, &mut current);
-                return self
+                let updated = self
                     .cluster
-                    .call(Method::PUT, &path, Some(&current))
-                    .await
-                    .map(drop)
-                    .map_err(failed("update"));
+                    .call(Method::PUT, &self.path(item), Some(&current))
+                    .await;
+                return updated.map_err(|failure| self.error(&failure, "update", item));
             }
-            self.delete(item, target.name, &object.metadata.uid).await?;
+            self.delete(item, &object).await?;
         }
-        if self.create(item, target).await? {
-            return Ok(());
-        }
-        let message = format!(
-            "{} is being changed by someone else",
-            self.describe(item, target.name)
-        );
-        Err(Error::new(ErrorKind::Cluster, message).into())
+        let message = || format!("{} is being changed by someone else", self.describe(item));
+        self.create(item, target)
+            .await?
+            .ok_or_else(|| Error::new(ErrorKind::Cluster, message()))
     }
 
     /// A binding's role cannot be changed, and one with none of our marks is not ours to replace.
-    fn can_update(&self, item: Item, object: &Object) -> Result<bool, ProvisionError> {
+    fn can_update(&self, item: Item, object: &Object) -> Result<bool> {
         let Item::Binding(role) = item else {
             return Ok(true);
         };
@@ -197,78 +203,96 @@ impl Writer<'_> {
         }
         let message = format!(
             "{} was not made by nswatch: delete or rename it",
-            self.describe(item, &meta.namespace)
+            self.describe(item)
         );
-        Err(Error::new(ErrorKind::Conflict, message).into())
+        Err(Error::new(ErrorKind::Conflict, message))
     }
 
-    /// Returns false if the object exists.
-    async fn create(
-        &self,
-        item: Item,
-        target: TargetNamespace<'_>,
-    ) -> Result<bool, ProvisionError> {
+    /// The object whole, and the fields of it that we read.
+    pub async fn fetch(&self, item: Item) -> Result<Option<(Value, Object)>> {
+        let found = self.cluster.get(&self.path(item)).await;
+        let found = found.map_err(|failure| self.error(&failure, "get", item))?;
+        found
+            .map(|whole| self.decode(item, &whole).map(|object| (whole, object)))
+            .transpose()
+    }
+
+    /// `None` if the object exists.
+    async fn create(&self, item: Item, target: TargetNamespace<'_>) -> Result<Option<Value>> {
         let mut object = Value::Null;
         self.plan.render(item, target, &mut object);
         match self
             .cluster
-            .call(
-                Method::POST,
-                &self.path(item, target.name, false),
-                Some(&object),
-            )
+            .call(Method::POST, &self.collection(item), Some(&object))
             .await
         {
-            Ok(_) => Ok(true),
-            Err(failure) if failure.code() == Some(409) => Ok(false),
-            Err(failure) => Err(self.error(&failure, "create", item, target.name)),
+            Err(failure) if failure.code() == Some(409) => Ok(None),
+            created => created
+                .map(Some)
+                .map_err(|failure| self.error(&failure, "create", item)),
         }
     }
 
-    async fn delete(&self, item: Item, namespace: &str, uid: &str) -> Result<(), ProvisionError> {
-        let options =
-            json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": uid}});
-        match self
-            .cluster
-            .call(
-                Method::DELETE,
-                &self.path(item, namespace, true),
-                Some(&options),
-            )
-            .await
-        {
-            Err(failure) if failure.code() != Some(404) => {
-                Err(self.error(&failure, "delete", item, namespace))
+    async fn delete(&self, item: Item, object: &Object) -> Result<()> {
+        if !object.metadata.terminating {
+            let preconditions = json!({"uid": object.metadata.uid});
+            let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": preconditions});
+            match self
+                .cluster
+                .call(Method::DELETE, &self.path(item), Some(&options))
+                .await
+            {
+                Ok(answer) if answer["metadata"]["finalizers"][0].is_string() => {}
+                Err(failure) if failure.code() != Some(404) => {
+                    return Err(self.error(&failure, "delete", item));
+                }
+                _ => return Ok(()),
             }
-            _ => Ok(()),
         }
+        let message = format!(
+            "{} is held by a finalizer, so its rights remain: mend the finalizer's controller, or remove the finalizer",
+            self.describe(item)
+        );
+        Err(Error::new(ErrorKind::Conflict, message))
     }
 
-    fn path(&self, item: Item, namespace: &str, named: bool) -> String {
-        let kind = item.kind();
-        let name = if named {
-            format!("/{}", self.plan.name(item))
-        } else {
-            String::new()
-        };
+    fn collection(&self, item: Item) -> String {
         format!(
-            "{}/namespaces/{namespace}/{}{name}",
-            kind.prefix, kind.resource
+            "{}/namespaces/{}/{}",
+            item.kind().prefix,
+            self.namespace,
+            item.kind().resource
         )
     }
 
-    fn describe(&self, item: Item, namespace: &str) -> String {
+    fn path(&self, item: Item) -> String {
+        format!("{}/{}", self.collection(item), self.plan.name(item))
+    }
+
+    fn describe(&self, item: Item) -> String {
         format!(
-            "the {} {namespace}/{}",
+            "the {} {}/{}",
             item.kind().name,
+            self.namespace,
             self.plan.name(item)
         )
     }
 
-    fn error(&self, failure: &Failure, verb: &str, item: Item, namespace: &str) -> ProvisionError {
-        ProvisionError::of(
-            failure,
-            format_args!("{verb} {}", self.describe(item, namespace)),
-        )
+    fn decode(&self, item: Item, whole: &Value) -> Result<Object> {
+        Object::from_json(whole).map_err(|failure| self.error(&failure, "read", item))
     }
+
+    /// Never final. Even "the namespace is being terminated" may be about an earlier namesake that
+    /// admission still has in its cache; one that really is terminating stops being a tenant.
+    fn error(&self, failure: &Failure, verb: &str, item: Item) -> Error {
+        failure.explain(format_args!("{verb} {}", self.describe(item)))
+    }
+}
+
+/// The failure after which the server asks for the longest rest, else the deferral that ends first.
+/// Ties go by the message, so that the same trouble is always reported the same way.
+fn most_urgent(mut errors: Vec<Error>) -> Result<()> {
+    errors.sort_by_cached_key(|error| (error.retry_after(), error.to_string()));
+    let failure = errors.iter().rfind(|error| !is_deferral(error));
+    failure.or(errors.first()).cloned().map_or(Ok(()), Err)
 }
