@@ -47,7 +47,7 @@ type Runtime struct {
 	tenants *informers.Scope
 	mode    informers.Mode
 	// Tenants in which a function refers to a Secret, and to a ConfigMap.
-	secretUsers, configMapUsers *demand
+	secretUsers, configMapUsers *mountUsers
 
 	mu        sync.Mutex
 	informers []cache.SharedIndexInformer
@@ -94,8 +94,8 @@ func Start(ctx context.Context, config Config) (_ *Runtime, err error) {
 	r := &Runtime{
 		config:         config,
 		manager:        manager,
-		secretUsers:    newDemand(),
-		configMapUsers: newDemand(),
+		secretUsers:    newMountUsers(),
+		configMapUsers: newMountUsers(),
 		byKind:         map[string]cache.SharedIndexInformer{},
 		factories:      map[string]stock.SharedInformerFactory{},
 	}
@@ -105,7 +105,7 @@ func Start(ctx context.Context, config Config) (_ *Runtime, err error) {
 	if err := r.publishStatus(ctx, settings.statusAddr); err != nil {
 		return nil, err
 	}
-	if err := r.persist(ctx, "list the tenants (is the nswatch chart installed?)", r.waitSynced); err != nil {
+	if err := r.retryUntilDone(ctx, "list the tenants (is the nswatch chart installed?)", r.waitSynced); err != nil {
 		return nil, err
 	}
 	r.catchUp(ctx, settings)
@@ -114,7 +114,7 @@ func Start(ctx context.Context, config Config) (_ *Runtime, err error) {
 			settings.mode, err = r.allowedMode(ctx)
 			return err
 		}
-		if err := r.persist(ctx, "ask for this role's rights", choose); err != nil {
+		if err := r.retryUntilDone(ctx, "ask for this role's rights", choose); err != nil {
 			return nil, err
 		}
 	}
@@ -170,8 +170,8 @@ func (r *Runtime) allowedMode(ctx context.Context) (string, error) {
 	return modeNamespaced, nil
 }
 
-// persist tries a step of start-up until it works or ctx ends.
-func (r *Runtime) persist(ctx context.Context, what string, step func(context.Context) error) error {
+// retryUntilDone tries a step of start-up until it works or ctx ends.
+func (r *Runtime) retryUntilDone(ctx context.Context, what string, step func(context.Context) error) error {
 	for {
 		attempt, cancel := context.WithTimeout(ctx, 20*time.Second)
 		err := step(attempt)

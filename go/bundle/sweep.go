@@ -172,7 +172,7 @@ func (r *Runtime) TenantsWithWorkloads(ctx context.Context) ([]string, error) {
 	}
 	found := map[string]struct{}{}
 	for _, resource := range []schema.GroupVersionResource{deployments, services, pods} {
-		err := r.persist(ctx, "list the "+resource.Resource+" of the last executor", func(ctx context.Context) error {
+		err := r.retryUntilDone(ctx, "list the "+resource.Resource+" of the last executor", func(ctx context.Context) error {
 			list, err := r.config.metadata.Resource(resource).List(ctx, metav1.ListOptions{LabelSelector: leftoversOf[nswatch.RoleExecutor].selector})
 			if err != nil {
 				return err

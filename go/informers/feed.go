@@ -30,8 +30,8 @@ type feed struct {
 	ctx     context.Context
 	onEvent func(watch.EventType, item)
 	onList  func(items []item, version string)
-	// onStuck hears of each failure once they have lasted longer than patience.
-	onStuck func(error)
+	// onLastingError hears of each failure once they have lasted longer than patience.
+	onLastingError func(error)
 }
 
 func (d *feed) Add(object any) error    { return d.event(watch.Added, object) }
@@ -90,8 +90,8 @@ func (d *feed) run(namespace string) {
 		}
 		if err != nil && d.ctx.Err() == nil && retry.outOfPatience() {
 			d.follower.onError(d.ctx, reflector, err)
-			if d.onStuck != nil {
-				d.locked(func() { d.onStuck(err) })
+			if d.onLastingError != nil {
+				d.locked(func() { d.onLastingError(err) })
 			}
 		}
 		if !retry.sleep(d.ctx) {

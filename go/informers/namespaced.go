@@ -49,7 +49,7 @@ func (r *namespacedReader) join(namespace string) {
 			r.replace(namespace, slices.DeleteFunc(items, foreign))
 			r.stopAwaiting(namespace)
 		},
-		onStuck: func(err error) {
+		onLastingError: func(err error) {
 			if apierrors.IsForbidden(err) {
 				r.stopAwaiting(namespace)
 			}

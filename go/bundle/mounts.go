@@ -7,32 +7,32 @@ import (
 	"nswatch/informers"
 )
 
-// demand keeps a namespace in its scope while a function there wants it. Secrets
+// mountUsers keeps a namespace in its scope while a function there wants it. Secrets
 // and ConfigMaps are never read cluster-wide, and this spares the other tenants
 // a watch. One informer handler calls it, so it needs no lock.
-type demand struct {
+type mountUsers struct {
 	scope     *informers.Scope
 	functions map[string]map[string]struct{}
 }
 
-func newDemand() *demand {
-	return &demand{scope: informers.Namespaces(), functions: map[string]map[string]struct{}{}}
+func newMountUsers() *mountUsers {
+	return &mountUsers{scope: informers.Namespaces(), functions: map[string]map[string]struct{}{}}
 }
 
-func (d *demand) set(function metav1.Object, wants bool) {
+func (u *mountUsers) set(function metav1.Object, wants bool) {
 	namespace := function.GetNamespace()
 	if wants {
-		if d.functions[namespace] == nil {
-			d.functions[namespace] = map[string]struct{}{}
+		if u.functions[namespace] == nil {
+			u.functions[namespace] = map[string]struct{}{}
 		}
-		d.functions[namespace][function.GetName()] = struct{}{}
-		d.scope.Add(namespace)
+		u.functions[namespace][function.GetName()] = struct{}{}
+		u.scope.Add(namespace)
 		return
 	}
-	delete(d.functions[namespace], function.GetName())
-	if len(d.functions[namespace]) == 0 {
-		delete(d.functions, namespace)
-		d.scope.Remove(namespace)
+	delete(u.functions[namespace], function.GetName())
+	if len(u.functions[namespace]) == 0 {
+		delete(u.functions, namespace)
+		u.scope.Remove(namespace)
 	}
 }
 
