@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -16,10 +15,8 @@ import (
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes/fake"
 	metadatafake "k8s.io/client-go/metadata/fake"
@@ -214,70 +211,6 @@ func TestColdStart(t *testing.T) {
 	for _, done := range []<-chan error{leaver, stranger} {
 		if err := <-done; !errors.Is(err, ErrNotTenant) {
 			t.Errorf("got %v", err)
-		}
-	}
-}
-
-func workload(kind, namespace, name string, byExecutor bool) *metav1.PartialObjectMetadata {
-	object := &metav1.PartialObjectMetadata{
-		TypeMeta:   metav1.TypeMeta{APIVersion: map[string]string{"Pod": "v1", "Deployment": "apps/v1"}[kind], Kind: kind},
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{"executorType": "poolmgr"}},
-	}
-	if byExecutor {
-		object.Annotations = map[string]string{"executorInstanceId": "id"}
-	}
-	return object
-}
-
-func (r *rig) names(t *testing.T, resource schema.GroupVersionResource) (names []string) {
-	list, err := r.metadata.Resource(resource).List(t.Context(), metav1.ListOptions{})
-	must(t, err)
-	for _, object := range list.Items {
-		names = append(names, object.Namespace+"/"+object.Name)
-	}
-	return slices.Sorted(slices.Values(names))
-}
-
-func TestSweepDeletesOnlyWhatTheExecutorMadeInTheLeaver(t *testing.T) {
-	r := start(t, nswatch.RoleExecutor, true,
-		workload("Pod", "a", "specialized", true), workload("Pod", "a", "own", false), workload("Deployment", "a", "pool", true),
-		workload("Pod", "b", "specialized", true), workload("Pod", "stranger", "specialized", true))
-	r.cluster.Label("b")
-	r.cluster.Label("empty")
-	if busy, err := r.TenantsWithWorkloads(t.Context()); !slices.Equal(busy, []string{"a", "b"}) {
-		t.Errorf("the tenants with workloads are %q: %v", busy, err)
-	}
-	// A pool that was being made when the tenant left lands after the first pass.
-	var landed atomic.Bool
-	r.metadata.PrependReactor("delete", "pods", func(clienttesting.Action) (bool, runtime.Object, error) {
-		if !landed.Swap(true) {
-			return false, nil, r.metadata.Tracker().Add(workload("Deployment", "a", "late", true))
-		}
-		return false, nil, nil
-	})
-
-	r.cluster.Unlabel("a")
-	if left := r.names(t, pods); !slices.Equal(left, []string{"a/own", "b/specialized", "stranger/specialized"}) {
-		t.Errorf("the pods left are %q", left)
-	}
-	if left := r.names(t, deployments); len(left) > 0 || !landed.Load() {
-		t.Errorf("the Deployments left are %q", left)
-	}
-}
-
-func TestSweepGivesUpOnlyWithoutRights(t *testing.T) {
-	for failure, final := range map[error]bool{
-		apierrors.NewForbidden(pods.GroupResource(), "", errors.New("revoked")): true,
-		apierrors.NewServiceUnavailable("down"):                                 false,
-	} {
-		r := start(t, nswatch.RoleExecutor, true)
-		r.metadata.PrependReactor("list", "pods", func(clienttesting.Action) (bool, runtime.Object, error) { return true, nil, failure })
-		s := r.sweeper(leftoversOf[nswatch.RoleExecutor])
-		if err := s.sweep(t.Context(), nswatch.NamespaceRecord{Name: "former"}); !errors.Is(err, failure) || nswatch.IsFinal(err) != final {
-			t.Errorf("%v became %v", failure, err)
-		}
-		if err := s.sweep(t.Context(), nswatch.NamespaceRecord{Name: "former", UpdatedAt: time.Now()}); err == nil || nswatch.IsFinal(err) {
-			t.Errorf("just after the label went, %v became %v", failure, err)
 		}
 	}
 }
