@@ -75,7 +75,7 @@ func ordinal(version string) uint64 {
 
 func (r *clusterReader) start() {
 	d := &feed{follower: r.follower, ctx: r.ctx, onEvent: r.onEvent, onList: r.onList}
-	r.tasks.Start(func() { d.run(metav1.NamespaceAll) })
+	r.tasks.Start(func() { d.run(metav1.NamespaceAll, nil) })
 }
 
 func (r *clusterReader) join(namespace string) {
@@ -159,16 +159,17 @@ func (r *clusterReader) startList(namespace, since string) {
 	d := &feed{follower: r.follower, ctx: ctx}
 	r.tasks.Start(func() {
 		defer cancel()
-		for retry := newBackoff(longestRetry); ; {
+		for retry := newRetries(r.scope.retryBudget); ; {
 			items, version, err := r.listNamespace(ctx, namespace, since)
 			if err == nil {
+				retry.refund()
 				d.locked(func() { r.splice(namespace, items, version, j.backlog) })
 				return
 			}
 			if ctx.Err() == nil && retry.outOfPatience() {
 				r.onError(ctx, d.reflector(namespace), fmt.Errorf("list the joining namespace %s: %w", namespace, err))
 			}
-			if !retry.sleep(ctx) {
+			if !retry.wait(ctx, err) {
 				return
 			}
 			// The next list will be at least as new as these events.

@@ -5,23 +5,17 @@ import (
 	"fmt"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
+
+	"nswatch/internal/backoff"
 )
 
-const (
-	// The first retries are quick, because authorization lags a new RoleBinding
-	// by milliseconds. A reflector alone would wait a second.
-	firstRetry   = 10 * time.Millisecond
-	longestRetry = 10 * time.Second
-	// A refused connection costs the server nothing, so its return is seen soon.
-	longestRedial = time.Second
-	// patience is how long a failure may be put down to that lag.
-	patience = time.Second
-)
+// A refused connection costs the server nothing, so its return is seen soon.
+const longestRedial = time.Second
 
 // feed is the store of a reflector. It passes each change on under follower.mu.
 type feed struct {
@@ -32,6 +26,11 @@ type feed struct {
 	onList  func(items []item, version string)
 	// onLastingError hears of each failure once they have lasted longer than patience.
 	onLastingError func(error)
+
+	// A reflector lists and opens its watches in the goroutine of run, which owns these.
+	retries *retries
+	// opened is when this try's first watch was opened.
+	opened time.Time
 }
 
 func (d *feed) Add(object any) error    { return d.event(watch.Added, object) }
@@ -55,6 +54,7 @@ func (d *feed) Replace(objects []any, version string) error {
 			return err
 		}
 	}
+	d.retries.refund()
 	d.locked(func() { d.onList(items, version) })
 	return nil
 }
@@ -75,64 +75,48 @@ func (d *feed) reflector(namespace string) *cache.Reflector {
 	// A resync does nothing here. With none, client-go 0.34 waits on a global
 	// channel, which stops the clock of testing/synctest.
 	options := cache.ReflectorOptions{Name: name, ResyncPeriod: 24 * time.Hour}
-	return cache.NewReflectorWithOptions(redialing(d.follower.source(namespace)), d.follower.example, d, options)
+	return cache.NewReflectorWithOptions(d.redialing(d.follower.source(namespace)), d.follower.example, d, options)
 }
 
 // run lists and watches a namespace until the feed's context ends.
-func (d *feed) run(namespace string) {
+func (d *feed) run(namespace string, budget chan struct{}) {
 	reflector := d.reflector(namespace)
-	retry := newBackoff(longestRetry)
+	d.retries = newRetries(budget)
 	for {
-		began := time.Now()
+		d.opened = time.Time{}
 		err := reflector.ListAndWatchWithContext(d.ctx)
-		if time.Since(began) > longestRetry {
-			retry = newBackoff(longestRetry)
+		if worked := !d.opened.IsZero() && time.Since(d.opened) > longestRetry; worked {
+			d.retries = newRetries(budget)
 		}
-		if err != nil && d.ctx.Err() == nil && retry.outOfPatience() {
+		if err != nil && d.ctx.Err() == nil && d.retries.outOfPatience() {
 			d.follower.onError(d.ctx, reflector, err)
 			if d.onLastingError != nil {
 				d.locked(func() { d.onLastingError(err) })
 			}
 		}
-		if !retry.sleep(d.ctx) {
+		if !d.retries.wait(d.ctx, err) {
 			return
 		}
 	}
 }
 
-// redialing resumes a watch as soon as the API server is back. A reflector's
-// own backoff grows to a minute.
-func redialing(base cache.ListerWatcher) cache.ListerWatcher {
+// redialing resumes a watch as soon as the API server is back, or has time. A
+// reflector's own backoff grows to a minute, and ignores Retry-After.
+func (d *feed) redialing(base cache.ListerWatcher) cache.ListerWatcher {
 	inner := cache.ToListerWatcherWithContext(base)
 	return listWatch(base, inner.ListWithContext, func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-		for retry := newBackoff(longestRedial); ; {
+		redial, busy := backoff.New(firstRetry, longestRedial), backoff.New(time.Second, longestRetry)
+		for {
 			stream, err := inner.WatchWithContext(ctx, options)
-			if !utilnet.IsConnectionRefused(err) || !retry.sleep(ctx) {
+			switch {
+			case utilnet.IsConnectionRefused(err) && redial.Wait(ctx, err):
+			case apierrors.IsTooManyRequests(err) && busy.Wait(ctx, err):
+			default:
+				if err == nil && d.opened.IsZero() {
+					d.opened = time.Now()
+				}
 				return stream, err
 			}
 		}
 	})
-}
-
-type backoff struct {
-	since         time.Time
-	next, longest time.Duration
-}
-
-func newBackoff(longest time.Duration) *backoff {
-	return &backoff{since: time.Now(), next: firstRetry, longest: longest}
-}
-
-func (b *backoff) outOfPatience() bool { return time.Since(b.since) > patience }
-
-// sleep reports false if ctx ended first.
-func (b *backoff) sleep(ctx context.Context) bool {
-	delay := wait.Jitter(b.next, 0.5)
-	b.next = min(2*b.next, b.longest)
-	select {
-	case <-time.After(delay):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
 }

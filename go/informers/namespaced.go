@@ -55,7 +55,7 @@ func (r *namespacedReader) join(namespace string) {
 			}
 		},
 	}
-	r.tasks.Start(func() { d.run(namespace) })
+	r.tasks.Start(func() { d.run(namespace, r.scope.retryBudget) })
 }
 
 // leave must end the watch itself: one that is open outlives its RoleBinding,

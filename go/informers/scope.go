@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -15,9 +14,10 @@ import (
 // and its methods may be called from any goroutine.
 type Scope struct {
 	// complete is closed once the first namespaces are in, or err is set.
-	complete chan struct{}
-	err      error
-	stop     func()
+	complete    chan struct{}
+	err         error
+	stop        func()
+	retryBudget chan struct{}
 
 	mu        sync.Mutex
 	members   map[string]struct{}
@@ -26,10 +26,11 @@ type Scope struct {
 
 func newScope() *Scope {
 	return &Scope{
-		complete:  make(chan struct{}),
-		stop:      func() {},
-		members:   map[string]struct{}{},
-		followers: map[*follower]struct{}{},
+		complete:    make(chan struct{}),
+		stop:        func() {},
+		retryBudget: make(chan struct{}, failuresPerSecond),
+		members:     map[string]struct{}{},
+		followers:   map[*follower]struct{}{},
 	}
 }
 
@@ -91,16 +92,14 @@ func (s *Scope) awaitFirstTenants(ctx context.Context, manager nswatch.Namespace
 		s.err = fmt.Errorf("wait for the first tenants: %w", err)
 		return
 	}
-	settled := func(name string) bool { return s.Has(name) || !manager.IsTenant(name) }
-	for missing := manager.Snapshot(); ; {
-		if missing = slices.DeleteFunc(missing, settled); len(missing) == 0 {
-			return
-		}
-		select {
-		case <-time.After(2 * time.Millisecond):
-		case <-subscription.Done():
-			s.err = fmt.Errorf("wait for the first tenants: %w", nswatch.ErrClosed)
-			return
+	for _, name := range manager.Snapshot() {
+		for !s.Has(name) && manager.IsTenant(name) {
+			select {
+			case <-time.After(2 * time.Millisecond):
+			case <-subscription.Done():
+				s.err = fmt.Errorf("wait for the first tenants: %w", nswatch.ErrClosed)
+				return
+			}
 		}
 	}
 }

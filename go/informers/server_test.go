@@ -34,12 +34,14 @@ type server struct {
 	epoch     int
 	down      bool
 	forbidden map[string]bool
+	// failure, if set, is the answer to every request.
+	failure error
 	// staleBy makes lists that allow it lag by so many versions.
 	staleBy int
 	// listTakes passes between a list's snapshot and its answer.
 	listTakes time.Duration
 
-	lists, streamedLists, watches int
+	lists, streamedLists, watches, refusedWatches int
 }
 
 func newServer() *server {
@@ -105,6 +107,8 @@ func (s *server) expire()  { s.do(func() { s.epoch++ }) }
 
 func (s *server) refusal(namespace string) error {
 	switch {
+	case s.failure != nil:
+		return s.failure
 	case s.down:
 		return syscall.ECONNREFUSED
 	case s.forbidden[namespace]:
@@ -137,7 +141,11 @@ func (s *server) source(namespace string) cache.ListerWatcher {
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			s.mu.Lock()
 			s.lists++
-			list, err, takes := s.snapshot(namespace, options), s.refusal(namespace), s.listTakes
+			var list runtime.Object
+			err, takes := s.refusal(namespace), s.listTakes
+			if err == nil {
+				list = s.snapshot(namespace, options)
+			}
 			s.mu.Unlock()
 			select {
 			case <-time.After(takes):
@@ -156,6 +164,7 @@ func (s *server) watch(namespace string, options metav1.ListOptions) (watch.Inte
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := s.refusal(namespace); err != nil {
+		s.refusedWatches++
 		return nil, err
 	}
 	var pending []watch.Event
