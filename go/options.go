@@ -75,6 +75,9 @@ type Options struct {
 	Component string
 	// Logger gets the core's logs. Default: slog.Default().
 	Logger *slog.Logger
+	// OnPanic is called once, with an ErrPanic, if the core stops after an internal
+	// error. The tenants then never change again, so open another manager or exit.
+	OnPanic func(error)
 }
 
 // NamedSubscriber is a subscriber with what Subscribe needs to register it.

@@ -15,7 +15,9 @@ import (
 // new one.
 type NamespaceSubscriber interface {
 	OnNamespaceAdd(ctx context.Context, record NamespaceRecord) error
-	// OnNamespaceRemove also follows an add that never succeeded.
+	// OnNamespaceRemove also follows an add that never succeeded. Under
+	// track-only it is called when the namespace is deleted, unless the subscriber
+	// hears releases, by OnNamespaceEvent or by Funcs' ReleaseFunc or EventFunc.
 	OnNamespaceRemove(ctx context.Context, record NamespaceRecord) error
 	// OnNamespaceResync follows DispatchResync, or a change of a kept label.
 	OnNamespaceResync(ctx context.Context, record NamespaceRecord) error

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"nswatch"
+	"nswatch/internal/host"
 )
 
 const (
@@ -74,6 +75,7 @@ func (s settings) managerOptions(config Config) nswatch.Options {
 		Provision:       s.provision && config.Role == nswatch.RoleExecutor,
 		Component:       "fission-" + string(config.Role),
 		Logger:          config.Logger,
+		OnPanic:         host.ExitOnPanic(config.Logger),
 	}
 	if s.waitForRole {
 		options.WaitForRole = config.Role

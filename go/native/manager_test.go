@@ -337,6 +337,70 @@ func TestAHandlerMayCallAnything(t *testing.T) {
 	<-m.Done()
 }
 
+func TestOnlyTheHandlersOwnGoroutineIsSparedTheWait(t *testing.T) {
+	m := nswatchtest.New(t, dispatch)
+	var deep func(int) error
+	deep = func(frames int) error {
+		if frames > 0 {
+			return deep(frames - 1)
+		}
+		return m.DispatchAdd(context.Background(), "a")
+	}
+	kept := make(chan context.Context, 1)
+	subscribe(t, m, "s", nswatch.Funcs{AddFunc: func(ctx context.Context, tenant record) error {
+		if tenant.Name == "refused" {
+			return nswatch.Final(errors.New("no"))
+		}
+		kept <- ctx
+		return deep(1000)
+	}}, nswatch.WithStuckAfter(5*time.Second))
+	must(t, m.DispatchAdd(t.Context(), "a"))
+	fails(t, m.DispatchAdd(<-kept, "refused"), nswatch.ErrDelivery, "s on refused")
+}
+
+// onlyThree has the methods of NamespaceSubscriber, and no other.
+type onlyThree struct{ nswatch.NamespaceSubscriber }
+
+func TestASubscriberThatCannotHearReleasesGetsOneRemoval(t *testing.T) {
+	for _, options := range []nswatch.Options{{Logger: quiet}, dispatch} {
+		m := nswatchtest.New(t, options)
+		removals, contexts := make(chan string, 10), make(chan context.Context, 10)
+		handlers := func(name string) nswatch.Funcs {
+			var tries atomic.Int32
+			return nswatch.Funcs{RemoveFunc: func(ctx context.Context, tenant record) error {
+				if tries.Add(1) == 1 {
+					return errors.New("not yet")
+				}
+				removals <- fmt.Sprint(name, " ", tenant.Reason, " ", ctx.Err())
+				contexts <- ctx
+				return nil
+			}}
+		}
+		pointer, hearing := handlers("pointer"), handlers("hearing")
+		hearing.ReleaseFunc = func(context.Context, record) error { return nil }
+		subscribe(t, m, "funcs", handlers("funcs"))
+		subscribe(t, m, "methods", onlyThree{handlers("methods")})
+		subscribe(t, m, "pointer", &pointer)
+		subscribe(t, m, "hearing", hearing)
+		m.Label("a")
+		m.Delete("a")
+		eventually(t, "the release", func() bool { return phase(m, "a") == nswatch.NamespacePhaseRemoved })
+
+		var heard []string
+		for len(removals) > 0 {
+			heard = append(heard, <-removals)
+			if ctx := <-contexts; ctx.Err() == nil {
+				t.Error("a context has outlived its tenant")
+			}
+		}
+		want := []string{"funcs deleted <nil>", "methods deleted <nil>", "pointer deleted <nil>"}
+		if options.RemovalStrategy != "" {
+			want = slices.Insert(want, 1, "hearing deleted <nil>")
+		}
+		equal(t, slices.Sorted(slices.Values(heard)), want...)
+	}
+}
+
 func TestAClosedManagerRefusesCallsAndKeepsItsLastSnapshot(t *testing.T) {
 	m := nswatchtest.New(t, dispatch)
 	m.Label("a")

@@ -53,10 +53,12 @@ func (m *mirror) SnapshotWithOptions(options ...nswatch.SnapshotOption) []string
 	return nswatch.ApplySnapshotOptions(m.Snapshot(), options...)
 }
 
-// follow keeps the mirror current until the core ends.
-func (m *mirror) follow() {
-	for m.fetch(C.NSW_FOREVER) == nil {
+// follow keeps the mirror current until the core ends, and returns why it did.
+func (m *mirror) follow() (err error) {
+	for err == nil {
+		err = m.fetch(C.NSW_FOREVER)
 	}
+	return err
 }
 
 // catchUp brings the mirror to the core's present. A closed core leaves it as it is.

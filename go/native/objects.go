@@ -5,7 +5,6 @@ import "C"
 
 import (
 	"time"
-	"unsafe"
 
 	"nswatch"
 )
@@ -48,31 +47,17 @@ func children[T any](o object, field C.nsw_field, read func(object) T) []T {
 	return items
 }
 
-// oneOf avoids a copy of a name that nearly every event has.
-func oneOf[T ~string](text *C.char, usual ...T) T {
-	length := 0
-	for *(*byte)(unsafe.Add(unsafe.Pointer(text), length)) != 0 {
-		length++
-	}
-	for _, name := range usual {
-		if string(name) == unsafe.String((*byte)(unsafe.Pointer(text)), length) {
-			return name
-		}
-	}
-	return T(C.GoString(text))
-}
-
 func readTenant(o object, tenant *C.nswgo_tenant) nswatch.NamespaceRecord {
 	record := nswatch.NamespaceRecord{
 		Name:      C.GoString(tenant.name),
 		UID:       C.GoString(tenant.uid),
-		Phase:     oneOf(tenant.phase, nswatch.NamespacePhaseRegistering),
-		Reason:    oneOf[nswatch.RemovalReason](tenant.reason),
+		Phase:     nswatch.NamespacePhase(C.GoString(tenant.phase)),
+		Reason:    nswatch.RemovalReason(C.GoString(tenant.reason)),
 		Sources:   make([]nswatch.NamespaceSource, tenant.sources_len),
 		UpdatedAt: time.Unix(0, int64(tenant.time)),
 	}
 	for i := range record.Sources {
-		record.Sources[i] = oneOf(tenant.sources[i], nswatch.NamespaceSourceWatcher)
+		record.Sources[i] = nswatch.NamespaceSource(C.GoString(tenant.sources[i]))
 	}
 	if tenant.labels_len > 0 {
 		record.Labels = make(map[string]string, tenant.labels_len)

@@ -6,6 +6,7 @@ import "C"
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"runtime/cgo"
@@ -119,6 +120,10 @@ func open(args *arguments, given C.nsw_options, options nswatch.Options) (*manag
 	m.handle = handle
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	m.catchUp()
-	go m.follow()
+	go func() {
+		if err := m.follow(); errors.Is(err, nswatch.ErrPanic) && options.OnPanic != nil {
+			options.OnPanic(err)
+		}
+	}()
 	return m, nil
 }

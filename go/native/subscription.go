@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"runtime/cgo"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -99,6 +100,14 @@ func asEventSubscriber(subscriber nswatch.NamespaceSubscriber) nswatch.Namespace
 	}
 }
 
+func hearsReleases(subscriber nswatch.NamespaceEventSubscriber) bool {
+	if pointer, ok := subscriber.(*nswatch.Funcs); ok {
+		subscriber = *pointer
+	}
+	funcs, ok := subscriber.(nswatch.Funcs)
+	return !ok || funcs.ReleaseFunc != nil || funcs.EventFunc != nil
+}
+
 func (s *subscription) Unsubscribe() {
 	C.nsw_unsubscribe(s.handle, nil)
 	s.cancel()
@@ -172,7 +181,7 @@ func (s *subscription) deliver(job job, guard *watchdog) {
 	s.manager.catchUpTo(job.generation)
 	guard.arm(job.delivery, event.Record.Name)
 	defer guard.disarm()
-	err := s.handler.OnNamespaceEvent(s.contextFor(event), event)
+	err := s.tell(event)
 	if err == nil {
 		outcome = C.NSW_OUTCOME_DONE
 		return
@@ -183,12 +192,26 @@ func (s *subscription) deliver(job job, guard *watchdog) {
 	}
 }
 
-func (s *subscription) contextFor(event nswatch.NamespaceEvent) context.Context {
+func (s *subscription) tell(event nswatch.NamespaceEvent) error {
 	name := event.Record.Name
-	if event.Type == nswatch.NamespaceEventReleased {
-		s.endContext(name)
-		return s.ctx
+	tenant := s.contextOf(name)
+	if event.Type != nswatch.NamespaceEventReleased {
+		tenant.removed = event.Type == nswatch.NamespaceEventRemoved
+		return s.handler.OnNamespaceEvent(tenant, event)
 	}
+	if hearsReleases(s.handler) || tenant.removed {
+		s.endContext(name)
+		return s.handler.OnNamespaceEvent(s.ctx, event)
+	}
+	// Under track-only, the release is the only news of a deleted namespace.
+	err := s.handler.OnNamespaceRemove(tenant, event.Record)
+	if err == nil || nswatch.IsFinal(err) {
+		s.endContext(name)
+	}
+	return err
+}
+
+func (s *subscription) contextOf(name string) *tenantContext {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.tenants[name] == nil {
@@ -206,16 +229,18 @@ func (s *subscription) endContext(name string) {
 	}
 }
 
-// inHandler reports whether this goroutine is running a handler. The context
-// cannot say: handlers may drop it, and goroutines that they start keep it.
+// inHandler reports whether this goroutine is running a handler. A mark on the
+// context cannot say: a handler may pass another context, and must not wait for
+// itself; a goroutine that it started keeps the context, and must wait.
 func inHandler() bool {
 	deliver := runtime.FuncForPC(reflect.ValueOf((*subscription).deliver).Pointer()).Name()
-	callers := make([]uintptr, 256)
-	frames := runtime.CallersFrames(callers[:runtime.Callers(0, callers)])
-	for {
-		frame, more := frames.Next()
-		if frame.Function == deliver || !more {
-			return frame.Function == deliver
+	var callers [64]uintptr
+	for skip, n := 0, len(callers); n == len(callers); skip += n {
+		n = runtime.Callers(skip, callers[:])
+		// deliver has a defer, so it is never inlined.
+		if slices.ContainsFunc(callers[:n], func(pc uintptr) bool { return runtime.FuncForPC(pc-1).Name() == deliver }) {
+			return true
 		}
 	}
+	return false
 }

@@ -13,6 +13,8 @@ import (
 type tenantContext struct {
 	parent *subscription
 	made   atomic.Pointer[cancellable]
+	// removed needs no lock, since calls for one tenant never overlap.
+	removed bool
 }
 
 type cancellable struct {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"path"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -27,9 +28,9 @@ type handler struct {
 //	status   nswatch.Status as JSON
 //
 // Readiness outlasts an outage of the API server, since known tenants are still
-// served; it ends when the manager closes. healthz is for alerts: as a liveness
-// probe it would restart every role during an outage. status can name tenants,
-// so keep it off a port that tenants reach.
+// served; it ends when the manager closes or its core panics. healthz is for
+// alerts: as a liveness probe it would restart every role during an outage. status
+// can name tenants, so keep it off a port that tenants reach.
 func Handler(manager nswatch.NamespaceManager) http.Handler {
 	return &handler{manager: manager}
 }
@@ -56,19 +57,15 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (h *handler) whyNotReady(ctx context.Context) string {
-	select {
-	case <-h.manager.Done():
-		return nswatch.ErrClosed.Error()
-	default:
+	ctx, cancel := context.WithTimeout(ctx, settleWait)
+	defer cancel()
+	// This fails too once the manager has closed, or its core has panicked.
+	if err := h.manager.WaitSynced(ctx); err != nil {
+		return err.Error()
 	}
 	if h.settled.Load() {
 		return ""
 	}
-	if status := h.manager.Status(); !status.Synced {
-		return withCause("not synced", status)
-	}
-	ctx, cancel := context.WithTimeout(ctx, settleWait)
-	defer cancel()
 	if err := h.manager.WaitSettled(ctx); err != nil {
 		return fmt.Sprintf("subscribers have not yet heard of every tenant: %v", err)
 	}
@@ -80,14 +77,7 @@ func whyNotHealthy(status nswatch.Status) string {
 	if status.Healthy {
 		return ""
 	}
-	return withCause("not healthy", status)
-}
-
-func withCause(problem string, status nswatch.Status) string {
-	if status.Error == "" {
-		return problem
-	}
-	return problem + ": " + status.Error
+	return strings.TrimSuffix("not healthy: "+status.Error, ": ")
 }
 
 func answerProbe(w http.ResponseWriter, problem string) {

@@ -90,6 +90,24 @@ func TestReadinessOutlastsAnOutageButNotTheManager(t *testing.T) {
 	expect(t, handler, "/readyz", http.StatusServiceUnavailable, "closed")
 }
 
+// panicking answers a wait as a manager does once its core has panicked.
+type panicking struct {
+	nswatch.NamespaceManager
+	err error
+}
+
+func (p *panicking) WaitSynced(context.Context) error { return p.err }
+
+func TestReadinessEndsWithAPanicInTheCore(t *testing.T) {
+	m := nswatchtest.New(t, nswatch.Options{})
+	m.List("a")
+	core := &panicking{NamespaceManager: m}
+	handler := observe.Handler(core)
+	expect(t, handler, "/readyz", http.StatusOK)
+	core.err = nswatch.ErrPanic
+	expect(t, handler, "/readyz", http.StatusServiceUnavailable, "panicked")
+}
+
 func TestReadinessWaitsForTheFirstDeliveriesOnly(t *testing.T) {
 	m := nswatchtest.New(t, nswatch.Options{})
 	m.List("first")

@@ -6,6 +6,7 @@ import (
 
 	"nswatch"
 	"nswatch/fission"
+	"nswatch/internal/host"
 	"nswatch/native"
 )
 
@@ -15,6 +16,9 @@ func Start(ctx context.Context, role nswatch.Role, options fission.Options,
 ) (nswatch.NamespaceManager, error) {
 	if options.Component == "" {
 		options.Component = "fission-" + string(role)
+	}
+	if options.OnPanic == nil {
+		options.OnPanic = host.ExitOnPanic(options.Logger)
 	}
 	if options.SkipRoleWait {
 		options.WaitForRole = ""
