@@ -190,7 +190,7 @@ func cleanOwnNamespace(f function) (edits []edit) {
 
 func endPollWithPool(f function) (edits []edit) {
 	const field = "stopReadyPodControllerCh"
-	if !slices.ContainsFunc(all[*ast.Ident](f.tree), func(name *ast.Ident) bool { return name.Name == field }) {
+	if !f.mentions(field) {
 		return nil
 	}
 	for _, loop := range endlessLoops(f) {
@@ -212,4 +212,24 @@ func watchPatiently(f function) (edits []edit) {
 		}
 	}
 	return edits
+}
+
+// deferAfterDone defers the result of a call on the item that a worker has taken.
+func deferAfterDone(f function, call string) (edits []edit) {
+	for _, done := range all[*ast.DeferStmt](f.Body) {
+		if lastName(done.Call.Fun) == "Done" && len(done.Call.Args) == 1 {
+			edits = append(edits, f.lineAfter(done, "defer "+call+"()", f.textOf(done.Call.Args[0])))
+		}
+	}
+	return edits
+}
+
+func lockTrigger(f function) []edit { return deferAfterDone(f, "utils.LockTrigger(%s)") }
+
+func lockDeletedTrigger(f function) []edit {
+	const queue = "mqTriggerCreateUpdateQueue"
+	if !f.mentions(queue) {
+		return nil
+	}
+	return deferAfterDone(f, "utils.LockDeletedTrigger(%s, "+f.receiver()+"."+queue+".Add)")
 }

@@ -115,6 +115,12 @@ func TestPortEditsEverySeamAndIsIdempotent(t *testing.T) {
 				ported.replace(name, "\n", "\r\n")
 			}
 		},
+		"ported by 0.1": func(stock, ported tree) {
+			laterSeams := regexp.MustCompile(`.*(Lock\w*Trigger).*\n`)
+			for name, text := range ported {
+				stock[name] = laterSeams.ReplaceAllString(text, "")
+			}
+		},
 		"half ported": func(stock, ported tree) { stock[poolPods], stock["go.mod"] = ported[poolPods], ported["go.mod"] },
 	}
 	for name, vary := range variants {

@@ -28,6 +28,7 @@ const (
 	poolPods   = "pkg/executor/executortype/poolmgr/poolpodcontroller.go"
 	newdeploy  = "pkg/executor/executortype/newdeploy/newdeploymgr.go"
 	containers = "pkg/executor/executortype/container/containermgr.go"
+	queues     = "pkg/mqtrigger/mqtmanager.go"
 )
 
 var seams = []seam{
@@ -49,7 +50,7 @@ var seams = []seam{
 	{newdeploy, "IsValid", "the two lookups of a lister", 2, "TenantKey(", rekeyLookups},
 	{containers, "IsValid", "the two lookups of a lister", 2, "TenantKey(", rekeyLookups},
 	{poolPods, "getEnvLister", "the lookup of a lister", 1, "TenantKey(", rekeyParameter},
-	{"pkg/mqtrigger/mqtmanager.go", "getMqtLister", "the lookup of a lister", 1, "TenantKey(", rekeyParameter},
+	{queues, "getMqtLister", "the lookup of a lister", 1, "TenantKey(", rekeyParameter},
 	{"pkg/router/functionReferenceResolver.go", "getInformerByNamespace", "the lookup of an informer", 1, "TenantKey(", rekeyParameter},
 	{"pkg/buildermgr/pkgwatcher.go", "build", "the list of a namespace's pods", 1, "BuilderPods(", listBuilderPods},
 
@@ -68,6 +69,8 @@ var seams = []seam{
 	{poolPods, "envDeleteQueueProcessFunc", "the call of ResolveNamespace", 1, "GetFunctionNS(", cleanOwnNamespace},
 	{pool, "updateCPUUtilizationSvc", "the endless loop", 1, "PoolAlive(", endPollWithPool},
 	{"pkg/kubewatcher/kubewatcher.go", "restartWatch", "the call of createKubernetesWatch", 1, "PatientWatch(", watchPatiently},
+	{queues, "mqTriggerCreateUpdateQueueProcessFunc", "the deferred call of Done", 1, "LockTrigger(", lockTrigger},
+	{queues, "mqTriggerDeleteQueueProcessFunc", "the deferred call of Done", 1, "LockDeletedTrigger(", lockDeletedTrigger},
 }
 
 // find returns no edit for a seam that has been edited already.

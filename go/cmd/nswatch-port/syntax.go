@@ -43,6 +43,10 @@ func (s *source) textOf(node ast.Node) string {
 	return string(s.text[s.offset(node.Pos()):s.offset(node.End())])
 }
 
+func (s *source) mentions(name string) bool {
+	return slices.ContainsFunc(all[*ast.Ident](s.tree), func(found *ast.Ident) bool { return found.Name == name })
+}
+
 func (s *source) replace(node ast.Node, format string, args ...any) edit {
 	return edit{s.offset(node.Pos()), s.offset(node.End()), fmt.Sprintf(format, args...)}
 }
