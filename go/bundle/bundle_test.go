@@ -11,10 +11,12 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
@@ -81,7 +83,9 @@ func eventually(t *testing.T, condition func() bool) {
 func (r *rig) runPods(t *testing.T, keys ...string) cache.SharedIndexInformer {
 	for _, key := range keys {
 		namespace, name, _ := strings.Cut(key, "/")
-		must(t, r.client.Tracker().Add(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}))
+		must(t, r.client.Tracker().Add(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{
+			Namespace: namespace, Name: name, Labels: map[string]string{"owner": name},
+		}}))
 	}
 	informer := r.Informer(r.client, &corev1.Pod{}, 0, "")
 	go informer.RunWithContext(t.Context())
@@ -135,7 +139,7 @@ func TestKeyPrefersTheNamespacesOwnEntry(t *testing.T) {
 func TestPodsOfTenantsAndWorkingNamespaces(t *testing.T) {
 	t.Setenv("FISSION_BUILDER_NAMESPACE", "builders")
 	r := start(t, nswatch.RoleBuildermgr, true)
-	informer := r.runPods(t, "a/x", "builders/x", "stranger/x")
+	informer := r.runPods(t, "a/buildermgr", "a/other", "builders/buildermgr", "stranger/buildermgr")
 	if cached := Cached[corev1.Pod](t.Context(), r.Runtime); len(cached) != 2 {
 		t.Errorf("%d pods are cached", len(cached))
 	}
@@ -172,6 +176,32 @@ func TestSecretsAreWatchedOnlyWhereAFunctionRefersToOne(t *testing.T) {
 		if action.GetResource().Resource == "secrets" && action.GetNamespace() != "a" {
 			t.Errorf("Secrets were read in %q", action.GetNamespace())
 		}
+	}
+}
+
+func TestEventsAreWatchedOnlyWhereThereAreFunctions(t *testing.T) {
+	t.Setenv("FISSION_FUNCTION_NAMESPACE", "working")
+	r := start(t, nswatch.RoleExecutor, true)
+	r.cluster.Label("empty")
+	for _, namespace := range []string{"a", "empty", "working"} {
+		must(t, r.client.Tracker().Add(&corev1.Event{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "x"}}))
+	}
+	events := r.Informer(r.client, &corev1.Event{}, 0, "")
+	go events.RunWithContext(t.Context())
+	r.mountHandler().OnAdd(&metav1.ObjectMeta{Namespace: "a", Name: "function"}, false)
+	eventually(t, func() bool { return len(events.GetStore().List()) >= 2 })
+	for _, action := range r.client.Actions() {
+		if namespace := action.GetNamespace(); action.GetResource().Resource == "events" && namespace != "a" && namespace != "working" {
+			t.Errorf("Events were read in %q", namespace)
+		}
+	}
+}
+
+func TestPanicInAColdStartFailsThatRequest(t *testing.T) {
+	r := start(t, nswatch.RoleExecutor, true)
+	_, err := ColdStart(t.Context(), r.Runtime, "a", cache.ObjectName{}, func(context.Context) (int, error) { panic("no pool") })
+	if err == nil || !strings.Contains(err.Error(), "no pool") {
+		t.Errorf("got %v", err)
 	}
 }
 
@@ -234,6 +264,60 @@ func TestPatientWatchOutlastsFailuresAndEndsWithItsTrigger(t *testing.T) {
 	source.Add(&corev1.Pod{})
 	if event, open := <-events; open || !source.IsStopped() {
 		t.Errorf("a stopped trigger got %v", event)
+	}
+}
+
+func TestLoopsLeaveABusyServerAlone(t *testing.T) {
+	r := &Runtime{config: Config{Logger: slog.New(slog.DiscardHandler)}}
+	busy, never := apierrors.NewTooManyRequests("busy", 40), func() bool { return false }
+	// keepWatching opens a watch again as soon as it ends, as Fission does.
+	keepWatching := func(ctx context.Context, open func() (watch.Interface, error)) {
+		for ctx.Err() == nil {
+			w := r.PatientWatch(ctx, never, open)
+			select {
+			case <-w.ResultChan():
+			case <-ctx.Done():
+			}
+			w.Stop()
+		}
+	}
+	for name, c := range map[string]struct {
+		most int32
+		loop func(ctx context.Context, try func())
+	}{
+		"start-up": {2, func(ctx context.Context, try func()) {
+			_ = r.retryUntilDone(ctx, "start", func(context.Context) error { try(); return busy })
+		}},
+		"a refused watch": {2, func(ctx context.Context, try func()) {
+			keepWatching(ctx, func() (watch.Interface, error) { try(); return nil, busy })
+		}},
+		"a watch that is cut off": {2, func(ctx context.Context, try func()) {
+			keepWatching(ctx, func() (watch.Interface, error) {
+				try()
+				w := watch.NewRaceFreeFake()
+				w.Error(&busy.ErrStatus)
+				return w, nil
+			})
+		}},
+		"a watch that ends at once": {61, func(ctx context.Context, try func()) {
+			keepWatching(ctx, func() (watch.Interface, error) { try(); return watch.NewEmptyWatch(), nil })
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+				defer cancel()
+				var tries atomic.Int32
+				c.loop(ctx, func() {
+					if tries.Add(1) > 100 {
+						cancel()
+					}
+				})
+				if n := tries.Load(); n < 2 || n > c.most {
+					t.Errorf("%d tries in a minute", n)
+				}
+			})
+		})
 	}
 }
 

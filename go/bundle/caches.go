@@ -18,6 +18,7 @@ import (
 
 	"nswatch"
 	"nswatch/informers"
+	"nswatch/internal/backoff"
 )
 
 // AllTenants is the one key of a map that stock Fission keys by namespace.
@@ -56,6 +57,9 @@ func (r *Runtime) Informer(clientset any, example runtime.Object, resync time.Du
 		scope, options.Mode = r.secretUsers.scope, informers.Namespaced
 	case *corev1.ConfigMap:
 		scope, options.Mode = r.configMapUsers.scope, informers.Namespaced
+	case *corev1.Event:
+		// The API server keeps no cache of Events, so each watch reads all of its range in etcd.
+		scope, options.Mode, options.AlsoNamespaces = r.eventUsers.scope, informers.Namespaced, workingNamespaces()
 	default:
 		if _, builtIn := clientset.(kubernetes.Interface); builtIn {
 			options.AlsoNamespaces = workingNamespaces()
@@ -65,9 +69,11 @@ func (r *Runtime) Informer(clientset any, example runtime.Object, resync time.Du
 	if node := os.Getenv("NODE_NAME"); r.config.Role == nswatch.RoleLogger && node != "" {
 		fieldSelector = fields.OneTermEqualSelector("spec.nodeName", node).String()
 	}
-	if fieldSelector != "" {
-		options.Tweak = func(list *metav1.ListOptions) { list.FieldSelector = fieldSelector }
+	var labelSelector string
+	if _, isPod := example.(*corev1.Pod); isPod && r.config.Role == nswatch.RoleBuildermgr {
+		labelSelector = leftoversOf[nswatch.RoleBuildermgr].selector
 	}
+	options.Tweak = func(list *metav1.ListOptions) { list.LabelSelector, list.FieldSelector = labelSelector, fieldSelector }
 
 	informer := informers.New(scope, source, example, options)
 	kind := reflect.TypeOf(example).Elem().Name()
@@ -117,13 +123,13 @@ func Cached[T any](ctx context.Context, r *Runtime) []T {
 // BuilderPods returns one namespace's pods, so that no tenant's pod can pass
 // for another's builder.
 func (r *Runtime) BuilderPods(pods cache.SharedIndexInformer, namespace string) []any {
-	if !r.tenants.Has(namespace) && !slices.Contains(workingNamespaces(), namespace) {
-		// A build waits for ever while there is no pod, but times out while there
-		// is only a wrong one. That of a tenant that has left should time out.
-		return []any{&corev1.Pod{}}
-	}
 	// The only error is an unknown index, and ours always has this one.
 	found, _ := pods.GetIndexer().ByIndex(cache.NamespaceIndex, namespace)
+	if len(found) == 0 {
+		// A build waits for ever while there is no pod, but times out while there
+		// is only a wrong one. One whose builder never comes should time out.
+		return []any{&corev1.Pod{}}
+	}
 	return found
 }
 
@@ -156,7 +162,7 @@ func (r *Runtime) informerOf(kind string) cache.SharedIndexInformer {
 // ctx ended first.
 func waitUntil(ctx context.Context, condition func() bool) bool {
 	for delay := time.Millisecond; !condition(); delay = min(delay+time.Millisecond, 50*time.Millisecond) {
-		if !pause(ctx, delay) {
+		if !backoff.Sleep(ctx, delay) {
 			return false
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"time"
 
 	"k8s.io/client-go/tools/cache"
@@ -35,7 +36,7 @@ func ColdStart[T any](ctx context.Context, r *Runtime, namespace string, environ
 	}
 	done := make(chan outcome, 1)
 	go func() {
-		service, err := start(ctx)
+		service, err := recovering(r, func() (T, error) { return start(ctx) })
 		done <- outcome{service, err}
 	}()
 	check := time.NewTicker(50 * time.Millisecond)
@@ -48,6 +49,17 @@ func ColdStart[T any](ctx context.Context, r *Runtime, namespace string, environ
 		}
 	}
 	return none, refusal
+}
+
+// recovering turns a panic of Fission's, in a goroutine of ours, into an error.
+func recovering[T any](r *Runtime, call func() (T, error)) (_ T, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panicked: %v", cause)
+			r.config.Logger.Error("recovered from a panic", "panic", cause, "stack", string(debug.Stack()))
+		}
+	}()
+	return call()
 }
 
 func (r *Runtime) awaitJoin(ctx context.Context, namespace string, environment cache.ObjectName) {

@@ -7,9 +7,9 @@ import (
 	"nswatch/informers"
 )
 
-// mountUsers keeps a namespace in its scope while a function there wants it. Secrets
-// and ConfigMaps are never read cluster-wide, and this spares the other tenants
-// a watch. One informer handler calls it, so it needs no lock.
+// mountUsers keeps a namespace in its scope while a function there wants it.
+// Secrets, ConfigMaps and Events are never read cluster-wide, and this spares the
+// other tenants a watch. One informer handler calls it, so it needs no lock.
 type mountUsers struct {
 	scope     *informers.Scope
 	functions map[string]map[string]struct{}
@@ -37,17 +37,18 @@ func (u *mountUsers) set(function metav1.Object, wants bool) {
 }
 
 func (r *Runtime) mountHandler() cache.ResourceEventHandler {
-	set := func(function any, secrets, configMaps bool) {
+	set := func(function any, exists, secrets, configMaps bool) {
+		r.eventUsers.set(function.(metav1.Object), exists)
 		r.secretUsers.set(function.(metav1.Object), secrets)
 		r.configMapUsers.set(function.(metav1.Object), configMaps)
 	}
 	update := func(function any) {
 		secrets, configMaps := r.config.Mounts(function)
-		set(function, secrets, configMaps)
+		set(function, true, secrets, configMaps)
 	}
 	return cache.ResourceEventHandlerFuncs{
 		AddFunc:    update,
 		UpdateFunc: func(_, function any) { update(function) },
-		DeleteFunc: func(function any) { set(function, false, false) },
+		DeleteFunc: func(function any) { set(function, false, false, false) },
 	}
 }

@@ -19,6 +19,7 @@ import (
 
 	"nswatch"
 	"nswatch/informers"
+	"nswatch/internal/backoff"
 )
 
 // Config is what the glue knows of its process.
@@ -46,8 +47,8 @@ type Runtime struct {
 	manager nswatch.NamespaceManager
 	tenants *informers.Scope
 	mode    informers.Mode
-	// Tenants in which a function refers to a Secret, and to a ConfigMap.
-	secretUsers, configMapUsers *mountUsers
+	// Tenants that have a function, one that refers to a Secret, and one that refers to a ConfigMap.
+	eventUsers, secretUsers, configMapUsers *mountUsers
 
 	mu        sync.Mutex
 	informers []cache.SharedIndexInformer
@@ -94,6 +95,7 @@ func Start(ctx context.Context, config Config) (_ *Runtime, err error) {
 	r := &Runtime{
 		config:         config,
 		manager:        manager,
+		eventUsers:     newMountUsers(),
 		secretUsers:    newMountUsers(),
 		configMapUsers: newMountUsers(),
 		byKind:         map[string]cache.SharedIndexInformer{},
@@ -172,7 +174,7 @@ func (r *Runtime) allowedMode(ctx context.Context) (string, error) {
 
 // retryUntilDone tries a step of start-up until it works or ctx ends.
 func (r *Runtime) retryUntilDone(ctx context.Context, what string, step func(context.Context) error) error {
-	for {
+	for retry := backoff.New(time.Second, 10*time.Second); ; {
 		attempt, cancel := context.WithTimeout(ctx, 20*time.Second)
 		err := step(attempt)
 		cancel()
@@ -182,18 +184,8 @@ func (r *Runtime) retryUntilDone(ctx context.Context, what string, step func(con
 		if ctx.Err() == nil {
 			r.config.Logger.Error("cannot "+what+"; trying again", "error", err)
 		}
-		if !pause(ctx, time.Second) {
+		if !retry.Wait(ctx, err) {
 			return ctx.Err()
 		}
-	}
-}
-
-// pause reports false if ctx ended first.
-func pause(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/metadata"
 
 	"nswatch"
+	"nswatch/internal/backoff"
 )
 
 var (
@@ -102,13 +103,19 @@ func (m sweepingManager) Subscribe(name string, subscriber nswatch.NamespaceSubs
 	return m.NamespaceManager.Subscribe(name, handlers, append(options, nswatch.WithConcurrency(concurrentSweeps))...)
 }
 
+// mayDelete is the one check of where a role deletes. A working namespace holds
+// the pods of the default namespace, whatever its own label.
+func (s sweeper) mayDelete(namespace string) bool {
+	return !s.tenants.IsTenant(namespace) && !slices.Contains(workingNamespaces(), namespace)
+}
+
 // sweep deletes the leftovers in a tenant that has left, until a later look finds none.
 func (s sweeper) sweep(ctx context.Context, tenant nswatch.NamespaceRecord) error {
 	switch tenant.Reason {
 	case nswatch.ReasonTerminating, nswatch.ReasonDeleted, nswatch.ReasonRecreated:
 		return nil // Kubernetes empties the namespace.
 	}
-	for first := true; !s.tenants.IsTenant(tenant.Name); first = false {
+	for first := true; s.mayDelete(tenant.Name); first = false {
 		deleted, failures := s.pass(ctx, tenant.Name)
 		if err := errors.Join(failures...); err != nil {
 			mayPass := func(err error) bool { return !apierrors.IsForbidden(err) }
@@ -121,7 +128,7 @@ func (s sweeper) sweep(ctx context.Context, tenant nswatch.NamespaceRecord) erro
 		if deleted == 0 && !first {
 			return nil
 		}
-		if !pause(ctx, sweepGap) {
+		if !backoff.Sleep(ctx, sweepGap) {
 			return ctx.Err()
 		}
 	}
@@ -131,10 +138,17 @@ func (s sweeper) sweep(ctx context.Context, tenant nswatch.NamespaceRecord) erro
 // pass deletes the leftovers that are in a namespace now.
 func (s sweeper) pass(ctx context.Context, namespace string) (deleted int, failures []error) {
 	for _, resource := range s.resources {
+		if !s.mayDelete(namespace) {
+			break
+		}
 		n, err := s.deleteAll(ctx, resource, namespace)
 		deleted += n
 		if err != nil {
 			failures = append(failures, fmt.Errorf("delete the %s that Fission made: %w", resource.Resource, err))
+		}
+		if delay := backoff.Asked(err); delay > 0 {
+			backoff.Sleep(ctx, delay)
+			break
 		}
 	}
 	if deleted > 0 {
@@ -207,11 +221,10 @@ func (r *Runtime) formerTenants(ctx context.Context, selector string) (names []s
 	if err != nil {
 		return nil, fmt.Errorf("list its RoleBindings: %w", err)
 	}
-	working := workingNamespaces()
 	var failures []error
 	for _, binding := range bindings.Items {
 		name := binding.Namespace
-		if r.manager.IsTenant(name) || slices.Contains(working, name) {
+		if r.manager.IsTenant(name) {
 			continue
 		}
 		// The manager's first list may be stale, and must cost no tenant its pods.

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -154,4 +155,28 @@ func TestNamespaceThatCannotBeReadIsReportedAndSpared(t *testing.T) {
 	if left := r.names(t, pods); !slices.Equal(left, []string{"hidden/p"}) || !strings.Contains(log.String(), "read the namespace hidden: down") {
 		t.Errorf("the pods left are %q, and the log is:\n%s", left, &log)
 	}
+}
+
+func TestSweepSparesTheNamespaceOfDefaultsPods(t *testing.T) {
+	t.Setenv("FISSION_FUNCTION_NAMESPACE", "a")
+	r := start(t, nswatch.RoleExecutor, true, workload("Deployment", "a", "pool-of-default", true))
+	r.cluster.Unlabel("a")
+	if left := r.names(t, deployments); len(left) != 1 {
+		t.Errorf("the Deployments left are %q", left)
+	}
+}
+
+func TestSweepLeavesABusyServerAlone(t *testing.T) {
+	r := start(t, nswatch.RoleExecutor, true)
+	r.metadata.ClearActions()
+	r.metadata.PrependReactor("list", "*", func(clienttesting.Action) (bool, runtime.Object, error) {
+		return true, nil, apierrors.NewTooManyRequests("busy", 40)
+	})
+	synctest.Test(t, func(t *testing.T) {
+		began := time.Now()
+		err := r.sweeper(leftoversOf[nswatch.RoleExecutor]).sweep(t.Context(), nswatch.NamespaceRecord{Name: "former"})
+		if requests := len(r.metadata.Actions()); !apierrors.IsTooManyRequests(err) || requests != 1 || time.Since(began) < 40*time.Second {
+			t.Errorf("%d requests, and %v after %v", requests, err, time.Since(began))
+		}
+	})
 }

@@ -4,7 +4,10 @@ import (
 	"context"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"nswatch/internal/backoff"
 )
 
 // PatientWatch returns at once, and calls open in the background until it works
@@ -22,14 +25,17 @@ func (r *Runtime) PatientWatch(ctx context.Context, stopped func() bool, open fu
 				close(events)
 			}
 		}()
-		for delay := 250 * time.Millisecond; !ended(); delay = min(2*delay, 10*time.Second) {
-			source, err := open()
+		for retry := backoff.New(250*time.Millisecond, 10*time.Second); !ended(); {
+			source, err := recovering(r, open)
 			if err == nil {
-				forward(source, events, proxy.StopChan(), ended)
+				// Fission opens the next watch at once, however soon this one ended.
+				next := time.Now().Add(time.Second)
+				forward(ctx, source, events, proxy.StopChan(), ended)
+				backoff.Sleep(ctx, time.Until(next))
 				return
 			}
 			r.config.Logger.Warn("cannot watch for a trigger; trying again", "error", err)
-			if !pause(ctx, delay) {
+			if !retry.Wait(ctx, err) {
 				return
 			}
 		}
@@ -37,7 +43,7 @@ func (r *Runtime) PatientWatch(ctx context.Context, stopped func() bool, open fu
 	return proxy
 }
 
-func forward(source watch.Interface, to chan<- watch.Event, stop <-chan struct{}, ended func() bool) {
+func forward(ctx context.Context, source watch.Interface, to chan<- watch.Event, stop <-chan struct{}, ended func() bool) {
 	defer source.Stop()
 	check := time.NewTicker(time.Second)
 	defer check.Stop()
@@ -46,6 +52,9 @@ func forward(source watch.Interface, to chan<- watch.Event, stop <-chan struct{}
 		case event, open := <-source.ResultChan():
 			if !open || ended() {
 				return
+			}
+			if event.Type == watch.Error {
+				backoff.Sleep(ctx, backoff.Asked(apierrors.FromObject(event.Object)))
 			}
 			select {
 			case to <- event:
