@@ -7,7 +7,11 @@ use nswatch::{
 };
 use serde_json::json;
 
-use super::{Doctor, Finding, shell_word, workloads::Workload};
+use super::{
+    context::Doctor,
+    finding::{Finding, shell_word},
+    workloads::Workload,
+};
 
 const GUARD: &str = "nswatch-guard";
 const PROVISIONER: &str = "nswatch-provisioner";

@@ -2,7 +2,7 @@
 
 use nswatch::internals::{Meta, Selector};
 
-use super::{Finding, shell_word};
+use super::finding::{Finding, shell_word};
 
 /// The label of Fission's own tenancy, from v1.27.
 const UPSTREAM_LABEL: &str = "fission.io/enabled";

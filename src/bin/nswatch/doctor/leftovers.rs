@@ -5,7 +5,10 @@ use nswatch::{
     internals::{Meta, Object, Query, RBAC},
 };
 
-use super::{Doctor, Finding, shell_word};
+use super::{
+    context::Doctor,
+    finding::{Finding, shell_word},
+};
 
 const FORK_CLUSTER_ROLES: [&str; 3] = [
     "fission-executor-ns-watcher",

@@ -1,5 +1,7 @@
 //! `doctor`: why a tenant is not served. It only reads, and asks the authorizer.
 
+mod context;
+mod finding;
 mod installation;
 mod labels;
 mod leftovers;
@@ -7,101 +9,16 @@ mod routes;
 mod tenants;
 mod workloads;
 
+use context::Doctor;
+use finding::{Finding, print};
 use nswatch::{
-    ErrorKind, Result,
-    internals::{Cluster, Meta, Object, Query, load_plan, printable},
-};
-use serde::Serialize;
-
-use crate::{
-    args::Common,
-    output::{self, BAD, Format, GOOD},
-    stop::Stop,
+    ErrorKind,
+    internals::{Meta, Query, load_plan},
 };
 
-#[derive(Debug, Serialize)]
-struct Finding {
-    check: &'static str,
-    /// Empty if it concerns the whole installation.
-    namespace: String,
-    message: String,
-    fix: String,
-}
-
-impl Finding {
-    fn new(
-        check: &'static str,
-        namespace: &str,
-        message: impl AsRef<str>,
-        fix: impl AsRef<str>,
-    ) -> Self {
-        Self {
-            check,
-            namespace: printable(namespace),
-            message: printable(message.as_ref()),
-            fix: printable(fix.as_ref()),
-        }
-    }
-}
-
-/// Quotes a name from the cluster for a command that the reader may paste. RBAC names can hold anything.
-fn shell_word(text: &str) -> String {
-    if !text.is_empty()
-        && text
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "-_./:=".contains(c))
-    {
-        return text.to_owned();
-    }
-    format!("'{}'", text.replace('\'', r"'\''"))
-}
-
-struct Doctor<'a> {
-    cluster: Cluster,
-    common: &'a Common,
-    fission_namespace: String,
-    /// The one namespace that was asked about.
-    only: Option<&'a str>,
-    findings: Vec<Finding>,
-}
+use crate::{args::Common, stop::Stop};
 
 impl Doctor<'_> {
-    async fn list(
-        &self,
-        prefix: &str,
-        namespace: Option<&str>,
-        resource: &'static str,
-    ) -> Result<Vec<Object>> {
-        match self
-            .cluster
-            .list(&Query::new(prefix, namespace, resource))
-            .await
-        {
-            // The cluster does not have that API, so it has no such objects.
-            Err(failure) if failure.code() == Some(404) => Ok(Vec::new()),
-            other => other.map_err(|failure| failure.explain(format_args!("list {resource}"))),
-        }
-    }
-
-    /// A check that could not run is a finding, since silence would read as health.
-    fn attempt<T: Default>(&mut self, what: &str, result: Result<T>) -> T {
-        result.unwrap_or_else(|error| {
-            let fix = "run doctor as a user who may read that, such as a cluster administrator";
-            self.findings.push(Finding::new(
-                "check-failed",
-                "",
-                format!("could not check {what}: {error}"),
-                fix,
-            ));
-            T::default()
-        })
-    }
-
-    fn record(&mut self, what: &str, result: Result<Vec<Finding>>) {
-        let findings = self.attempt(what, result);
-        self.findings.extend(findings);
-    }
-
     async fn run(&mut self, namespaces: &[Meta]) {
         let found = workloads::find(self).await;
         let workloads = self.attempt("Fission's workloads", found);
@@ -203,40 +120,5 @@ pub async fn run(common: &Common, only: Option<&str>) -> Result<(), Stop> {
         Ok(printed?)
     } else {
         Err(Stop::Findings)
-    }
-}
-
-fn print(findings: &[Finding], format: Format) -> std::io::Result<()> {
-    if format == Format::Json {
-        return output::line(serde_json::json!({"findings": findings}));
-    }
-    if findings.is_empty() {
-        return output::line(format_args!("{GOOD}No problems found.{GOOD:#}"));
-    }
-    findings.iter().try_for_each(
-        |Finding {
-             check,
-             namespace,
-             message,
-             fix,
-         }| {
-            let place = if namespace.is_empty() {
-                String::new()
-            } else {
-                format!(" in {namespace}")
-            };
-            output::line(format_args!(
-                "{BAD}{check}{BAD:#}{place}: {message}\n  fix: {fix}"
-            ))
-        },
-    )
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_name_in_a_fix_stays_one_word() {
-        assert_eq!(super::shell_word("system:a-b"), "system:a-b");
-        assert_eq!(super::shell_word("x'; rm -rf ~"), r"'x'\''; rm -rf ~'");
     }
 }

@@ -7,7 +7,7 @@ use nswatch::{
     internals::{Meta, Object},
 };
 
-use super::{Doctor, Finding};
+use super::{context::Doctor, finding::Finding};
 
 struct Route<'a> {
     trigger: &'a Meta,

@@ -8,7 +8,11 @@ use nswatch::{
     internals::{Meta, Plan, has_default_for, probe, survey},
 };
 
-use super::{Doctor, Finding, installation::check_rights, shell_word};
+use super::{
+    context::Doctor,
+    finding::{Finding, shell_word},
+    installation::check_rights,
+};
 use crate::tenants::{Row, State};
 
 pub fn terminating(tenant: &Meta) -> Finding {

@@ -3,7 +3,10 @@
 use nswatch::{Result, Role, internals::Object};
 use serde_json::Value;
 
-use super::{Doctor, Finding, shell_word};
+use super::{
+    context::Doctor,
+    finding::{Finding, shell_word},
+};
 
 /// The flag that makes fission-bundle play each role. storagesvc gets no binding, so it has none.
 const ROLE_FLAGS: [(&str, Option<Role>); 10] = [
