@@ -19,7 +19,8 @@ const LIST_DEADLINE: Duration = Duration::from_secs(300);
 #[derive(Clone, Debug)]
 pub struct Query {
     path: String,
-    pub(crate) resource: &'static str,
+    /// Such as `pods`.
+    pub resource: &'static str,
     namespaced: bool,
     labels: Option<String>,
     name: Option<String>,
