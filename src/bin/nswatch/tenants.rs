@@ -5,7 +5,7 @@ use std::time::Duration;
 use nswatch::{
     ErrorKind, Result,
     internals::{
-        Cluster, Fingerprints, Meta, Plan, Query, is_denied, load_plan, printable, survey,
+        Cluster, Fingerprints, Meta, Object, Plan, Query, is_denied, load_plan, printable, survey,
     },
 };
 use serde::Serialize;
@@ -80,12 +80,14 @@ impl Row {
     }
 }
 
-pub async fn namespaces(cluster: &Cluster, query: Query) -> Result<Vec<Meta>> {
-    let found = cluster
-        .list(&query)
-        .await
-        .map_err(|failure| failure.explain("list namespaces"))?;
-    let mut found: Vec<_> = found.into_iter().map(|object| object.metadata).collect();
+async fn namespaces(cluster: &Cluster, query: Query) -> Result<Vec<Meta>> {
+    let mut found = Vec::new();
+    let mut keep = |Object { mut metadata, .. }| {
+        metadata.annotations.clear();
+        found.push(metadata);
+    };
+    let listed = cluster.list_each(&query, &mut keep).await;
+    listed.map_err(|failure| failure.explain("list namespaces"))?;
     found.sort_unstable_by(|a, b| a.name.cmp(&b.name));
     Ok(found)
 }

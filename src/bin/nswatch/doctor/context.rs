@@ -6,11 +6,9 @@ use nswatch::{
 };
 
 use super::finding::Finding;
-use crate::args::Common;
 
 pub struct Doctor<'a> {
     pub cluster: Cluster,
-    pub common: &'a Common,
     pub fission_namespace: String,
     /// The one namespace that was asked about.
     pub only: Option<&'a str>,
@@ -18,21 +16,31 @@ pub struct Doctor<'a> {
 }
 
 impl Doctor<'_> {
-    pub async fn list(
-        &self,
-        prefix: &str,
-        namespace: Option<&str>,
-        resource: &'static str,
-    ) -> Result<Vec<Object>> {
-        match self
-            .cluster
-            .list(&Query::new(prefix, namespace, resource))
-            .await
-        {
+    /// Holds one object at a time, since 10,000 tenants have over 100,000 of some kinds.
+    pub async fn each(&self, query: Query, mut each: impl FnMut(Object)) -> Result<()> {
+        match self.cluster.list_each(&query, &mut each).await {
             // The cluster does not have that API, so it has no such objects.
-            Err(failure) if failure.code() == Some(404) => Ok(Vec::new()),
-            other => other.map_err(|failure| failure.explain(format_args!("list {resource}"))),
+            Err(failure) if failure.code() == Some(404) => Ok(()),
+            other => {
+                other.map_err(|failure| failure.explain(format_args!("list {}", query.resource)))
+            }
         }
+    }
+
+    /// What `keep` makes of each object.
+    pub async fn gather<T>(
+        &self,
+        query: Query,
+        mut keep: impl FnMut(Object) -> Option<T>,
+    ) -> Result<Vec<T>> {
+        let mut kept = Vec::new();
+        self.each(query, |object| kept.extend(keep(object))).await?;
+        Ok(kept)
+    }
+
+    /// Whether the query matches anything.
+    pub async fn finds(&self, query: Query) -> Result<bool> {
+        Ok(!self.gather(query, |_| Some(())).await?.is_empty())
     }
 
     /// A check that could not run is a finding, since silence would read as health.

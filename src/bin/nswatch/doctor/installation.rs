@@ -1,9 +1,11 @@
 //! The chart's guard, and the accounts and rights of Fission's roles.
 
+use std::collections::BTreeSet;
+
 use http::Method;
 use nswatch::{
     Result, Role,
-    internals::{Plan, RBAC},
+    internals::{Object, Plan, Query, RBAC},
 };
 use serde_json::json;
 
@@ -59,38 +61,42 @@ pub async fn check_rights(
 }
 
 pub async fn check_provisioner(doctor: &Doctor<'_>) -> Result<Vec<Finding>> {
-    let bindings = doctor.list(RBAC, None, "clusterrolebindings").await?;
-    let grants = bindings
-        .iter()
-        .filter(|binding| binding.role_ref.name == PROVISIONER);
-    let accounts: Vec<_> = grants
-        .flat_map(|binding| &binding.subjects)
-        .filter(|who| who.namespace == doctor.fission_namespace)
-        .collect();
+    let mut accounts = BTreeSet::new();
+    let note = |binding: Object| {
+        if binding.role_ref.name == PROVISIONER {
+            let ours = binding
+                .subjects
+                .into_iter()
+                .filter(|who| who.namespace == doctor.fission_namespace);
+            accounts.extend(ours.map(|who| who.name));
+        }
+    };
+    doctor
+        .each(Query::new(RBAC, None, "clusterrolebindings"), note)
+        .await?;
     let mut findings = Vec::new();
     for account in &accounts {
         let rights = [
             ("create", "", "serviceaccounts"),
             ("create", RBAC_GROUP, "rolebindings"),
         ];
-        findings.extend(check_rights(doctor, &account.name, "", &rights).await?);
+        findings.extend(check_rights(doctor, account, "", &rights).await?);
     }
     let prefix = "/apis/admissionregistration.k8s.io/v1";
-    let has_policy = doctor
-        .list(prefix, None, "validatingadmissionpolicies")
-        .await?
-        .iter()
-        .any(|policy| policy.metadata.name == GUARD);
-    let is_enforced = doctor
-        .list(prefix, None, "validatingadmissionpolicybindings")
-        .await?
-        .iter()
-        .any(|binding| {
-            binding.spec["policyName"] == GUARD
-                && binding.spec["validationActions"]
-                    .as_array()
-                    .is_some_and(|all| all.contains(&json!("Deny")))
-        });
+    let policy = Query::new(prefix, None, "validatingadmissionpolicies").named(GUARD);
+    let has_policy = doctor.finds(policy).await?;
+    let mut is_enforced = false;
+    let note = |binding: Object| {
+        let actions = binding.spec["validationActions"].as_array();
+        is_enforced |= binding.spec["policyName"] == GUARD
+            && actions.is_some_and(|all| all.contains(&json!("Deny")));
+    };
+    doctor
+        .each(
+            Query::new(prefix, None, "validatingadmissionpolicybindings"),
+            note,
+        )
+        .await?;
     if !(accounts.is_empty() || has_policy && is_enforced) {
         let message = format!(
             "the ValidatingAdmissionPolicy {GUARD} is missing or not enforced, so the provisioner can take a tenant's rights in any namespace"
@@ -111,8 +117,9 @@ pub async fn check_roles(
     workloads: &[Workload],
 ) -> Result<Vec<Finding>> {
     let home = &doctor.fission_namespace;
+    let accounts = Query::new("/api/v1", Some(home), "serviceaccounts");
     let existing = doctor
-        .list("/api/v1", Some(home), "serviceaccounts")
+        .gather(accounts, |account| Some(account.metadata.name))
         .await?;
     let mut findings = Vec::new();
     for (workload, role) in workloads
@@ -146,10 +153,7 @@ pub async fn check_roles(
     };
     let mut seen = Vec::new();
     for (role, account) in plan.accounts().filter(|(role, _)| is_needed(*role)) {
-        if existing
-            .iter()
-            .all(|object| object.metadata.name != account)
-        {
+        if existing.iter().all(|name| name != account) {
             let fix = format!(
                 "install Fission, or set the chart's roles.{role}.serviceAccount to the account that the {role} runs as"
             );

@@ -17,42 +17,37 @@ const FORK_CLUSTER_ROLES: [&str; 3] = [
 ];
 
 pub async fn check(doctor: &Doctor<'_>) -> Result<Vec<Finding>> {
-    let mut findings = Vec::new();
-    // One at a time, since 10,000 tenants have over 100,000 bindings.
-    let mut note =
-        |binding: Object| findings.extend(cluster_admin(&binding, &doctor.fission_namespace));
-    let listed = doctor
-        .cluster
-        .list_each(&Query::new(RBAC, doctor.only, "rolebindings"), &mut note)
-        .await;
-    listed.map_err(|failure| failure.explain("list rolebindings"))?;
-
-    let bindings = doctor.list(RBAC, None, "clusterrolebindings").await?;
-    findings.extend(
-        bindings
-            .iter()
-            .filter_map(|binding| cluster_admin(binding, &doctor.fission_namespace)),
-    );
-    for role in doctor.list(RBAC, None, "clusterroles").await? {
-        let name = &role.metadata.name;
-        if FORK_CLUSTER_ROLES.contains(&name.as_str()) {
-            let users = bindings
-                .iter()
-                .filter(|binding| binding.role_ref.name == *name);
-            let users: String = users
-                .map(|binding| {
-                    format!(
-                        " {}",
-                        shell_word(&format!("clusterrolebinding/{}", binding.metadata.name))
-                    )
-                })
-                .collect();
-            let message =
-                format!("the fork's ClusterRole {name} is still there, and the chart replaces it");
+    let home = &doctor.fission_namespace;
+    let bindings = Query::new(RBAC, doctor.only, "rolebindings");
+    let mut findings = doctor
+        .gather(bindings, |binding| cluster_admin(&binding, home))
+        .await?;
+    let mut users = FORK_CLUSTER_ROLES.map(|role| (role, String::new()));
+    let note = |binding: Object| {
+        findings.extend(cluster_admin(&binding, home));
+        if let Some((_, users)) = users
+            .iter_mut()
+            .find(|(role, _)| *role == binding.role_ref.name)
+        {
+            users.push(' ');
+            users.push_str(&shell_word(&format!(
+                "clusterrolebinding/{}",
+                binding.metadata.name
+            )));
+        }
+    };
+    doctor
+        .each(Query::new(RBAC, None, "clusterrolebindings"), note)
+        .await?;
+    for (name, users) in users {
+        if doctor
+            .finds(Query::new(RBAC, None, "clusterroles").named(name))
+            .await?
+        {
             findings.push(Finding::new(
                 "fork-cluster-role",
                 "",
-                message,
+                format!("the fork's ClusterRole {name} is still there, and the chart replaces it"),
                 format!("kubectl delete clusterrole/{name}{users}"),
             ));
         }

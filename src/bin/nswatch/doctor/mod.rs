@@ -5,70 +5,38 @@ mod finding;
 mod installation;
 mod labels;
 mod leftovers;
+mod namespaces;
 mod routes;
 mod tenants;
 mod workloads;
 
 use context::Doctor;
 use finding::{Finding, print};
-use nswatch::{
-    ErrorKind,
-    internals::{Meta, Query, load_plan},
-};
+use namespaces::Namespaces;
+use nswatch::{ErrorKind, internals::load_plan};
 
 use crate::{args::Common, stop::Stop};
 
 impl Doctor<'_> {
-    async fn run(&mut self, namespaces: &[Meta]) {
+    async fn run(&mut self, mut namespaces: Namespaces) {
         let found = workloads::find(self).await;
         let workloads = self.attempt("Fission's workloads", found);
-        let is_static = |name: &str| {
+        namespaces.add_static(
             workloads
                 .iter()
-                .any(|workload| workload.static_namespaces.iter().any(|known| known == name))
-        };
-        let is_labelled = |namespace: &Meta| self.common.selector.matches(&namespace.labels);
-        let in_scope = |namespace: &&Meta| self.only.is_none_or(|name| name == namespace.name);
-        let tenants: Vec<_> = namespaces
-            .iter()
-            .filter(in_scope)
-            .filter(|namespace| is_labelled(namespace))
-            .collect();
-        let served: Vec<_> = namespaces
-            .iter()
-            .filter(|namespace| is_labelled(namespace) || is_static(&namespace.name))
-            .collect();
-        let others = namespaces
-            .iter()
-            .filter(in_scope)
-            .filter(|namespace| !is_labelled(namespace) && !is_static(&namespace.name));
-        let mislabelled: Vec<_> = others
-            .filter_map(|namespace| {
-                labels::check(namespace, &self.common.selector, self.only.is_some())
-            })
-            .collect();
-
-        if let Some(name) = self
-            .only
-            .filter(|name| namespaces.iter().all(|namespace| namespace.name != *name))
-        {
-            let fix = format!(
-                "kubectl create namespace {name}, then label it {}",
-                self.common.selector
-            );
-            self.findings.push(Finding::new(
-                "missing-namespace",
-                name,
-                "the namespace does not exist",
-                fix,
-            ));
-        }
-        self.findings.extend(mislabelled);
+                .flat_map(|workload| &workload.static_namespaces),
+        );
+        let Namespaces {
+            tenants,
+            served,
+            findings,
+        } = namespaces;
+        self.findings.extend(findings);
         self.findings.extend(
             tenants
                 .iter()
                 .filter(|tenant| tenant.terminating)
-                .map(|tenant| tenants::terminating(tenant)),
+                .map(tenants::terminating),
         );
         self.findings.extend(
             workloads
@@ -105,15 +73,14 @@ impl Doctor<'_> {
 
 pub async fn run(common: &Common, only: Option<&str>) -> Result<(), Stop> {
     let cluster = common.cluster("doctor")?;
-    let namespaces = crate::tenants::namespaces(&cluster, Query::namespaces()).await?;
+    let namespaces = Namespaces::read(&cluster, &common.selector, only).await?;
     let mut doctor = Doctor {
         cluster,
-        common,
         fission_namespace: common.fission_namespace()?,
         only,
         findings: Vec::new(),
     };
-    doctor.run(&namespaces).await;
+    doctor.run(namespaces).await;
     let printed = print(&doctor.findings, common.output);
     // Findings decide the exit even if the reader has gone.
     if doctor.findings.is_empty() {

@@ -1,117 +1,213 @@
-//! HTTP triggers of different tenants that claim the same requests.
+//! HTTP triggers that take requests meant for someone else.
 
 use std::collections::{HashMap, HashSet};
 
 use nswatch::{
     Result,
-    internals::{Meta, Object},
+    internals::{Object, Query},
 };
 
 use super::{context::Doctor, finding::Finding};
 
-struct Route<'a> {
-    trigger: &'a Meta,
-    host: &'a str,
-    /// Without a trailing slash if it is a prefix, and with every `{variable}` as `{}`.
+const METHODS: [&str; 9] = [
+    "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "CONNECT", "OPTIONS", "TRACE",
+];
+
+struct Route {
+    namespace: String,
+    name: String,
+    host: String,
+    /// Without a trailing slash if it is a prefix.
     path: String,
     is_prefix: bool,
-    methods: Vec<&'a str>,
+    methods: Vec<&'static str>,
 }
 
-impl<'a> Route<'a> {
-    fn of(trigger: &'a Object) -> Option<Self> {
+impl Route {
+    fn of(trigger: Object) -> Option<Self> {
         let text = |key| trigger.spec[key].as_str().filter(|text| !text.is_empty());
-        let is_prefix = text("prefix").is_some();
         let path = text("prefix")
             .map(|prefix| prefix.trim_end_matches('/'))
             .or(text("relativeurl"))?;
-        let segments: Vec<_> = path
-            .split('/')
-            .map(|segment| {
-                if segment.starts_with('{') {
-                    "{}"
-                } else {
-                    segment
-                }
-            })
+        let listed = trigger.spec["methods"].as_array().into_iter().flatten();
+        let listed: Vec<_> = listed
+            .filter_map(|method| method.as_str())
+            .chain(text("method"))
             .collect();
-        let methods = trigger.spec["methods"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(|method| method.as_str());
+        let is_listed = |method: &&str| {
+            listed.is_empty() || listed.iter().any(|one| one.eq_ignore_ascii_case(method))
+        };
         Some(Self {
-            trigger: &trigger.metadata,
-            host: text("host").unwrap_or_default(),
-            path: segments.join("/"),
-            is_prefix,
-            methods: methods.chain(text("method")).collect(),
+            host: text("host").unwrap_or_default().to_owned(),
+            path: path.to_owned(),
+            is_prefix: text("prefix").is_some(),
+            methods: METHODS.into_iter().filter(is_listed).collect(),
+            namespace: trigger.metadata.namespace,
+            name: trigger.metadata.name,
         })
     }
 
-    fn competes_with(&self, other: &Self) -> bool {
-        let any_method = self.methods.is_empty() || other.methods.is_empty();
-        self.trigger.namespace != other.trigger.namespace
-            && (self.host.is_empty() || other.host.is_empty() || self.host == other.host)
-            && (any_method
-                || self
-                    .methods
-                    .iter()
-                    .any(|method| other.methods.contains(method)))
+    fn shown_path(&self) -> &str {
+        if self.path.is_empty() {
+            "/"
+        } else {
+            &self.path
+        }
+    }
+
+    /// The segments of the path, with every `{variable}` as `{}`.
+    fn segments(&self) -> impl Iterator<Item = &str> {
+        self.path.split('/').map(|segment| match segment {
+            _ if segment.starts_with('{') => "{}",
+            _ => segment,
+        })
     }
 }
 
-pub async fn check(doctor: &Doctor<'_>, served: &[&Meta]) -> Result<Vec<Finding>> {
-    let served: HashSet<_> = served.iter().map(|namespace| &namespace.name).collect();
-    let mut triggers = doctor
-        .list("/apis/fission.io/v1", None, "httptriggers")
-        .await?;
-    triggers.retain(|trigger| served.contains(&trigger.metadata.namespace));
-    Ok(conflicts(&triggers, doctor.only))
+/// Requests that a route takes.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Claim<'a> {
+    /// A number from [`Claims::paths`].
+    path: usize,
+    /// Those below the path, rather than at it.
+    below: bool,
+    /// `None` gathers the routes of every host.
+    host: Option<&'a str>,
+    method: &'static str,
+}
+
+/// Finds a route's rivals in steps that depend on its own size, not on how many routes there are.
+#[derive(Default)]
+struct Claims<'a> {
+    /// Numbers each path, given its parent's number and its last segment.
+    paths: HashMap<(usize, &'a str), usize>,
+    /// Routes of two namespaces are enough, since one of them is always another's.
+    holders: HashMap<Claim<'a>, Vec<&'a Route>>,
+}
+
+impl<'a> Claims<'a> {
+    fn of(routes: impl Iterator<Item = &'a Route>) -> Self {
+        let mut claims = Self::default();
+        routes.for_each(|route| claims.add(route));
+        claims
+    }
+
+    fn add(&mut self, route: &'a Route) {
+        let path = route.segments().fold(0, |parent, segment| {
+            let next = self.paths.len() + 1;
+            *self.paths.entry((parent, segment)).or_insert(next)
+        });
+        for below in [false].into_iter().chain(route.is_prefix.then_some(true)) {
+            for host in [None, Some(route.host.as_str())] {
+                for &method in &route.methods {
+                    let claim = Claim {
+                        path,
+                        below,
+                        host,
+                        method,
+                    };
+                    let holders = self.holders.entry(claim).or_default();
+                    if holders.len() < 2
+                        && holders.iter().all(|one| one.namespace != route.namespace)
+                    {
+                        holders.push(route);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Routes that match a request which this one matches, the nearest first.
+    fn overlapping(&self, route: &'a Route) -> impl Iterator<Item = &'a Route> {
+        let depth = route.segments().count();
+        let paths = route.segments().scan(0, |path, segment| {
+            *path = *self.paths.get(&(*path, segment))?;
+            Some(*path)
+        });
+        let paths: Vec<_> = paths.zip(1..).collect();
+        let hosts: &[_] = match route.host.as_str() {
+            "" => &[None],
+            host => &[Some(host), Some("")],
+        };
+        let mut claims = Vec::new();
+        for &(path, level) in paths.iter().rev() {
+            let below = level < depth;
+            for &host in hosts {
+                let methods = route.methods.iter();
+                let found = methods.filter_map(|&method| {
+                    self.holders.get(&Claim {
+                        path,
+                        below,
+                        host,
+                        method,
+                    })
+                });
+                claims.extend(found.flatten().copied());
+            }
+        }
+        claims.into_iter()
+    }
+}
+
+pub async fn check(doctor: &Doctor<'_>, served: &HashSet<String>) -> Result<Vec<Finding>> {
+    let mut routes = Vec::new();
+    let triggers = Query::new("/apis/fission.io/v1", None, "httptriggers");
+    let keep = |trigger: Object| {
+        if served.contains(&trigger.metadata.namespace) {
+            routes.extend(Route::of(trigger));
+        }
+    };
+    doctor.each(triggers, keep).await?;
+    Ok(conflicts(&routes, doctor.only))
 }
 
 /// One finding for each trigger that loses requests, naming one that takes them.
-fn conflicts(triggers: &[Object], only: Option<&str>) -> Vec<Finding> {
-    let routes: Vec<_> = triggers.iter().filter_map(Route::of).collect();
-    let mut by_path = HashMap::<_, Vec<_>>::new();
-    routes
-        .iter()
-        .for_each(|route| by_path.entry(route.path.as_str()).or_default().push(route));
-    let at = |path| by_path.get(path).into_iter().flatten();
+fn conflicts(routes: &[Route], only: Option<&str>) -> Vec<Finding> {
+    let is_asked = |route: &&Route| only.is_none_or(|name| route.namespace == name);
+    let all = Claims::of(routes.iter());
+    let asked = Claims::of(routes.iter().filter(|route| only == Some(&route.namespace)));
     let findings = routes.iter().filter_map(|route| {
-        let above =
-            route.path.match_indices('/').flat_map(|(end, _)| at(&route.path[..end])).filter(|other| other.is_prefix);
-        let concerns =
-            |other: &Route<'_>| only.is_none_or(|name| [route, other].iter().any(|one| one.trigger.namespace == name));
-        let rival = at(&route.path).chain(above).find(|other| route.competes_with(other) && concerns(other))?.trigger;
-        let (name, path) = (&route.trigger.name, if route.path.is_empty() { "/" } else { &route.path });
-        Some(Finding::new(
-            "route-conflict",
-            &route.trigger.namespace,
-            format!(
-                "the HTTPTrigger {name} shares {path} with {}/{}, and the router serves only one",
-                rival.namespace, rival.name
-            ),
-            "change one path or host; the chart's betweenTenants.routes.mode keeps tenants apart for good",
-        ))
+        let mut others = if is_asked(&route) { &all } else { &asked }.overlapping(route);
+        let rival = others.find(|other| other.namespace != route.namespace)?;
+        let message = format!(
+            "the HTTPTrigger {} shares {} with {}/{}, and the router serves only one",
+            route.name,
+            route.shown_path(),
+            rival.namespace,
+            rival.name
+        );
+        let fix = "change one path or host; the chart's betweenTenants.routes.mode keeps tenants apart for good";
+        Some(Finding::new("route-conflict", &route.namespace, message, fix))
     });
     findings.collect()
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
+
+    fn route(namespace: &str, spec: &Value) -> Route {
+        let trigger = json!({"metadata": {"namespace": namespace}, "spec": spec});
+        Route::of(Object::from_json(&trigger).unwrap()).unwrap()
+    }
+
+    fn losers(routes: &[Route], only: Option<&str>) -> Vec<String> {
+        let findings = conflicts(routes, only).into_iter();
+        findings.map(|finding| finding.namespace).collect()
+    }
 
     #[test]
     fn routes_conflict_only_when_one_request_could_match_both() {
         let url = |path| json!({"relativeurl": path, "methods": ["GET"]});
-        for (first, second, losers) in [
+        let at = |host| json!({"relativeurl": "/x", "host": host});
+        for (first, second, want) in [
             (url("/x"), url("/x"), &["a", "b"][..]),
             (url("/x/{id}"), url("/x/{name}"), &["a", "b"]),
             (json!({"prefix": "/"}), url("/x"), &["b"]),
             (json!({"prefix": "/x"}), url("/x/y"), &["b"]),
+            (json!({"prefix": "/x/"}), url("/x"), &["a", "b"]),
             (json!({"prefix": "/x"}), url("/xy"), &[]),
             (url("/x"), url("/x/y"), &[]),
             (
@@ -119,25 +215,56 @@ mod tests {
                 json!({"relativeurl": "/x", "method": "POST"}),
                 &[],
             ),
-            (
-                json!({"relativeurl": "/x", "host": "a"}),
-                json!({"relativeurl": "/x", "host": "b"}),
-                &[],
-            ),
+            (at("a"), at("b"), &[]),
+            (at("a"), at("a"), &["a", "b"]),
+            (at("a"), url("/x"), &["a", "b"]),
         ] {
-            let trigger = |namespace, spec| {
-                Object::from_json(&json!({"metadata": {"namespace": namespace}, "spec": spec}))
-                    .unwrap()
-            };
-            let found = conflicts(&[trigger("a", &first), trigger("b", &second)], None);
-            assert_eq!(
-                found
-                    .iter()
-                    .map(|finding| &finding.namespace)
-                    .collect::<Vec<_>>(),
-                losers,
-                "{first} {second}"
-            );
+            let routes = [route("a", &first), route("b", &second)];
+            assert_eq!(losers(&routes, None), want, "{first} {second}");
         }
+    }
+
+    #[test]
+    fn one_tenants_conflicts_are_found_behind_those_of_others() {
+        let routes = [
+            route("a", &json!({"relativeurl": "/x"})),
+            route("b", &json!({"relativeurl": "/x"})),
+            route("b", &json!({"relativeurl": "/y"})),
+            route("c", &json!({"relativeurl": "/y"})),
+            route("asked", &json!({"relativeurl": "/x"})),
+        ];
+        assert_eq!(losers(&routes, Some("asked")), ["a", "b", "asked"]);
+    }
+
+    #[test]
+    fn a_route_is_compared_with_few_others_however_many_share_its_path() {
+        const ROUTES: usize = 2000;
+        type Shape = fn(usize) -> (String, String);
+        let shapes: [(Shape, usize); 3] = [
+            (|n| (format!("t{n}"), String::new()), ROUTES),
+            (|n| (format!("t{n}"), format!("host{n}")), 0),
+            (|_| ("one".to_owned(), String::new()), 0),
+        ];
+        for (shape, want) in shapes {
+            let routes = (0..ROUTES).map(shape).map(|(namespace, host)| {
+                route(
+                    &namespace,
+                    &json!({"prefix": "/hello", "host": host, "method": "GET"}),
+                )
+            });
+            let routes: Vec<_> = routes.collect();
+            let claims = Claims::of(routes.iter());
+            let compared = routes.iter().map(|route| claims.overlapping(route).count());
+            assert!(compared.max() <= Some(2));
+            assert_eq!(losers(&routes, None).len(), want);
+        }
+    }
+
+    #[test]
+    fn a_deep_path_is_stored_once_for_each_segment() {
+        let deep = route("a", &json!({"relativeurl": "/x".repeat(100_000)}));
+        let routes = [deep, route("b", &json!({"prefix": "/x"}))];
+        assert_eq!(Claims::of(routes.iter()).paths.len(), 100_001);
+        assert_eq!(losers(&routes, None), ["a"]);
     }
 }

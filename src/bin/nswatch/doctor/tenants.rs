@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use k8s_openapi::api::core::v1::LimitRangeSpec;
 use nswatch::{
     Result,
-    internals::{Meta, Plan, has_default_for, probe, survey},
+    internals::{Meta, Object, Plan, Query, has_default_for, probe, survey},
 };
 
 use super::{
@@ -31,7 +31,7 @@ pub fn terminating(tenant: &Meta) -> Finding {
 pub async fn check_provisioning(
     doctor: &Doctor<'_>,
     plan: &Plan,
-    tenants: &[&Meta],
+    tenants: &[Meta],
 ) -> Result<Vec<Finding>> {
     let fingerprints = survey(&doctor.cluster, plan, doctor.only).await?;
     let mut findings = Vec::new();
@@ -72,30 +72,37 @@ pub async fn check_provisioning(
     Ok(findings)
 }
 
-pub async fn check_quotas(doctor: &Doctor<'_>, tenants: &[&Meta]) -> Result<Vec<Finding>> {
+pub async fn check_quotas(doctor: &Doctor<'_>, tenants: &[Meta]) -> Result<Vec<Finding>> {
     let mut ranges: HashMap<&str, Vec<LimitRangeSpec>> = tenants
         .iter()
         .map(|tenant| (tenant.name.as_str(), Vec::new()))
         .collect();
-    for range in doctor.list("/api/v1", doctor.only, "limitranges").await? {
+    let note = |range: Object| {
         if let Some(known) = ranges.get_mut(range.metadata.namespace.as_str()) {
             known.extend(serde_json::from_value(range.spec).ok());
         }
-    }
-    let quotas = doctor
-        .list("/api/v1", doctor.only, "resourcequotas")
+    };
+    doctor
+        .each(Query::new("/api/v1", doctor.only, "limitranges"), note)
         .await?;
-    let findings = quotas.iter().filter_map(|quota| {
-        let Meta { name, namespace, .. } = &quota.metadata;
+    let check = |quota: Object| {
+        let Meta {
+            name, namespace, ..
+        } = &quota.metadata;
         let ranges = ranges.get(namespace.as_str())?;
         let entries = quota.spec["hard"].as_object()?.keys().map(String::as_str);
-        let bare: Vec<_> = entries.filter(|entry| !has_default_for(entry, ranges.iter())).collect();
+        let bare: Vec<_> = entries
+            .filter(|entry| !has_default_for(entry, ranges.iter()))
+            .collect();
         let message = format!(
             "the ResourceQuota {name} counts {}, with no default for it, so Fission's pool pods are refused",
             bare.join(", ")
         );
-        let fix = "add a LimitRange with Container defaults, or set the chart's isolation.limitRange";
+        let fix =
+            "add a LimitRange with Container defaults, or set the chart's isolation.limitRange";
         (!bare.is_empty()).then(|| Finding::new("quota-without-limits", namespace, message, fix))
-    });
-    Ok(findings.collect())
+    };
+    doctor
+        .gather(Query::new("/api/v1", doctor.only, "resourcequotas"), check)
+        .await
 }

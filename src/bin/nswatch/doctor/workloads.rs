@@ -1,6 +1,9 @@
 //! The Fission roles that are deployed, and their images.
 
-use nswatch::{Result, Role, internals::Object};
+use nswatch::{
+    Result, Role,
+    internals::{Object, Query},
+};
 use serde_json::Value;
 
 use super::{
@@ -35,10 +38,12 @@ pub struct Workload {
 pub async fn find(doctor: &Doctor<'_>) -> Result<Vec<Workload>> {
     let mut found = Vec::new();
     for (kind, resource) in [("deployment", "deployments"), ("daemonset", "daemonsets")] {
-        let objects = doctor
-            .list("/apis/apps/v1", Some(&doctor.fission_namespace), resource)
-            .await?;
-        found.extend(objects.iter().filter_map(|object| workload(kind, object)));
+        let query = Query::new("/apis/apps/v1", Some(&doctor.fission_namespace), resource);
+        found.extend(
+            doctor
+                .gather(query, |object| workload(kind, &object))
+                .await?,
+        );
     }
     Ok(found)
 }

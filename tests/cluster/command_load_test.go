@@ -1,0 +1,61 @@
+package cluster_test
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+
+	"nswatch-tests/internal/cluster"
+)
+
+// behindProxy returns an administrator's kubeconfig whose requests pass through wrap.
+func behindProxy(t *testing.T, wrap func(http.ResponseWriter, *http.Request, http.Handler)) string {
+	t.Helper()
+	server, err := url.Parse(plane.Admin.Host)
+	check(t, err)
+	proxy := httputil.NewSingleHostReverseProxy(server)
+	proxy.Transport, err = rest.TransportFor(plane.Admin)
+	check(t, err)
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { wrap(w, r, proxy) }))
+	t.Cleanup(front.Close)
+	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
+	check(t, os.WriteFile(kubeconfig, fmt.Appendf(nil,
+		`{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}`, front.URL), 0o600))
+	return kubeconfig
+}
+
+func TestCommandsMakeNoMoreRequestsForMoreTenants(t *testing.T) {
+	first := healthyTenant(t)
+	var requests atomic.Int64
+	kubeconfig := behindProxy(t, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		requests.Add(1)
+		server.ServeHTTP(w, r)
+	})
+	// Each of these tenants lacks its objects, and has the same route.
+	grow := func(tenants int) (counts [3]int64) {
+		for range tenants {
+			check(t, errOf(plane.Dynamic.Resource(cluster.FissionResource("httptriggers")).Namespace(newTenant(t)).Create(t.Context(),
+				fissionObject(t, "httptriggers", `{relativeurl: /hello, methods: [GET]}`), metav1.CreateOptions{})))
+		}
+		for i, command := range []struct {
+			args []string
+			exit int
+		}{{[]string{"doctor"}, 1}, {[]string{"status"}, 0}, {[]string{"wait", first}, 0}} {
+			start(t, commandPath(), append(command.args, "--kubeconfig", kubeconfig)...).exits(t, command.exit, nil)
+			counts[i] = requests.Swap(0)
+		}
+		return counts
+	}
+	if few, many := grow(2), grow(20); few != many {
+		t.Errorf("doctor, status and wait made %v requests for 3 tenants, and %v for 23", few, many)
+	}
+}
