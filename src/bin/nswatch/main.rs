@@ -4,6 +4,7 @@ mod args;
 mod doctor;
 mod follow;
 mod output;
+mod poll;
 mod stop;
 mod tenants;
 

@@ -3,10 +3,8 @@
 use std::time::Duration;
 
 use nswatch::{
-    ErrorKind, Result,
-    internals::{
-        Cluster, Fingerprints, Meta, Object, Plan, Query, is_denied, load_plan, printable, survey,
-    },
+    Result,
+    internals::{Cluster, Fingerprints, Meta, Object, Plan, Query, load_plan, printable, survey},
 };
 use serde::Serialize;
 use serde_json::json;
@@ -14,11 +12,10 @@ use serde_json::json;
 use crate::{
     args::Common,
     output::{self, BAD, Format, GOOD},
+    poll::{self, Obstacle},
     stop::Stop,
 };
 
-const POLL: Duration = Duration::from_millis(50);
-const SLOWEST_POLL: Duration = Duration::from_secs(1);
 const LACKING_SHOWN: usize = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -133,35 +130,11 @@ pub async fn status(common: &Common) -> Result<(), Stop> {
 
 pub async fn wait(common: &Common, name: &str, timeout: Duration) -> Result<(), Stop> {
     let cluster = common.cluster("wait")?;
-    let mut obstacle = "the API server has not answered".to_owned();
-    let poll = async {
-        let started = std::time::Instant::now();
-        loop {
-            obstacle = match look(common, &cluster, name).await {
-                Ok(Ok(row)) if row.provisioned => return Ok(row),
-                Ok(Ok(row)) if row.state == State::Pending => format!("it {}", row.detail()),
-                Ok(Ok(row)) => return Err(Stop::Failed(format!("{name} {}", row.detail()))),
-                Ok(Err(obstacle)) => obstacle,
-                Err(error) if error.kind() == ErrorKind::Cluster && !is_denied(&error) => {
-                    error.to_string()
-                }
-                Err(error) => return Err(error.into()),
-            };
-            if timeout.is_zero() {
-                return Err(give_up(name, timeout, &obstacle));
-            }
-            tokio::time::sleep((started.elapsed() / 10).clamp(POLL, SLOWEST_POLL)).await;
-        }
-    };
-    // As in kubectl, a timeout of zero means "look once".
-    let limit = if timeout.is_zero() {
-        Duration::MAX
-    } else {
-        timeout
-    };
-    let row = tokio::time::timeout(limit, poll)
-        .await
-        .map_err(|_| give_up(name, timeout, &obstacle))??;
+    let row = poll::until(timeout, async || look(common, &cluster, name).await).await;
+    let row = row.map_err(|obstacle| match obstacle {
+        Obstacle::Lasting(cause) => Stop::Failed(cause),
+        Obstacle::Passing(cause, _) => give_up(name, timeout, &cause),
+    })?;
     Ok(output::line(match common.output {
         Format::Json => json!(row).to_string(),
         Format::Text => format!("{name} is provisioned"),
@@ -175,21 +148,26 @@ fn give_up(name: &str, timeout: Duration, obstacle: &str) -> Stop {
     ))
 }
 
-/// The namespace's row, or why it has none yet.
-async fn look(common: &Common, cluster: &Cluster, name: &str) -> Result<Result<Row, String>> {
-    let Some(namespace) = namespaces(cluster, Query::namespaces().named(name))
+async fn look(common: &Common, cluster: &Cluster, name: &str) -> Result<Row, Obstacle> {
+    let found = namespaces(cluster, Query::namespaces().named(name))
         .await?
-        .pop()
-    else {
-        return Ok(Err("it does not exist".to_owned()));
-    };
+        .pop();
+    let namespace = found.ok_or_else(|| Obstacle::passing("it does not exist"))?;
     if !common.selector.matches(&namespace.labels) && !namespace.terminating {
-        return Ok(Err(format!("it does not match {}", common.selector)));
+        return Err(Obstacle::passing(format!(
+            "it does not match {}",
+            common.selector
+        )));
     }
     let plan = load_plan(cluster, &common.fission_namespace()?).await?;
-    Ok(Ok(Row::new(
+    let row = Row::new(
         &namespace,
         &plan,
         survey(cluster, &plan, Some(name)).await?.get(name),
-    )))
+    );
+    match row.state {
+        State::Provisioned => Ok(row),
+        State::Pending => Err(Obstacle::passing(format!("it {}", row.detail()))),
+        _ => Err(Obstacle::Lasting(format!("{name} {}", row.detail()))),
+    }
 }
