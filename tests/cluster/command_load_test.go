@@ -8,8 +8,10 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
@@ -57,5 +59,29 @@ func TestCommandsMakeNoMoreRequestsForMoreTenants(t *testing.T) {
 	}
 	if few, many := grow(2), grow(20); few != many {
 		t.Errorf("doctor, status and wait made %v requests for 3 tenants, and %v for 23", few, many)
+	}
+}
+
+func TestCommandsLeaveABusyServerAloneForAsLongAsItAsks(t *testing.T) {
+	tenant := healthyTenant(t)
+	for _, command := range []string{"doctor", "wait"} {
+		var mutex sync.Mutex
+		var times []time.Time
+		kubeconfig := behindProxy(t, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+			mutex.Lock()
+			defer mutex.Unlock()
+			if times = append(times, time.Now()); len(times) != 2 {
+				server.ServeHTTP(w, r)
+				return
+			}
+			w.Header().Set("Retry-After", "1")
+			w.WriteHeader(http.StatusTooManyRequests)
+		})
+		start(t, commandPath(), command, tenant, "--kubeconfig", kubeconfig).exits(t, 0, nil)
+		mutex.Lock()
+		if pause := times[2].Sub(times[1]); pause < time.Second {
+			t.Errorf("%s came back after %v", command, pause)
+		}
+		mutex.Unlock()
 	}
 }
