@@ -63,14 +63,20 @@ pub mod internals {
         },
         ffi::exports as ffi,
         plan::{
+            announcement::{Announcement, RoleProcess},
+            chart::{ChartSettings, Routes},
             desired::{Fingerprints, Plan, TargetNamespace},
-            item::RBAC,
+            item::{RBAC, ROLE_LABEL, recorded_selector},
             profile::Profile,
+            quantity::millis,
+            served::{ServedCondition, Verdict, served_condition, verdict},
             validation::has_default_for,
         },
         state::settings::fission_namespace,
         tasks::{
-            provision::on_demand::{load_plan, survey},
+            announcer::list_announcements,
+            chart::{Chart, load_chart, load_plan},
+            provision::on_demand::survey,
             rights::probe,
         },
     };

@@ -110,6 +110,13 @@ typedef struct nsw_options {
   nsw_log_level log_level;
   // Leave at 0.
   uint32_t reserved;
+  // Says that this process is that role of Fission, such as "router" or "storagesvc". Its selector
+  // then defaults to the chart's. It announces itself, and deletes nothing where it disagrees with
+  // the chart. It also counts as synced once its first list is refused, so that static namespaces
+  // are served without the chart. Since 0.2.
+  const char *role;
+  // The host's own version, to be announced. Since 0.2.
+  const char *host_version;
 } nsw_options;
 
 // Something to wait for.
@@ -221,6 +228,9 @@ typedef uint32_t nsw_event_kind;
 // Both are removed, then released.
 #define NSW_REMOVAL_DISPATCH_REMOVE 1
 
+// Whichever the chart says, now and later. A chart that is absent or has no settings means dispatch-remove.
+#define NSW_REMOVAL_CHART 2
+
 // Serve this tenant.
 #define NSW_EVENT_ADDED 1
 
@@ -245,7 +255,7 @@ typedef uint32_t nsw_event_kind;
 // Only as a callback's result: the answer comes, or came, through `nsw_complete`.
 #define NSW_OUTCOME_PENDING 3
 
-// The first list is in the snapshot.
+// The first list is in the snapshot or, with `role`, was refused.
 #define NSW_WAIT_SYNCED 1
 
 // Every watch is alive.
@@ -321,7 +331,7 @@ typedef uint32_t nsw_event_kind;
 // Objects, of `nsw_records`.
 #define NSW_FIELD_RECORDS 17
 
-// Texts. Of `nsw_snapshot`: the names, sorted. Of `nsw_changes`: the names that are tenants now.
+// Texts. Of `nsw_snapshot` and `nsw_former_tenants`: the names, sorted. Of `nsw_changes`: the names that are tenants now.
 #define NSW_FIELD_TENANTS 18
 
 // Texts, of `nsw_changes`: the names that are not.
@@ -467,6 +477,11 @@ nsw_status nsw_is_tenant(uint64_t manager, const char *name, uint32_t *is_tenant
 
 // Gives a result with TENANTS: the names that are served, sorted.
 nsw_status nsw_snapshot(uint64_t manager, uint64_t *result, struct nsw_error *err);
+
+// Gives a result with TENANTS: the namespaces that lost their label while this process was down and
+// still hold the RoleBinding of `wait_for_role`, so that it may delete what it made there. Call it
+// once synced. It reads the cluster afresh, and gives none under track-only. Since 0.2.
+nsw_status nsw_former_tenants(uint64_t manager, uint32_t timeout_ms, uint64_t *result, struct nsw_error *err);
 
 // For a caller that keeps its own copy of the snapshot. Waits up to `timeout_ms` for it to differ
 // from that of the generation `since`, which is 0 the first time. Then it gives a result with

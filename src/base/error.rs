@@ -37,8 +37,8 @@ pub enum ErrorKind {
 pub struct Error {
     kind: ErrorKind,
     message: String,
-    /// The API server refused this identity.
-    denied: bool,
+    /// The HTTP status, if the API server gave one.
+    code: Option<u16>,
     retry_after: Duration,
 }
 
@@ -50,13 +50,22 @@ impl Error {
         Self {
             kind,
             message: printable(message.as_ref()),
-            denied: false,
+            code: None,
             retry_after: Duration::ZERO,
         }
     }
 
-    pub(crate) fn denied_if(self, denied: bool) -> Self {
-        Self { denied, ..self }
+    pub(crate) fn with_code(self, code: Option<u16>) -> Self {
+        Self { code, ..self }
+    }
+
+    pub(crate) fn is_forbidden(&self) -> bool {
+        self.code == Some(403)
+    }
+
+    /// Whether it lasts until someone installs or mends something.
+    pub(crate) fn needs_operator(&self) -> bool {
+        self.is_forbidden() || self.kind == ErrorKind::Config
     }
 
     pub(crate) fn retrying_after(self, retry_after: Duration) -> Self {
@@ -113,7 +122,7 @@ impl std::error::Error for Error {}
 
 /// Whether the API server answered 401 or 403, which waiting rarely mends.
 pub fn is_denied(error: &Error) -> bool {
-    error.denied
+    matches!(error.code, Some(401 | 403))
 }
 
 /// How long the API server asked to be left alone.

@@ -57,7 +57,7 @@ named_enum! {
         Active = "active",
         /// A subscriber has failed or is stuck.
         Failed = "failed",
-        /// The label went under track-only; still served.
+        /// The label went, but the strategy or an unconfirmed selector keeps it served.
         Retained = "retained",
         /// Gone, but a subscriber has not let go yet.
         Deregistering = "deregistering",
@@ -139,7 +139,7 @@ named_enum! {
 }
 
 named_enum! {
-    /// A Fission component that gets a RoleBinding in each tenant.
+    /// A Fission component. All but the storage service get a RoleBinding in each tenant.
     Role {
         /// The sidecar of function pods.
         Fetcher = "fetcher",
@@ -163,6 +163,20 @@ named_enum! {
         Logger = "logger",
         /// The router.
         Router = "router",
+        /// The storage service.
+        Storagesvc = "storagesvc",
+    }
+}
+
+impl Role {
+    /// Whether it runs in tenants, and not in Fission's namespace.
+    pub(crate) fn is_in_tenant(self) -> bool {
+        matches!(self, Self::Fetcher | Self::Builder)
+    }
+
+    /// Whether it deletes what it made in a tenant that is removed.
+    pub(crate) fn deletes_workloads(self) -> bool {
+        matches!(self, Self::Executor | Self::Buildermgr | Self::Keda)
     }
 }
 
@@ -332,7 +346,7 @@ pub struct SubscriberStatus {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Status {
-    /// The first list is in. It never turns false again.
+    /// The first list is in or, for a [role](crate::Options::role), was refused. It never turns false again.
     pub synced: bool,
     /// Every watch is alive now.
     pub healthy: bool,

@@ -15,7 +15,7 @@ fn is_set<'de, D: Deserializer<'de>>(input: D) -> Result<bool, D::Error> {
     Ok(Option::<serde::de::IgnoredAny>::deserialize(input)?.is_some())
 }
 
-/// The metadata that we use.
+/// The metadata that we use. Over protobuf, it has no creation time and no owners.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
 #[serde(default, rename_all = "camelCase")]
 #[allow(missing_docs)]
@@ -27,12 +27,16 @@ pub struct Meta {
     #[serde(rename = "deletionTimestamp", deserialize_with = "is_set")]
     pub terminating: bool,
     #[serde(deserialize_with = "or_default")]
+    pub creation_timestamp: String,
+    #[serde(deserialize_with = "or_default")]
+    pub owner_references: Vec<Reference>,
+    #[serde(deserialize_with = "or_default")]
     pub labels: BTreeMap<String, String>,
     #[serde(deserialize_with = "or_default")]
     pub annotations: BTreeMap<String, String>,
 }
 
-/// A binding's subject, or its role.
+/// A binding's subject or role, or an object's owner.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Hash)]
 #[serde(default)]
 pub struct Reference {
@@ -41,7 +45,14 @@ pub struct Reference {
     pub namespace: String,
 }
 
-/// Any object, with only the fields that we use. Over protobuf, `spec` and `data` are null.
+impl Meta {
+    /// The resourceVersion as a number, by which the objects of one resource can be ordered.
+    pub fn version(&self) -> u64 {
+        self.resource_version.parse().unwrap_or_default()
+    }
+}
+
+/// Any object, with only the fields that we use. Over protobuf, `spec`, `status` and `data` are null.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
 #[serde(default, rename_all = "camelCase")]
 #[allow(missing_docs)]
@@ -51,6 +62,7 @@ pub struct Object {
     pub subjects: Vec<Reference>,
     pub role_ref: Reference,
     pub spec: Value,
+    pub status: Value,
     pub data: Value,
 }
 

@@ -51,6 +51,25 @@ impl Selector {
     }
 }
 
+impl Default for Selector {
+    fn default() -> Self {
+        Self(
+            DEFAULT_SELECTOR
+                .split(',')
+                .filter_map(requirement)
+                .collect(),
+        )
+    }
+}
+
+impl std::str::FromStr for Selector {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Self::parse(text)
+    }
+}
+
 impl std::fmt::Display for Selector {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(

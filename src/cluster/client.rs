@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::{HeaderValue, Method, Request, Response, header};
 use http_body_util::BodyExt;
 use kube::client::Body;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::{
     sync::Mutex,
     task::{JoinHandle, spawn_blocking},
@@ -139,6 +139,48 @@ impl Cluster {
             Method::PATCH => ("application/strategic-merge-patch+json", WRITE_TIMEOUT),
             _ => ("application/json", WRITE_TIMEOUT),
         };
+        self.exchange(method, path, body, content_type, patience)
+            .await
+    }
+
+    /// Creates or updates an object by a server-side apply.
+    pub(crate) async fn apply(&self, path: &str, object: &Value) -> Result<Value, Failure> {
+        let path = format!("{path}?fieldManager=nswatch&force=true");
+        self.exchange(
+            Method::PATCH,
+            &path,
+            Some(object),
+            "application/apply-patch+yaml",
+            WRITE_TIMEOUT,
+        )
+        .await
+    }
+
+    /// Whether this identity has a right, given as the `resourceAttributes` of an access review.
+    pub(crate) async fn may(&self, right: Value) -> Result<bool, Failure> {
+        let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "spec": {"resourceAttributes": right}});
+        let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
+        Ok(self.call(Method::POST, path, Some(&review)).await?["status"]["allowed"] == true)
+    }
+
+    /// Deletes the object with this UID, and returns the server's answer. `None`: it was gone already.
+    pub(crate) async fn delete(&self, path: &str, uid: &str) -> Result<Option<Value>, Failure> {
+        let options =
+            json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": uid}});
+        match self.call(Method::DELETE, path, Some(&options)).await {
+            Err(failure) if failure.code() == Some(404) => Ok(None),
+            answer => answer.map(Some),
+        }
+    }
+
+    async fn exchange(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<&Value>,
+        content_type: &str,
+        patience: Duration,
+    ) -> Result<Value, Failure> {
         let request = || {
             Request::builder()
                 .method(&method)

@@ -75,7 +75,7 @@ impl Failure {
             }
         };
         Error::new(kind, format!("cannot {attempt}: {cause}"))
-            .denied_if(matches!(self.code(), Some(401 | 403)))
+            .with_code(self.code())
             .retrying_after(self.retry_after())
     }
 }

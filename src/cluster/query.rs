@@ -21,9 +21,8 @@ pub struct Query {
     path: String,
     /// Such as `pods`.
     pub resource: &'static str,
-    namespaced: bool,
     labels: Option<String>,
-    name: Option<String>,
+    fields: Option<String>,
     accept: &'static str,
     max_objects: usize,
 }
@@ -50,9 +49,9 @@ impl Query {
         Self {
             path: format!("{prefix}{scope}/{resource}"),
             resource,
-            namespaced: namespace.is_some(),
+
             labels: None,
-            name: None,
+            fields: None,
             accept: if compact { PROTOBUF_OR_JSON } else { JSON },
             max_objects: 4_000_000,
         }
@@ -73,8 +72,21 @@ impl Query {
 
     /// Only those with this name, which must be a valid one.
     pub fn named(self, name: &str) -> Self {
+        self.with_fields(format!("metadata.name={name}"))
+    }
+
+    /// As JSON, so that objects come with their spec, status and all their metadata.
+    pub fn whole(self) -> Self {
         Self {
-            name: Some(format!("metadata.name={name}")),
+            accept: JSON,
+            ..self
+        }
+    }
+
+    /// Only those that match a field selector.
+    pub(crate) fn with_fields(self, selector: String) -> Self {
+        Self {
+            fields: Some(selector),
             ..self
         }
     }
@@ -93,7 +105,11 @@ impl Query {
                 .iter()
                 .map(|selector| ("labelSelector", selector)),
         );
-        query.extend_pairs(self.name.iter().map(|selector| ("fieldSelector", selector)));
+        query.extend_pairs(
+            self.fields
+                .iter()
+                .map(|selector| ("fieldSelector", selector)),
+        );
         format!("{}?{}", self.path, query.extend_pairs(parameters).finish())
     }
 }
@@ -188,10 +204,10 @@ impl Cluster {
 
     /// The store's resourceVersion now, at the cost of one object.
     pub(crate) async fn current_version(&self, query: &Query) -> Result<String, Failure> {
-        // A selector would make the server scan, but RBAC may allow a namespaced query only by name.
+        // A selector would make the server scan, but RBAC may allow a query only by name.
         let any = Query {
             labels: None,
-            name: query.name.clone().filter(|_| query.namespaced),
+            fields: query.fields.clone().filter(|_| query.labels.is_none()),
             ..query.clone()
         };
         let mut answer = self

@@ -46,6 +46,8 @@ pub(crate) struct Engine {
     served: usize,
     /// The names whose tenant has joined, changed, left or been resynced since this was last drained.
     pub touched: Vec<Arc<str>>,
+    /// How often any tenant has joined, changed or left.
+    pub transitions: u64,
 }
 
 impl Engine {
@@ -58,6 +60,7 @@ impl Engine {
             generation: 1,
             served: 0,
             touched: Vec::new(),
+            transitions: 0,
         }
     }
 
@@ -81,6 +84,7 @@ impl Engine {
                 self.registry.handle_not_served(&name, now.wall);
             }
             self.touched.push(name);
+            self.transitions += 1;
         }
         result
     }

@@ -75,7 +75,7 @@ impl PartialEq for ByName {
 impl Eq for ByName {}
 
 pub(crate) struct Registry {
-    removal: Removal,
+    pub removal: Removal,
     tenants: HashSet<ByName>,
     transitions: VecDeque<Transition>,
 }
@@ -153,12 +153,21 @@ impl Registry {
 
     /// The namespace with this UID is no longer selected. News of an older namesake is ignored.
     pub fn handle_gone(&mut self, name: &str, uid: &str, reason: Reason, now: SystemTime) {
+        let retains = self.removal == Removal::TrackOnly && reason == Reason::Unlabelled;
+        self.take_label(name, uid, (!retains).then_some(reason), now);
+    }
+
+    /// The namespace is no longer selected, but must be retained under either strategy.
+    pub fn handle_spared(&mut self, name: &str, uid: &str, now: SystemTime) {
+        self.take_label(name, uid, None, now);
+    }
+
+    fn take_label(&mut self, name: &str, uid: &str, leaves: Option<Reason>, now: SystemTime) {
         let Some(old) = self.get(name).filter(|old| *old.uid == *uid).cloned() else {
             return;
         };
         let rest = old.sources.without(Source::Watcher);
-        let retains = self.removal == Removal::TrackOnly && reason == Reason::Unlabelled;
-        if rest.is_empty() && !retains {
+        if let Some(reason) = leaves.filter(|_| rest.is_empty()) {
             self.leave(&old, reason, now);
         } else if rest != old.sources {
             self.put(Tenant {

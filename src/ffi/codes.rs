@@ -47,6 +47,8 @@ pub type nsw_removal = u32;
 pub const NSW_REMOVAL_TRACK_ONLY: nsw_removal = 0;
 /// Both are removed, then released.
 pub const NSW_REMOVAL_DISPATCH_REMOVE: nsw_removal = 1;
+/// Whichever the chart says, now and later. A chart that is absent or has no settings means dispatch-remove.
+pub const NSW_REMOVAL_CHART: nsw_removal = 2;
 
 /// What a subscriber is told. Each is one bit, so they also form a mask.
 pub type nsw_event_kind = u32;
@@ -72,7 +74,7 @@ pub const NSW_OUTCOME_PENDING: nsw_outcome = 3;
 
 /// Something to wait for.
 pub type nsw_condition = u32;
-/// The first list is in the snapshot.
+/// The first list is in the snapshot or, with `role`, was refused.
 pub const NSW_WAIT_SYNCED: nsw_condition = 1;
 /// Every watch is alive.
 pub const NSW_WAIT_HEALTHY: nsw_condition = 2;
@@ -130,7 +132,7 @@ pub const NSW_FIELD_FAILURES: nsw_field = 15;
 pub const NSW_FIELD_ERROR: nsw_field = 16;
 /// Objects, of `nsw_records`.
 pub const NSW_FIELD_RECORDS: nsw_field = 17;
-/// Texts. Of `nsw_snapshot`: the names, sorted. Of `nsw_changes`: the names that are tenants now.
+/// Texts. Of `nsw_snapshot` and `nsw_former_tenants`: the names, sorted. Of `nsw_changes`: the names that are tenants now.
 pub const NSW_FIELD_TENANTS: nsw_field = 18;
 /// Texts, of `nsw_changes`: the names that are not.
 pub const NSW_FIELD_LEFT: nsw_field = 19;

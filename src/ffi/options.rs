@@ -79,6 +79,13 @@ pub struct nsw_options {
     pub log_level: nsw_log_level,
     /// Leave at 0.
     pub reserved: u32,
+    /// Says that this process is that role of Fission, such as "router" or "storagesvc". Its selector
+    /// then defaults to the chart's. It announces itself, and deletes nothing where it disagrees with
+    /// the chart. It also counts as synced once its first list is refused, so that static namespaces
+    /// are served without the chart. Since 0.2.
+    pub role: *const c_char,
+    /// The host's own version, to be announced. Since 0.2.
+    pub host_version: *const c_char,
 }
 
 const FIRST_SIZE: usize = offset_of!(nsw_options, reserved) + size_of::<u32>();
@@ -109,19 +116,23 @@ pub(super) unsafe fn read(options: *const nsw_options) -> Call<(Options, Adoptio
     }
     let (user_data, adoption) =
         UserData::new(given.log_user_data, given.log.and(given.log_release));
-    let role = text(given.wait_for_role, "wait_for_role")?
-        .map(|role| role.parse())
-        .transpose();
+    let role = |pointer, name| {
+        let parsed = text(pointer, name)?.map(|role| role.parse()).transpose();
+        parsed.map_err(|error| invalid(format!("{name}: {error}")))
+    };
+    let (selector, own_role) = (text(given.selector, "selector")?, role(given.role, "role")?);
     let defaults = Options::default();
     let mut options = Options {
         // SAFETY: the caller's promise.
         cluster: unsafe { cluster(&given) }?,
         context: text(given.context, "context")?,
-        selector: text(given.selector, "selector")?.unwrap_or(defaults.selector),
+        selector_from_chart: own_role.is_some() && selector.is_none(),
+        selector: selector.unwrap_or(defaults.selector),
+        removal_from_chart: given.removal == NSW_REMOVAL_CHART,
         keep_labels: texts(given.keep_labels, given.keep_labels_len, "keep_labels")?,
         removal: match given.removal {
             NSW_REMOVAL_TRACK_ONLY => Removal::TrackOnly,
-            NSW_REMOVAL_DISPATCH_REMOVE => Removal::DispatchRemove,
+            NSW_REMOVAL_DISPATCH_REMOVE | NSW_REMOVAL_CHART => Removal::DispatchRemove,
             other => {
                 return Err(invalid(format!(
                     "removal is {other}, which is no NSW_REMOVAL_ value"
@@ -134,7 +145,10 @@ pub(super) unsafe fn read(options: *const nsw_options) -> Call<(Options, Adoptio
             given.static_namespaces_len,
             "static_namespaces",
         )?,
-        wait_for_role: role.map_err(|error| invalid(format!("wait_for_role: {error}")))?,
+        wait_for_role: role(given.wait_for_role, "wait_for_role")?,
+        role: own_role,
+        announce: false,
+        host_version: text(given.host_version, "host_version")?,
         provision: given.provision != 0,
         fission_namespace: text(given.fission_namespace, "fission_namespace")?,
         profile: text(given.profile, "profile")?,

@@ -110,6 +110,25 @@ pub unsafe extern "C" fn nsw_snapshot(
     }
 }
 
+/// Gives a result with TENANTS: the namespaces that lost their label while this process was down and
+/// still hold the RoleBinding of `wait_for_role`, so that it may delete what it made there. Call it
+/// once synced. It reads the cluster afresh, and gives none under track-only. Since 0.2.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn nsw_former_tenants(
+    manager: u64,
+    timeout_ms: u32,
+    result: *mut u64,
+    err: *mut nsw_error,
+) -> nsw_status {
+    let read = |manager: &Manager| {
+        Ok(object::snapshot(
+            &manager.former_tenants(timeout(timeout_ms))?,
+        ))
+    };
+    // SAFETY: the pointers are as the header asks.
+    unsafe { guard(err, || give(manager, result, read)) }
+}
+
 /// For a caller that keeps its own copy of the snapshot. Waits up to `timeout_ms` for it to differ
 /// from that of the generation `since`, which is 0 the first time. Then it gives a result with
 /// GENERATION, WHOLE, TENANTS and LEFT, which is empty if nothing changed. A name may be listed twice.

@@ -59,9 +59,10 @@ pub(super) fn inject(shared: &Shared, json: &str) -> Result<()> {
 /// Does the server's part too: a namespace that does not match the selector is no tenant.
 fn apply(shared: &Shared, namespace: &Meta) -> Result<()> {
     check_namespace(&namespace.name)?;
+    let selector = shared.settings.own.selector.clone().unwrap_or_default();
     shared.update(|state, now| {
         state.engine.observe(now, |registry| {
-            if shared.settings.selector.matches(&namespace.labels) {
+            if selector.matches(&namespace.labels) {
                 registry.handle_labelled(observed(namespace, &shared.settings), now.wall);
             } else if let Some(known) = registry.get(&namespace.name).cloned() {
                 registry.handle_gone(

@@ -9,6 +9,7 @@ pub(crate) mod subscription;
 use std::{sync::Arc, time::Duration};
 
 use options::Options;
+use runtime::FormerTenantsRequest;
 use subscription::{Delivery, Subscription};
 use tokio::sync::mpsc;
 
@@ -24,7 +25,7 @@ use crate::{
     tasks::provision::{EnsureRequest, PROVISIONER},
 };
 
-const LONGEST_ENSURE: Duration = Duration::from_secs(3600);
+const LONGEST_CALL: Duration = Duration::from_secs(3600);
 
 /// Follows tenants and tells subscribers. Dropping it closes it.
 ///
@@ -33,6 +34,7 @@ pub struct Manager {
     pub(crate) shared: Arc<Shared>,
     /// `None` when there is no cluster.
     ensure_requests: Option<mpsc::UnboundedSender<EnsureRequest>>,
+    former_requests: mpsc::UnboundedSender<FormerTenantsRequest>,
 }
 
 impl Manager {
@@ -53,10 +55,12 @@ impl Manager {
             .transpose()?;
         let threads = Arc::default();
         let (logs, log_thread) = logging::start(options.log, &threads)?;
-        let (sender, requests) = mpsc::unbounded_channel();
+        let (sender, ensure_requests) = mpsc::unbounded_channel();
+        let (former_sender, former_requests) = mpsc::unbounded_channel();
         let manager = Self {
             shared: Arc::new(Shared::new(settings, threads, logs)),
             ensure_requests: cluster.is_some().then_some(sender),
+            former_requests: former_sender,
         };
         manager.bootstrap(&static_tenants)?;
         let notices = options
@@ -65,7 +69,8 @@ impl Manager {
             .transpose()?;
         let io = cluster.map(|cluster| runtime::Io {
             cluster,
-            requests,
+            ensure_requests,
+            former_requests,
             notices,
         });
         runtime::start(&manager.shared, io, log_thread)?;
@@ -222,9 +227,29 @@ impl Manager {
         let (reply, answer) = crossbeam_channel::bounded(1);
         let _ = requests.send(EnsureRequest {
             name: name.into(),
-            timeout: timeout.min(LONGEST_ENSURE),
+            timeout: timeout.min(LONGEST_CALL),
             reply,
         });
+        self.receive(&answer)
+    }
+
+    /// The namespaces that lost their label while this process was down and still hold the
+    /// RoleBinding of [`Options::wait_for_role`], so that it may delete what it made there. Call it
+    /// once synced. It reads the cluster afresh, and gives none under track-only.
+    pub fn former_tenants(&self, timeout: Duration) -> Result<Vec<Arc<str>>> {
+        if self.ensure_requests.is_none() {
+            return self.shared.read(|_| Vec::new());
+        }
+        let (reply, answer) = crossbeam_channel::bounded(1);
+        let _ = self.former_requests.send(FormerTenantsRequest {
+            timeout: timeout.min(LONGEST_CALL),
+            reply,
+        });
+        self.receive(&answer)
+    }
+
+    /// A request goes unanswered only when the core ends.
+    fn receive<T>(&self, answer: &crossbeam_channel::Receiver<Result<T>>) -> Result<T> {
         answer
             .recv()
             .unwrap_or_else(|_| self.shared.read(|_| ()).and(Err(closed())))

@@ -5,13 +5,13 @@ use std::time::Duration;
 use super::logging::LogSink;
 use crate::{
     base::{
-        error::{Error, Result},
+        error::{Error, Result, printable},
         model::{Removal, Role},
         names,
         selector::{DEFAULT_SELECTOR, Selector},
     },
     cluster::config::ClusterSource,
-    plan::profile::Profile,
+    plan::{policy::OwnSettings, profile::Profile},
     state::settings::{Settings, fission_namespace},
 };
 
@@ -51,6 +51,20 @@ pub struct Options {
     pub component: Option<String>,
     /// Gets the logs, on a thread of their own. Default: the caller's `tracing` subscriber.
     pub log: Option<LogSink>,
+    /// Takes the selector from the chart, and follows its changes, in place of [`Self::selector`].
+    /// A chart that is absent or has no settings means the default selector.
+    pub selector_from_chart: bool,
+    /// The same for [`Self::removal`]. A chart that is absent or has no settings means dispatch-remove.
+    pub removal_from_chart: bool,
+    /// Says that this process is that role of Fission. It then announces itself, and deletes nothing
+    /// where it disagrees with the chart. It also counts as synced once its first list is refused,
+    /// so that static namespaces are served without the chart.
+    pub role: Option<Role>,
+    /// Announces this process even without a role. A provisioner that announces itself also keeps
+    /// each tenant's condition `FissionServed`.
+    pub announce: bool,
+    /// The host's own version, to be announced.
+    pub host_version: Option<String>,
 }
 
 impl Default for Options {
@@ -71,6 +85,11 @@ impl Default for Options {
             max_tenants: 250_000,
             component: None,
             log: None,
+            selector_from_chart: false,
+            removal_from_chart: false,
+            role: None,
+            announce: false,
+            host_version: None,
         }
     }
 }
@@ -100,10 +119,29 @@ impl Options {
                 "a manager fed by injection has no cluster to provision",
             ));
         }
+        if let Some(role) = self.role.filter(|role| role.is_in_tenant()) {
+            return Err(Error::invalid(format!(
+                "role: {role} runs in tenants, and does not follow them"
+            )));
+        }
+        if self.wait_for_role == Some(Role::Storagesvc) {
+            return Err(Error::invalid(
+                "wait_for_role: storagesvc gets no RoleBinding to wait for: leave it unset",
+            ));
+        }
+        if self.announce && self.role.is_none() && !self.provision {
+            return Err(Error::invalid("announce needs a role, or provision"));
+        }
+        let selector = Selector::parse(&self.selector)?;
         Ok(Settings {
-            selector: Selector::parse(&self.selector)?,
+            own: OwnSettings {
+                selector: (!self.selector_from_chart).then_some(selector),
+                removal: (!self.removal_from_chart).then_some(self.removal),
+                role: self.role,
+            },
+            announces: self.announce || self.role.is_some(),
+            host_version: printable(self.host_version.as_deref().unwrap_or_default()),
             keep_labels: self.keep_labels.clone(),
-            removal: self.removal,
             wait_for_role: self.wait_for_role,
             provision: self.provision,
             fission_namespace: fission_namespace(self.fission_namespace.as_deref())?,

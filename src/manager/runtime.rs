@@ -4,9 +4,11 @@ use std::{
     future::pending,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
+    time::Duration,
 };
 
-use tokio::sync::mpsc;
+use futures_util::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
+use tokio::sync::{mpsc, watch};
 
 use super::logging::LogThread;
 use crate::{
@@ -17,16 +19,26 @@ use crate::{
         threads,
     },
     tasks::{
+        announcer::Announcer,
+        chart,
+        leftovers::former_tenants,
         namespaces,
         provision::{self, EnsureRequest},
-        rights,
+        rights, stale_pods,
     },
 };
+
+/// A call that waits for the I/O thread's answer.
+pub(super) struct FormerTenantsRequest {
+    pub timeout: Duration,
+    pub reply: crossbeam_channel::Sender<Result<Vec<Arc<str>>>>,
+}
 
 /// What the thread needs to talk to a cluster.
 pub(super) struct Io {
     pub cluster: Cluster,
-    pub requests: mpsc::UnboundedReceiver<EnsureRequest>,
+    pub ensure_requests: mpsc::UnboundedReceiver<EnsureRequest>,
+    pub former_requests: mpsc::UnboundedReceiver<FormerTenantsRequest>,
     pub notices: Option<mpsc::UnboundedReceiver<Notice>>,
 }
 
@@ -71,25 +83,49 @@ pub(super) fn start(
 
 /// All tasks are one future, so a panic in any of them is seen, and closing drops them all.
 async fn run(shared: &Shared, io: Option<Io>) {
-    let cluster_tasks = async {
-        let Some(Io {
-            cluster,
-            requests,
-            notices,
-        }) = io
-        else {
-            return pending().await;
-        };
-        tokio::join!(
-            namespaces::follow(shared, &cluster),
-            rights::follow(shared, &cluster),
-            provision::serve(shared, &cluster, requests, notices),
-        );
+    let Some(Io {
+        cluster,
+        ensure_requests,
+        mut former_requests,
+        notices,
+    }) = io
+    else {
+        return until_stopped(shared, pending::<()>()).await;
     };
+    let (cluster, announcer) = (&cluster, Announcer::new(shared, &cluster));
+    let (profiles, latest_profile) = watch::channel(shared.settings.profile.clone());
+    let answer_former = async {
+        while let Some(FormerTenantsRequest { timeout, reply }) = former_requests.recv().await {
+            let late = || {
+                Err(Error::new(
+                    ErrorKind::Timeout,
+                    format!("the former tenants were not found within {timeout:?}"),
+                ))
+            };
+            let found = tokio::time::timeout(timeout, former_tenants(shared, cluster)).await;
+            let _ = reply.send(found.unwrap_or_else(|_| late()));
+        }
+    };
+    // Boxed, since a debug build would otherwise copy them all on the thread's stack.
+    let tasks: [LocalBoxFuture<'_, ()>; 7] = [
+        chart::follow(shared, cluster, &profiles).boxed_local(),
+        namespaces::follow(shared, cluster).boxed_local(),
+        rights::follow(shared, cluster).boxed_local(),
+        provision::serve(shared, cluster, ensure_requests, notices, latest_profile).boxed_local(),
+        stale_pods::follow(shared, cluster).boxed_local(),
+        announcer.run().boxed_local(),
+        answer_former.boxed_local(),
+    ];
+    // Unlike a join, this polls only the task that was woken.
+    until_stopped(shared, FuturesUnordered::from_iter(tasks).count()).await;
+    announcer.withdraw().await;
+}
+
+async fn until_stopped(shared: &Shared, tasks: impl Future) {
     tokio::select! {
         biased;
         () = shared.stop.notified() => {}
         () = shared.run_alarm() => {}
-        () = cluster_tasks => {}
+        _ = tasks => {}
     }
 }

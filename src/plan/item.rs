@@ -8,7 +8,8 @@ use crate::base::{
 
 /// The API prefix of RBAC objects.
 pub const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
-pub(crate) const ROLE_LABEL: &str = "nswatch.fission.io/role";
+/// Names the role of a binding, or of a Lease.
+pub const ROLE_LABEL: &str = "nswatch.fission.io/role";
 /// Tells a binding of this namespace from one of an earlier namesake.
 pub(crate) const UID_ANNOTATION: &str = "nswatch.fission.io/tenant-uid";
 /// The selector under which a binding was made. It is left out for the default one.

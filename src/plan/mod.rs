@@ -1,8 +1,12 @@
-//! What each tenant should hold. Pure: no I/O, clock or lock.
+//! What each tenant should hold, and when it counts as served or gone. Pure: no I/O, clock or lock.
 
+pub(crate) mod announcement;
+pub(crate) mod chart;
 pub(crate) mod desired;
 pub(crate) mod item;
+pub(crate) mod policy;
 pub(crate) mod profile;
-mod quantity;
+pub(crate) mod quantity;
+pub(crate) mod served;
 mod spec;
 pub(crate) mod validation;

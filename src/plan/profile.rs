@@ -1,6 +1,6 @@
 //! The provisioning profile: which roles are bound to whom, and how tenants are confined.
 
-use std::time::Duration;
+use std::{str::FromStr, time::Duration};
 
 use k8s_openapi::api::{
     core::v1::{LimitRangeSpec, ResourceQuotaSpec},
@@ -22,14 +22,17 @@ const LONGEST_GRACE_SECONDS: u64 = 30 * 24 * 3600;
 #[derive(Clone, Debug, Deserialize, PartialEq)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Binding {
-    #[serde(deserialize_with = "role")]
+    #[serde(deserialize_with = "parsed")]
     pub role: Role,
     pub service_account: String,
     #[serde(default)]
     pub in_tenant: bool,
 }
 
-fn role<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Role, D::Error> {
+/// Reads a field through its `FromStr`.
+pub(super) fn parsed<'de, D: serde::Deserializer<'de>, T: FromStr<Err = Error>>(
+    input: D,
+) -> Result<T, D::Error> {
     String::deserialize(input)?
         .parse()
         .map_err(serde::de::Error::custom)
@@ -146,13 +149,16 @@ impl Profile {
             {
                 return refuse("role", format!("{role} is listed twice"));
             }
+            if *role == Role::Storagesvc {
+                return refuse("role", format!("{role} gets no binding: leave it out"));
+            }
             if !names::is_dns_subdomain(service_account) {
                 return refuse(
                     "serviceAccount",
                     format!("{service_account:?} cannot name a ServiceAccount"),
                 );
             }
-            if *in_tenant != matches!(role, Role::Fetcher | Role::Builder) {
+            if *in_tenant != role.is_in_tenant() {
                 return refuse(
                     "inTenant",
                     "it must be true for fetcher and builder, and only for them".to_owned(),

@@ -1,7 +1,7 @@
 //! Kubernetes quantities, which the server rewrites: "0.5" comes back as "500m".
 
 /// A quantity in thousandths, rounded up as the server rounds. `None` if invalid or negative.
-pub(crate) fn millis(text: &str) -> Option<u128> {
+pub fn millis(text: &str) -> Option<u128> {
     let text = text.strip_prefix('+').unwrap_or(text);
     let (number, suffix) = text.split_at(
         text.find(|c: char| !c.is_ascii_digit() && c != '.')

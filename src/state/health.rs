@@ -13,7 +13,7 @@ pub(crate) enum HealthCheck {
     Namespaces,
     Rights,
     Profile,
-    ProfileWatch,
+    Chart,
     Provisioned(usize),
 }
 
@@ -22,7 +22,8 @@ impl std::fmt::Display for HealthCheck {
         f.write_str(match self {
             Self::Namespaces => "namespaces",
             Self::Rights => "this role's RoleBindings",
-            Self::Profile | Self::ProfileWatch => "the provisioning profile",
+            Self::Chart => "the chart's settings",
+            Self::Profile => "the provisioning profile",
             Self::Provisioned(_) => "provisioned objects",
         })
     }
@@ -31,13 +32,16 @@ impl std::fmt::Display for HealthCheck {
 enum CheckState {
     Starting,
     Alive,
-    Broken(Error),
+    Broken { error: Error, is_logged: bool },
 }
 
 pub(crate) struct Health {
     checks: BTreeMap<HealthCheck, CheckState>,
     /// The checks whose first list "synced" still waits for.
     unlisted: Vec<HealthCheck>,
+    /// A refusal ends the wait for the first list, since static namespaces must not depend on it.
+    pub tolerates_refusal: bool,
+    was_refused: bool,
     heard: Instant,
     lists: u64,
 }
@@ -51,6 +55,8 @@ impl Health {
         Self {
             checks,
             unlisted: needed_for_sync,
+            tolerates_refusal: false,
+            was_refused: false,
             heard: now,
             lists: 0,
         }
@@ -77,13 +83,43 @@ impl Health {
         }
         matches!(
             self.checks.insert(check, CheckState::Alive),
-            Some(CheckState::Broken(_))
+            Some(CheckState::Broken {
+                is_logged: true,
+                ..
+            })
         )
     }
 
-    /// Returns whether this is news.
+    /// Returns whether to log it. One missing chart refuses several watches, and is said once.
     pub fn handle_broken(&mut self, check: HealthCheck, error: &Error) -> bool {
-        !matches!(self.checks.insert(check, CheckState::Broken(error.clone())), Some(CheckState::Broken(old)) if old == *error)
+        let waits = self.unlisted.contains(&check);
+        self.was_refused |= self.tolerates_refusal && waits && error.needs_operator();
+        let logged = |state: &CheckState| match state {
+            CheckState::Broken {
+                error,
+                is_logged: true,
+            } => Some(error.clone()),
+            _ => None,
+        };
+        let is_known = self.checks.get(&check).and_then(logged).as_ref() == Some(error);
+        let others = self.checks.iter().filter(|(other, _)| **other != check);
+        let is_said = error.is_forbidden()
+            && others
+                .filter_map(|(_, state)| logged(state))
+                .any(|other| other.is_forbidden());
+        let is_logged = is_known || !is_said;
+        self.checks.insert(
+            check,
+            CheckState::Broken {
+                error: error.clone(),
+                is_logged,
+            },
+        );
+        is_logged && !is_known
+    }
+
+    pub fn has_all_lists(&self) -> bool {
+        self.unlisted.is_empty()
     }
 
     pub fn has_listed(&self, check: HealthCheck) -> bool {
@@ -91,11 +127,11 @@ impl Health {
     }
 
     pub fn is_synced(&self) -> bool {
-        self.unlisted.is_empty()
+        self.has_all_lists() || self.was_refused
     }
 
     pub fn is_healthy(&self) -> bool {
-        self.is_synced()
+        self.has_all_lists()
             && self
                 .checks
                 .values()
@@ -104,7 +140,7 @@ impl Health {
 
     pub fn problem(&self) -> Option<Error> {
         let broken = self.checks.values().find_map(|state| match state {
-            CheckState::Broken(error) => Some(error.clone()),
+            CheckState::Broken { error, .. } => Some(error.clone()),
             _ => None,
         });
         let starting = self

@@ -3,11 +3,10 @@
 use crate::{
     base::{
         error::{Error, Result},
-        model::{Removal, Role},
+        model::Role,
         names::check_namespace,
-        selector::Selector,
     },
-    plan::profile::Profile,
+    plan::{policy::OwnSettings, profile::Profile},
 };
 
 const NAMESPACE_VARIABLE: &str = "NSWATCH_FISSION_NAMESPACE";
@@ -15,14 +14,26 @@ const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/
 
 /// What the manager's tasks need of the options, checked.
 pub(crate) struct Settings {
-    pub selector: Selector,
+    pub own: OwnSettings,
+    pub announces: bool,
+    pub host_version: String,
     pub keep_labels: Vec<String>,
-    pub removal: Removal,
     pub wait_for_role: Option<Role>,
     pub provision: bool,
     pub fission_namespace: String,
     pub profile: Option<Profile>,
     pub max_tenants: usize,
+}
+
+impl Settings {
+    /// Whether the selector or the strategy is the chart's, so that no tenant is known before that is read.
+    pub fn needs_chart(&self) -> bool {
+        self.own.selector.is_none() || self.own.removal.is_none()
+    }
+
+    pub fn reads_chart(&self) -> bool {
+        self.needs_chart() || self.own.role.is_some() || (self.provision && self.profile.is_none())
+    }
 }
 
 /// The namespace of the chart's ConfigMap.

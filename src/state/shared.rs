@@ -7,7 +7,7 @@ use std::{
 };
 
 use foldhash::HashMap;
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::{Notify, mpsc, watch};
 use tracing::Dispatch;
 
 use super::{
@@ -24,13 +24,14 @@ use crate::{
         Engine, Now,
         delivery::{Output, subscriber::SubscriberId},
     },
+    plan::policy::Policy,
 };
 
 /// Something to wait for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Condition {
-    /// The first list is in the snapshot.
+    /// The first list is in the snapshot or, for a [role](crate::Options::role), was refused.
     Synced,
     /// Every watch is alive.
     Healthy,
@@ -60,6 +61,8 @@ pub(crate) struct State {
     pub engine: Engine,
     pub health: Health,
     pub inboxes: HashMap<SubscriberId, Inbox>,
+    /// The registry reflects every namespace up to this resourceVersion.
+    pub namespaces_version: u64,
     /// Why nothing works any more: closed, or a panic.
     ended: Option<Error>,
     awaited: Vec<Condition>,
@@ -110,6 +113,10 @@ pub(crate) struct Shared {
     /// Asks the namespace watch to list anew.
     pub relist: Notify,
     pub stop: Notify,
+    /// `None` until the chart has been read, for a role or if anything comes from it.
+    pub policy: watch::Sender<Option<Policy>>,
+    /// Tells the announcer that the state has changed.
+    pub changed: Notify,
     state: Mutex<State>,
     progress: Condvar,
     alarm_moved: Notify,
@@ -124,16 +131,27 @@ impl Shared {
         if settings.provision {
             health.expect(HealthCheck::Profile);
         }
-        let engine = Engine::new(settings.removal, waits_for_rights, fastrand::u64(..));
+        health.tolerates_refusal = settings.own.role.is_some();
+        let policy = Policy::new(&settings.own, None, None);
+        let engine = Engine::new(
+            policy.delivered_removal(),
+            waits_for_rights,
+            fastrand::u64(..),
+        );
         let state = State {
             engine,
             health,
             inboxes: HashMap::default(),
+            namespaces_version: 0,
             ended: None,
             awaited: Vec::new(),
             alarm: None,
         };
         Self {
+            policy: watch::Sender::new(
+                (!settings.needs_chart() && settings.own.role.is_none()).then_some(policy),
+            ),
+            changed: Notify::new(),
             settings,
             threads,
             logs,
@@ -184,6 +202,7 @@ impl Shared {
         if sooner {
             self.alarm_moved.notify_one();
         }
+        self.changed.notify_one();
         if met {
             self.progress.notify_all();
         }
@@ -196,6 +215,18 @@ impl Shared {
     /// As [`Self::update`], for tasks: an error means that they are about to be dropped.
     pub fn report(&self, change: impl FnOnce(&mut State, Now)) {
         let _ = self.update(change);
+    }
+
+    /// The policy in force, once there is one.
+    pub async fn policy(&self) -> Policy {
+        let mut latest = self.policy.subscribe();
+        loop {
+            if let Some(policy) = latest.borrow_and_update().clone() {
+                return policy;
+            }
+            // This fails only without a sender, and we hold that.
+            let _ = latest.changed().await;
+        }
     }
 
     pub fn report_alive(&self, check: HealthCheck) {

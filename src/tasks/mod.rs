@@ -1,8 +1,12 @@
 //! The loops of the I/O thread.
 
+pub(crate) mod announcer;
+pub(crate) mod chart;
+pub(crate) mod leftovers;
 pub(crate) mod namespaces;
 pub(crate) mod provision;
 mod reflector;
 pub(crate) mod rights;
 mod schedule;
+pub(crate) mod stale_pods;
 mod work_queue;

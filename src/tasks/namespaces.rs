@@ -1,6 +1,12 @@
 //! Feeds the registry from the cluster's namespaces.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::SystemTime,
+};
+
+use tokio::time::sleep;
 
 use super::reflector::{Reflector, Update};
 use crate::{
@@ -11,7 +17,8 @@ use crate::{
         object::{Meta, Object, PodSecurity},
     },
     cluster::{client::Cluster, failure::Failure, query::Query},
-    engine::registry::Observed,
+    engine::registry::{Observed, Registry},
+    plan::policy::Policy,
     state::{health::HealthCheck, settings::Settings, shared::Shared},
 };
 
@@ -47,32 +54,83 @@ pub(crate) fn reason_for(tenant: &Tenant, namespace: Option<&Meta>) -> Reason {
 }
 
 pub(crate) async fn follow(shared: &Shared, cluster: &Cluster) {
-    tokio::join!(watch(shared, cluster), sweep_retained(shared, cluster));
+    let mut policies = shared.policy.subscribe();
+    let mut policy = shared.policy().await;
+    loop {
+        let removal = policy.delivered_removal();
+        shared.report(|state, now| {
+            state
+                .engine
+                .observe(now, |registry| registry.removal = removal)
+        });
+        let watcher = NamespaceWatcher {
+            shared,
+            cluster,
+            policy: &policy,
+        };
+        // A policy that changes who is a tenant needs a new list, and no other does.
+        let changed =
+            policies.wait_for(|new| new.as_ref().is_some_and(|new| !new.selects_like(&policy)));
+        tokio::select! {
+            _ = async { tokio::join!(watcher.watch(), watcher.sweep_retained()) } => {}
+            () = async { drop(changed.await) } => {}
+        }
+        policy = shared.policy().await;
+    }
 }
 
-async fn watch(shared: &Shared, cluster: &Cluster) {
-    let settings = &shared.settings;
-    let query = Query::namespaces()
-        .labelled(&settings.selector)
-        .at_most(settings.max_tenants);
-    let extract = |object: Object| {
-        is_dns_label(&object.metadata.name).then(|| observed(&object.metadata, settings))
-    };
-    let mut reflector = Reflector::new(shared, cluster, HealthCheck::Namespaces, query, extract)
-        .relisting_on(&shared.relist);
-    loop {
-        match reflector.next().await {
-            Update::Listed(list) => {
-                if let Err(failure) = apply_list(shared, cluster, list).await {
+struct NamespaceWatcher<'a> {
+    shared: &'a Shared,
+    cluster: &'a Cluster,
+    policy: &'a Policy,
+}
+
+impl NamespaceWatcher<'_> {
+    async fn watch(&self) {
+        let Self {
+            shared,
+            cluster,
+            policy,
+        } = *self;
+        let settings = &shared.settings;
+        let query = Query::namespaces()
+            .labelled(&policy.selector)
+            .at_most(settings.max_tenants);
+        let extract = |object: Object| {
+            is_dns_label(&object.metadata.name).then(|| observed(&object.metadata, settings))
+        };
+        let mut reflector =
+            Reflector::new(shared, cluster, HealthCheck::Namespaces, query, extract)
+                .relisting_on(&shared.relist);
+        shared.report(|state, _| state.namespaces_version = 0);
+        if shared.read(|state| state.health.has_listed(HealthCheck::Namespaces)) == Ok(true) {
+            reflector = reflector.never_cached();
+        }
+        loop {
+            let update = reflector.next().await;
+            match self.apply(update).await {
+                Ok(()) => shared.report(|state, _| state.namespaces_version = reflector.version()),
+                Err(failure) => {
                     reflector.restart();
                     reflector.fail("list", &failure).await;
                 }
             }
-            Update::Applied(seen) => shared.report(|state, now| {
-                state
-                    .engine
-                    .observe(now, |registry| registry.handle_labelled(seen, now.wall));
-            }),
+        }
+    }
+
+    async fn apply(&self, update: Update<Observed>) -> Result<(), Failure> {
+        match update {
+            Update::Listed(list) => return self.apply_list(list).await,
+            Update::Applied(seen) => {
+                self.observe(|registry, now| registry.handle_labelled(seen, now))
+            }
+            // The event has the old labels, so only a look can tell whether another selector matches.
+            Update::Deleted(seen) if !seen.terminating && self.policy.has_other_selectors() => {
+                let known = self
+                    .shared
+                    .read(|state| state.engine.registry().get(&seen.name).cloned());
+                self.let_go(known.into_iter().flatten().collect()).await?;
+            }
             Update::Deleted(seen) => {
                 // Leaving the selector also arrives as a deletion, but of a namespace that is not terminating.
                 let reason = if seen.terminating {
@@ -80,105 +138,106 @@ async fn watch(shared: &Shared, cluster: &Cluster) {
                 } else {
                     Reason::Unlabelled
                 };
-                shared.report(|state, now| {
-                    state.engine.observe(now, |registry| {
-                        registry.handle_gone(&seen.name, &seen.uid, reason, now.wall)
-                    });
+                self.observe(|registry, now| {
+                    registry.handle_gone(&seen.name, &seen.uid, reason, now)
                 });
             }
         }
+        Ok(())
     }
-}
 
-async fn apply_list(
-    shared: &Shared,
-    cluster: &Cluster,
-    list: Vec<Observed>,
-) -> Result<(), Failure> {
-    let missing = shared.update(|state, _| {
-        state.engine.reserve(list.len());
-        state.engine.registry().missing_from(&list)
-    });
-    let mut list = list.into_iter();
-    while list.len() > 0 {
-        shared.report(|state, now| {
-            state.engine.observe(now, |registry| {
+    async fn apply_list(&self, list: Vec<Observed>) -> Result<(), Failure> {
+        let missing = self.shared.update(|state, _| {
+            state.engine.reserve(list.len());
+            state.engine.registry().missing_from(&list)
+        });
+        let mut list = list.into_iter();
+        while list.len() > 0 {
+            self.observe(|registry, now| {
                 list.by_ref()
                     .take(BATCH)
-                    .for_each(|seen| registry.handle_labelled(seen, now.wall));
+                    .for_each(|seen| registry.handle_labelled(seen, now))
             });
-        });
-        // Lets a close in, after which nothing more is taken from the list.
-        tokio::task::yield_now().await;
+            // Lets a close in, after which nothing more is taken from the list.
+            tokio::task::yield_now().await;
+        }
+        drop(list);
+        self.let_go(missing.unwrap_or_default()).await?;
+        self.shared
+            .report(|state, _| state.health.handle_listed(HealthCheck::Namespaces));
+        Ok(())
     }
-    drop(list);
-    for (tenant, reason) in look_up(cluster, missing.unwrap_or_default()).await? {
-        report_gone(shared, &tenant, reason);
-    }
-    shared.report(|state, _| state.health.handle_listed(HealthCheck::Namespaces));
-    Ok(())
-}
 
-/// The selected watch cannot see an unlabelled namespace go, so ask now and then.
-async fn sweep_retained(shared: &Shared, cluster: &Cluster) {
-    loop {
-        tokio::time::sleep(cluster.stale_after).await;
-        let retained = shared
-            .read(|state| state.engine.registry().retained())
-            .unwrap_or_default();
-        let found = look_up(cluster, retained).await;
-        tokio::time::sleep(
-            found
-                .as_ref()
-                .err()
-                .map(Failure::retry_after)
-                .unwrap_or_default(),
-        )
-        .await;
-        for (tenant, reason) in found.unwrap_or_default() {
-            // The label may be back by now. The other reasons are for ever.
-            if reason != Reason::Unlabelled {
-                report_gone(shared, &tenant, reason);
+    /// The selected watch cannot see an unlabelled namespace go, so ask now and then.
+    async fn sweep_retained(&self) {
+        loop {
+            sleep(self.cluster.stale_after).await;
+            let retained = self.shared.read(|state| state.engine.registry().retained());
+            if let Err(failure) = self.let_go(retained.unwrap_or_default()).await {
+                sleep(failure.retry_after()).await;
             }
         }
     }
-}
 
-fn report_gone(shared: &Shared, tenant: &Tenant, reason: Reason) {
-    shared.report(|state, now| {
-        state.engine.observe(now, |registry| {
-            registry.handle_gone(&tenant.name, &tenant.uid, reason, now.wall)
+    /// Finds out why tenants are not selected, and ends or retains each.
+    async fn let_go(&self, tenants: Vec<Arc<Tenant>>) -> Result<(), Failure> {
+        let found = look_up(
+            self.cluster,
+            tenants.iter().map(|tenant| tenant.name()).collect(),
+        )
+        .await?;
+        let policy = self.shared.policy().await;
+        for tenant in &tenants {
+            let namespace = found.get(tenant.name());
+            let reason = reason_for(tenant, namespace);
+            let labelled = namespace.filter(|_| reason == Reason::Unlabelled);
+            self.observe(|registry, now| match labelled {
+                // The watch has seen its label come back meanwhile.
+                Some(_)
+                    if tenant.is_retained()
+                        && registry
+                            .get(tenant.name())
+                            .is_some_and(|now| now.is_labelled()) => {}
+                Some(namespace) if !policy.is_former_tenant(namespace, None) => {
+                    registry.handle_spared(&tenant.name, &tenant.uid, now)
+                }
+                _ => registry.handle_gone(&tenant.name, &tenant.uid, reason, now),
+            });
+        }
+        Ok(())
+    }
+
+    fn observe(&self, change: impl FnOnce(&mut Registry, SystemTime)) {
+        self.shared.report(|state, now| {
+            state
+                .engine
+                .observe(now, |registry| change(registry, now.wall))
         });
-    });
+    }
 }
 
-/// Finds out why tenants are not selected. It lists, since a watcher has no right to `get`.
-async fn look_up(
+/// Reads namespaces afresh. It lists, since a watcher may have no right to `get`.
+pub(super) async fn look_up(
     cluster: &Cluster,
-    tenants: Vec<Arc<Tenant>>,
-) -> Result<Vec<(Arc<Tenant>, Reason)>, Failure> {
-    let queries = if tenants.len() > MAX_SINGLE_LOOKUPS {
+    names: HashSet<&str>,
+) -> Result<HashMap<String, Meta>, Failure> {
+    let queries = if names.len() > MAX_SINGLE_LOOKUPS {
         vec![Query::namespaces()]
     } else {
-        tenants
+        names
             .iter()
-            .map(|tenant| Query::namespaces().named(&tenant.name))
+            .map(|name| Query::namespaces().named(name))
             .collect()
     };
-    let mut reasons: HashMap<_, _> = tenants
-        .iter()
-        .map(|tenant| (tenant.name(), (tenant, Reason::Deleted)))
-        .collect();
+    let mut found = HashMap::new();
     for query in &queries {
-        let mut note = |object: Object| {
-            if let Some((tenant, reason)) = reasons.get_mut(object.metadata.name.as_str()) {
-                *reason = reason_for(tenant, Some(&object.metadata));
+        let mut note = |Object { mut metadata, .. }| {
+            if names.contains(metadata.name.as_str()) {
+                metadata.annotations.clear();
+                found.insert(metadata.name.clone(), metadata);
             }
         };
         cluster.list_each(query, &mut note).await?;
     }
-    Ok(tenants
-        .iter()
-        .map(|tenant| (tenant.clone(), reasons[tenant.name()].1))
-        .collect())
+    Ok(found)
 }

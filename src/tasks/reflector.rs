@@ -55,7 +55,8 @@ struct OpenWatch<'a> {
 pub(crate) struct Reflector<'a, T> {
     shared: &'a Shared,
     cluster: &'a Cluster,
-    check: HealthCheck,
+    /// `None` for a watch without which tenants are served all the same.
+    check: Option<HealthCheck>,
     query: Query,
     /// Keeps what is needed of an object, or nothing, as soon as it is decoded.
     extract: Box<dyn Fn(Object) -> Option<T> + 'a>,
@@ -78,14 +79,14 @@ impl<'a, T> Reflector<'a, T> {
     pub fn new(
         shared: &'a Shared,
         cluster: &'a Cluster,
-        check: HealthCheck,
+        check: impl Into<Option<HealthCheck>>,
         query: Query,
         extract: impl Fn(Object) -> Option<T> + 'a,
     ) -> Self {
         Self {
             shared,
             cluster,
-            check,
+            check: check.into(),
             query,
             extract: Box::new(extract),
             relist: None,
@@ -103,27 +104,46 @@ impl<'a, T> Reflector<'a, T> {
 
     pub async fn next(&mut self) -> Update<T> {
         loop {
-            let (verb, step) = match self.version.clone() {
-                None => ("list", self.list().await.map(Some)),
-                Some(version) => {
-                    let relist = self.relist;
-                    // Only a watch is cut short, so that frequent requests cannot starve a list.
-                    let step = tokio::select! {
-                        step = self.watch(&version) => Some(step),
-                        Some(()) = OptionFuture::from(relist.map(Notify::notified)) => None,
-                    };
-                    let Some(step) = step else {
-                        self.restart();
-                        continue;
-                    };
-                    ("watch", step)
-                }
-            };
-            match step {
+            match self.step().await {
                 Ok(Some(update)) => return update,
                 Ok(None) => {}
-                Err(failure) => self.fail(verb, &failure).await,
+                Err((verb, failure)) => self.fail(verb, &failure).await,
             }
+        }
+    }
+
+    /// One request, or one event. After an error, which comes with its verb, call [`Self::fail`] or [`Self::rest`].
+    pub async fn step(&mut self) -> Result<Option<Update<T>>, (&'static str, Failure)> {
+        let Some(version) = self.version.clone() else {
+            return self
+                .list()
+                .await
+                .map(Some)
+                .map_err(|failure| ("list", failure));
+        };
+        let relist = self.relist;
+        // Only a watch is cut short, so that frequent requests cannot starve a list.
+        tokio::select! {
+            step = self.watch(&version) => return step.map_err(|failure| ("watch", failure)),
+            Some(()) = OptionFuture::from(relist.map(Notify::notified)) => {}
+        }
+        self.restart();
+        Ok(None)
+    }
+
+    /// The resourceVersion up to which every update has been returned.
+    pub fn version(&self) -> u64 {
+        self.version
+            .as_ref()
+            .and_then(|version| version.parse().ok())
+            .unwrap_or_default()
+    }
+
+    /// Makes even the first list a consistent one.
+    pub fn never_cached(self) -> Self {
+        Self {
+            freshness: Freshness::Latest,
+            ..self
         }
     }
 
@@ -142,10 +162,17 @@ impl<'a, T> Reflector<'a, T> {
 
     /// Reports a failure, and waits.
     pub async fn fail(&mut self, verb: &str, failure: &Failure) {
-        self.shared.report_broken(
-            self.check,
-            &failure.explain(format_args!("{verb} {}", self.query.resource)),
-        );
+        let error = failure.explain(format_args!("{verb} {}", self.query.resource));
+        match self.check {
+            Some(check) => self.shared.report_broken(check, &error),
+            None => tracing::debug!("{error}"),
+        }
+
+        self.rest(failure).await;
+    }
+
+    /// Waits after a failure, without reporting it.
+    pub async fn rest(&mut self, failure: &Failure) {
         let lasted = self
             .watch
             .take()
@@ -215,7 +242,9 @@ impl<'a, T> Reflector<'a, T> {
                 term,
                 heard: false,
             });
-            self.shared.report_alive(self.check);
+            self.check
+                .iter()
+                .for_each(|check| self.shared.report_alive(*check));
             return Ok(None);
         };
         let (object, update) = match watch.events.next().await? {

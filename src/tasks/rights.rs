@@ -7,18 +7,18 @@ use std::{
     time::{Duration, Instant},
 };
 
-use http::Method;
 use serde_json::json;
 
 use super::{
+    leftovers::{bindings_of, retain_unconfirmed},
     reflector::{Reflector, Update},
     schedule::Next,
     work_queue::WorkQueue,
 };
 use crate::{
     base::{model::Role, names::is_dns_label, object::Object},
-    cluster::{client::Cluster, query::Query},
-    plan::item::{RBAC, ROLE_LABEL, UID_ANNOTATION, binding_name},
+    cluster::client::Cluster,
+    plan::item::{UID_ANNOTATION, binding_name, recorded_text},
     state::{health::HealthCheck, shared::Shared},
 };
 
@@ -28,6 +28,8 @@ const WARN_AFTER: Duration = Duration::from_secs(3);
 struct Binding {
     namespace: Arc<str>,
     tenant_uid: Box<str>,
+    /// The selector under which it was made.
+    selector: Box<str>,
 }
 
 struct Unconfirmed {
@@ -64,10 +66,7 @@ pub(crate) async fn follow(shared: &Shared, cluster: &Cluster) {
 
 impl RightsWatcher<'_> {
     async fn watch(&self) {
-        // The API server indexes watches by name, so it need not wake this one for the other roles' bindings.
-        let query = Query::new(RBAC, None, "rolebindings")
-            .named(&binding_name(self.role))
-            .labelled(format_args!("{ROLE_LABEL}={}", self.role));
+        let query = bindings_of(self.role);
         let extract = |mut object: Object| {
             let tenant_uid = object
                 .metadata
@@ -75,10 +74,12 @@ impl RightsWatcher<'_> {
                 .remove(UID_ANNOTATION)
                 .unwrap_or_default()
                 .into();
+            let selector = recorded_text(&object.metadata).into();
             let namespace = object.metadata.namespace;
             is_dns_label(&namespace).then(|| Binding {
                 namespace: namespace.into(),
                 tenant_uid,
+                selector,
             })
         };
         let mut reflector = Reflector::new(
@@ -90,13 +91,33 @@ impl RightsWatcher<'_> {
         );
         loop {
             match reflector.next().await {
-                Update::Listed(bindings) => self.replace(bindings),
+                Update::Listed(bindings) => {
+                    self.retain_earlier_tenants(&bindings).await;
+                    self.replace(bindings);
+                }
                 Update::Applied(binding) => self.confirm(binding),
                 Update::Deleted(binding) => {
                     self.unconfirmed.borrow_mut().remove(&binding.namespace);
                     self.shared
                         .report(|state, _| state.engine.handle_rights_lost(&binding.namespace));
                 }
+            }
+        }
+    }
+
+    /// At start, if the chart's selector has changed, and only then, this costs requests.
+    async fn retain_earlier_tenants(&self, bindings: &[Binding]) {
+        let is_first = self
+            .shared
+            .read(|state| state.health.has_listed(HealthCheck::Rights))
+            == Ok(false);
+        if is_first && self.shared.settings.own.role.is_some() {
+            let policy = self.shared.policy().await;
+            let selector = policy.selector.to_string();
+            let has_changed = policy.has_other_selectors()
+                || bindings.iter().any(|binding| *binding.selector != selector);
+            if has_changed && policy.follows_chart() {
+                retain_unconfirmed(self.shared, self.cluster, self.role).await;
             }
         }
     }
@@ -130,6 +151,7 @@ impl RightsWatcher<'_> {
         Binding {
             namespace,
             tenant_uid,
+            ..
         }: Binding,
     ) {
         if self
@@ -167,14 +189,10 @@ impl RightsWatcher<'_> {
             return Next::Done;
         };
         let (group, resource) = probe(self.role);
-        let review = json!({
-            "apiVersion": "authorization.k8s.io/v1",
-            "kind": "SelfSubjectAccessReview",
-            "spec": {"resourceAttributes": {"namespace": &*namespace, "verb": "get", "group": group, "resource": resource}},
-        });
-        let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
-        let (cause, least) = match self.cluster.call(Method::POST, path, Some(&review)).await {
-            Ok(answer) if answer["status"]["allowed"] == true => {
+        let right =
+            json!({"namespace": &*namespace, "verb": "get", "group": group, "resource": resource});
+        let (cause, least) = match self.cluster.may(right).await {
+            Ok(true) => {
                 let mut unconfirmed = self.unconfirmed.borrow_mut();
                 if unconfirmed
                     .get(&namespace)

@@ -29,6 +29,13 @@ impl WorkQueue {
         self.added.notify_one();
     }
 
+    /// For news that cannot mend a failure, and so must not cut a backoff short.
+    pub fn add_unless_failing(&self, name: &Arc<str>) {
+        if !self.schedule.borrow().is_failing(name) {
+            self.add(name);
+        }
+    }
+
     /// Calls `work` with each name that is due, for ever. A slow run may be dropped, and repeated.
     pub async fn run<F: Future<Output = Next>>(&self, work: impl Fn(Arc<str>) -> F) {
         self.schedule.borrow_mut().handle_abandoned(Instant::now());

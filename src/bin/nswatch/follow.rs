@@ -119,6 +119,7 @@ pub fn provision(common: &Common, profile: Option<&Path>, removal: Removal) -> E
         })
     };
     let mut options = common.options("provision");
+    options.announce = true;
     (options.provision, options.removal, options.profile) =
         (true, removal, profile.map(read).transpose()?);
     supervise(&Manager::open(options)?, &ended)

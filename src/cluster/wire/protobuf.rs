@@ -117,6 +117,7 @@ fn object(bytes: &Bytes, is_binding: bool) -> Result<Object, Failure> {
         terminating: meta.deletion_timestamp.is_some_and(|time| !time.is_empty()),
         labels: map(meta.labels),
         annotations: map(meta.annotations),
+        ..Meta::default()
     };
     let mut object = Object {
         metadata,

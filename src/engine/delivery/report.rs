@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
     Dispatcher, no_such_tenant,
+    subscriber::View,
     tenant_deliveries::{TenantDeliveries, Work},
 };
 use crate::{
@@ -74,6 +75,38 @@ impl Dispatcher {
                 .map(|departure| removed_record(departure))
                 .ok_or_else(|| no_such_tenant(name)),
         }
+    }
+
+    /// Whether any subscriber is the host's.
+    pub fn has_host_subscriber(&self) -> bool {
+        self.subscribers
+            .iter()
+            .any(|subscriber| subscriber.view == View::Served)
+    }
+
+    /// The labelled tenants that one of the host's subscribers does not serve yet, each with the cause.
+    pub fn unconfirmed(&self) -> impl Iterator<Item = (&Arc<str>, String)> {
+        let labelled = self
+            .tenants
+            .iter()
+            .filter(|(_, deliveries)| deliveries.is_labelled());
+        labelled.filter_map(|(name, deliveries)| {
+            if !deliveries.is_served() {
+                return Some((name, "it has no rights there".to_owned()));
+            }
+            let mut slots = deliveries.slots.iter().zip(&self.subscribers);
+            let (slot, subscriber) =
+                slots.find(|(slot, whose)| whose.view == View::Served && !slot.serves())?;
+            let state = deliveries.state(slot, subscriber);
+            let error = state
+                .last_error
+                .map(|error| format!(": {error}"))
+                .unwrap_or_default();
+            Some((
+                name,
+                format!("{} is {}{error}", state.subscriber, state.phase),
+            ))
+        })
     }
 
     /// Every record, in no order.

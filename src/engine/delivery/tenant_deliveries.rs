@@ -70,7 +70,7 @@ impl Slot {
         }
     }
 
-    fn serves(&self) -> bool {
+    pub fn serves(&self) -> bool {
         self.stage == Stage::Holding && self.departure.is_none()
     }
 
@@ -109,6 +109,10 @@ impl TenantDeliveries {
             Presence::Here { tenant, .. } => tenant,
             Presence::Gone(departure) => &departure.tenant,
         }
+    }
+
+    pub fn is_labelled(&self) -> bool {
+        matches!(&self.presence, Presence::Here { tenant, .. } if tenant.is_labelled())
     }
 
     pub fn is_served(&self) -> bool {

@@ -1,10 +1,12 @@
 //! Gives each labelled tenant its ServiceAccounts, RoleBindings and isolation objects.
 
+mod conditions;
 mod feed;
 mod history;
 mod inventory;
 pub(crate) mod on_demand;
 mod reconciler;
+mod roster;
 mod waiters;
 mod writer;
 
@@ -14,7 +16,6 @@ use futures_util::{StreamExt, stream::FuturesUnordered};
 use tokio::sync::{mpsc, watch};
 use waiters::Waiters;
 
-use super::reflector::{Reflector, Update};
 use crate::{
     base::error::{Error, ErrorKind, Result},
     cluster::client::Cluster,
@@ -40,6 +41,7 @@ pub(crate) async fn serve(
     cluster: &Cluster,
     mut requests: mpsc::UnboundedReceiver<EnsureRequest>,
     notices: Option<mpsc::UnboundedReceiver<Notice>>,
+    profiles: watch::Receiver<Option<Profile>>,
 ) {
     let waiters = Waiters::new(shared);
     let callers = async {
@@ -62,12 +64,7 @@ pub(crate) async fn serve(
                 }
             }
         };
-        let (profiles, latest) = watch::channel(shared.settings.profile.clone());
-        tokio::join!(
-            intake,
-            follow_profile(shared, cluster, &profiles),
-            reconcile(shared, cluster, &waiters, latest)
-        );
+        tokio::join!(intake, reconcile(shared, cluster, &waiters, profiles));
     };
     tokio::join!(callers, provisioner);
 }
@@ -100,7 +97,7 @@ async fn ensure(
                 return result;
             }
         }
-        on_demand::ensure(&shared.settings, cluster, &name).await
+        on_demand::ensure(shared, cluster, &name).await
     };
     let result = tokio::time::timeout(timeout, Box::pin(work))
         .await
@@ -118,64 +115,36 @@ async fn ensure(
     let _ = reply.send(result);
 }
 
-/// An invalid or deleted profile is reported, and the last good one stays in force.
-async fn follow_profile(
-    shared: &Shared,
-    cluster: &Cluster,
-    profiles: &watch::Sender<Option<Profile>>,
-) {
-    if shared.settings.profile.is_some() {
-        return;
-    }
-    let namespace = &shared.settings.fission_namespace;
-    let mut reflector = Reflector::new(
-        shared,
-        cluster,
-        HealthCheck::ProfileWatch,
-        on_demand::profile_query(namespace),
-        Some,
-    );
-    loop {
-        let config_map = match reflector.next().await {
-            Update::Listed(mut found) => found.pop(),
-            Update::Applied(config_map) => Some(config_map),
-            Update::Deleted(_) => None,
-        };
-        match on_demand::profile_in(config_map.as_ref(), namespace) {
-            Ok(profile) if profiles.borrow().as_ref() == Some(&profile) => {
-                shared.report_alive(HealthCheck::Profile)
-            }
-            Ok(profile) => drop(profiles.send_replace(Some(profile))),
-            Err(error) => shared.report_broken(HealthCheck::Profile, &error),
-        }
-    }
-}
-
+/// Starts the reconciler anew whenever the profile or the policy changes.
 async fn reconcile(
     shared: &Shared,
     cluster: &Cluster,
     waiters: &Waiters<'_>,
-    mut latest: watch::Receiver<Option<Profile>>,
+    mut profiles: watch::Receiver<Option<Profile>>,
 ) {
+    let mut policies = shared.policy.subscribe();
     loop {
-        let profile = latest.borrow_and_update().clone();
+        let inputs = profiles
+            .borrow_and_update()
+            .clone()
+            .zip(policies.borrow_and_update().clone());
         let run = async {
-            match profile {
-                Some(profile) => {
-                    Box::pin(reconciler::run(
-                        shared,
-                        cluster,
-                        waiters,
-                        Plan::new(profile).recording(&shared.settings.selector),
-                    ))
-                    .await
-                }
-                None => pending().await,
+            let Some((profile, policy)) = inputs else {
+                return pending().await;
+            };
+            if policy.may_provision() {
+                let plan = Plan::new(profile).recording(&policy.selector);
+                return Box::pin(reconciler::run(shared, cluster, waiters, &plan, &policy)).await;
             }
+            tracing::info!("the chart leaves provisioning to another process");
+            shared.report(|state, _| state.health.forget_provisioned());
+            shared.report_alive(HealthCheck::Profile);
+            waiters.stand_by().await;
         };
         tokio::select! {
             () = run => {}
-            Ok(()) = latest.changed() => {}
+            Ok(()) = profiles.changed() => {}
+            Ok(()) = policies.changed() => {}
         }
     }
 }

@@ -13,41 +13,13 @@ use crate::{
         object::{Meta, Object},
     },
     cluster::{client::Cluster, query::Query},
-    plan::{
-        desired::{Fingerprints, Plan},
-        profile::Profile,
-    },
-    state::settings::Settings,
-    tasks::schedule::RETRY,
+    plan::desired::{Fingerprints, Plan},
+    state::shared::Shared,
+    tasks::{chart::load_plan, schedule::RETRY},
 };
 
-const CONFIG_MAP: &str = "nswatch";
-const PROFILE_KEY: &str = "profile.json";
 /// Authorization and admission lag by milliseconds. What still fails after this will not pass soon.
 const LAG_ALLOWANCE: Duration = Duration::from_secs(3);
-
-pub(super) fn profile_query(fission_namespace: &str) -> Query {
-    Query::new("/api/v1", Some(fission_namespace), "configmaps").named(CONFIG_MAP)
-}
-
-pub(super) fn profile_in(config_map: Option<&Object>, fission_namespace: &str) -> Result<Profile> {
-    let text = config_map.and_then(|config_map| config_map.data[PROFILE_KEY].as_str()).ok_or_else(|| {
-        Error::config(format!(
-            "there is no {PROFILE_KEY} in a ConfigMap {fission_namespace}/{CONFIG_MAP}: install the nswatch chart, \
-             or name the namespace that it is in"
-        ))
-    })?;
-    Profile::parse(text)
-}
-
-/// Reads the chart's profile.
-pub async fn load_plan(cluster: &Cluster, fission_namespace: &str) -> Result<Plan> {
-    let found = cluster.list(&profile_query(fission_namespace)).await;
-    let found = found.map_err(|failure| {
-        failure.explain(format_args!("list configmaps in {fission_namespace}"))
-    })?;
-    profile_in(found.first(), fission_namespace).map(Plan::new)
-}
 
 /// Reads what one namespace, or each, holds of a plan.
 pub async fn survey(
@@ -80,12 +52,12 @@ pub(super) async fn fetch_namespace(cluster: &Cluster, name: &str) -> Result<Opt
         .map(|object| object.metadata))
 }
 
-pub(super) async fn ensure(settings: &Settings, cluster: &Cluster, name: &str) -> Result<()> {
+pub(super) async fn ensure(shared: &Shared, cluster: &Cluster, name: &str) -> Result<()> {
     let started = Instant::now();
     let mut rng = fastrand::Rng::new();
     let mut failures = 0;
     loop {
-        let Err(error) = attempt(settings, cluster, name).await else {
+        let Err(error) = attempt(shared, cluster, name).await else {
             return Ok(());
         };
         if error.is_final() || started.elapsed() > LAG_ALLOWANCE {
@@ -96,7 +68,8 @@ pub(super) async fn ensure(settings: &Settings, cluster: &Cluster, name: &str) -
     }
 }
 
-async fn attempt(settings: &Settings, cluster: &Cluster, name: &str) -> Result<()> {
+async fn attempt(shared: &Shared, cluster: &Cluster, name: &str) -> Result<()> {
+    let (settings, selector) = (&shared.settings, shared.policy().await.selector);
     let refuse =
         |cause: &str| Error::new(ErrorKind::Refused, format!("the namespace {name} {cause}"));
     let namespace = fetch_namespace(cluster, name)
@@ -107,17 +80,14 @@ async fn attempt(settings: &Settings, cluster: &Cluster, name: &str) -> Result<(
             "is terminating: wait until it is gone, then create it again",
         ));
     }
-    if !settings.selector.matches(&namespace.labels) {
-        return Err(refuse(&format!(
-            "is not a tenant: label it {}",
-            settings.selector
-        )));
+    if !selector.matches(&namespace.labels) {
+        return Err(refuse(&format!("is not a tenant: label it {selector}")));
     }
     let plan = match &settings.profile {
         Some(profile) => Plan::new(profile.clone()),
         None => load_plan(cluster, &settings.fission_namespace).await?,
     };
-    let plan = plan.recording(&settings.selector);
+    let plan = plan.recording(&selector);
     let fingerprints = survey(cluster, &plan, Some(name))
         .await?
         .remove(name)

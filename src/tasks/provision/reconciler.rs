@@ -8,7 +8,10 @@ use std::{
     time::{Duration, Instant},
 };
 
+use futures_util::future::OptionFuture;
+
 use super::{
+    conditions::Conditions,
     history::{MEMORY, WriteHistory, is_deferral},
     inventory::Inventory,
     on_demand::fetch_namespace,
@@ -16,12 +19,9 @@ use super::{
     writer::Writer,
 };
 use crate::{
-    base::{
-        error::Result,
-        model::{Removal, Tenant},
-    },
+    base::{error::Result, model::Tenant},
     cluster::client::Cluster,
-    plan::{desired::Plan, item::recorded_selector},
+    plan::{desired::Plan, item::recorded_selector, policy::Policy},
     state::{health::HealthCheck, shared::Shared},
     tasks::schedule::Next,
 };
@@ -53,38 +53,52 @@ struct Reconciler<'a> {
     cluster: &'a Cluster,
     waiters: &'a Waiters<'a>,
     plan: &'a Plan,
+    policy: &'a Policy,
     inventory: &'a Inventory<'a>,
+    conditions: &'a Conditions<'a>,
     progress: RefCell<HashMap<Arc<str>, Rc<Progress>>>,
 }
 
-pub(super) async fn run(shared: &Shared, cluster: &Cluster, waiters: &Waiters<'_>, plan: Plan) {
+pub(super) async fn run(
+    shared: &Shared,
+    cluster: &Cluster,
+    waiters: &Waiters<'_>,
+    plan: &Plan,
+    policy: &Policy,
+) {
     let on_change = |name: &Arc<str>| waiters.queue.add(name);
-    let inventory = Inventory::new(&plan, &on_change);
+    let inventory = &Inventory::new(plan, &on_change);
+    let conditions = &Conditions::new(shared, cluster, waiters, plan, policy);
     let reconciler = Reconciler {
         shared,
         cluster,
         waiters,
-        plan: &plan,
-        inventory: &inventory,
+        plan,
+        policy,
+        inventory,
+        conditions,
         progress: RefCell::default(),
     };
-    tokio::join!(inventory.follow(shared, cluster), reconciler.work());
-}
-
-impl Reconciler<'_> {
-    async fn work(&self) {
-        self.inventory.listed().await;
-        self.waiters.is_open.set(true);
-        let tenants = self
-            .shared
+    let work = async {
+        inventory.listed().await;
+        waiters.is_open.set(true);
+        let tenants = shared
             .read(|state| state.engine.registry().labelled())
             .unwrap_or_default();
         tenants
             .iter()
-            .for_each(|tenant| self.waiters.handle_touched(&tenant.name));
-        self.waiters.queue.run(|name| self.reconcile(name)).await;
-    }
+            .for_each(|tenant| waiters.handle_touched(&tenant.name));
+        let reports =
+            OptionFuture::from(shared.settings.announces.then(|| conditions.run(inventory)));
+        tokio::join!(
+            waiters.queue.run(|name| reconciler.reconcile(name)),
+            reports
+        );
+    };
+    tokio::join!(inventory.follow(shared, cluster), work);
+}
 
+impl Reconciler<'_> {
     async fn reconcile(&self, name: Arc<str>) -> Next {
         let run = self.waiters.begin_run(&name);
         let tenant = self
@@ -105,6 +119,7 @@ impl Reconciler<'_> {
             None => self.retire(&name, &progress.revocation, &writer).await,
         };
         run.finish(result.clone().map(drop));
+        self.conditions.look_at(&name);
         let now = Instant::now();
         let remembers_writes = progress.history.borrow_mut().prune(now);
         match result {
@@ -152,8 +167,7 @@ impl Reconciler<'_> {
         revocation: &Cell<Revocation>,
         writer: &Writer<'_>,
     ) -> Result<Next> {
-        let revokes =
-            self.shared.settings.removal == Removal::DispatchRemove && !self.plan.protects(name);
+        let revokes = self.policy.deletes() && !self.plan.protects(name);
         let held = self.inventory.get(name);
         if revokes && held.bindings().next().is_some() {
             let now = Instant::now();
@@ -206,7 +220,6 @@ impl Reconciler<'_> {
                 break;
             }
         }
-        let mut selectors = recorded.iter().chain([&self.shared.settings.selector]);
-        Ok(!selectors.any(|selector| selector.matches(&namespace.labels)))
+        Ok(self.policy.is_former_tenant(&namespace, recorded.as_ref()))
     }
 }

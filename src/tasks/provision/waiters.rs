@@ -16,7 +16,7 @@ use crate::{
         model::{Event, EventKind, Outcome, Source},
     },
     state::shared::Shared,
-    tasks::work_queue::WorkQueue,
+    tasks::{schedule::Next, work_queue::WorkQueue},
 };
 
 /// A failure that passes sooner is the usual lag, and not worth reporting.
@@ -88,6 +88,16 @@ impl<'a> Waiters<'a> {
     /// Why the runs for a name fail, once that has lasted.
     pub fn trouble(&self, name: &str) -> Option<Error> {
         self.troubles.borrow().get(name)?.reported.clone()
+    }
+
+    /// Confirms every delivery, for ever, while another process provisions.
+    pub async fn stand_by(&'a self) {
+        self.is_open.set(false);
+        let confirm = |name| async move {
+            self.begin_run(&name).finish(Ok(()));
+            Next::Done
+        };
+        self.queue.run(confirm).await;
     }
 
     pub fn begin_run(&'a self, name: &'a Arc<str>) -> Run<'a> {

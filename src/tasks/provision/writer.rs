@@ -235,18 +235,13 @@ impl Writer<'_> {
 
     async fn delete(&self, item: Item, object: &Object) -> Result<()> {
         if !object.metadata.terminating {
-            let preconditions = json!({"uid": object.metadata.uid});
-            let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": preconditions});
-            match self
+            let answer = self
                 .cluster
-                .call(Method::DELETE, &self.path(item), Some(&options))
-                .await
-            {
-                Ok(answer) if answer["metadata"]["finalizers"][0].is_string() => {}
-                Err(failure) if failure.code() != Some(404) => {
-                    return Err(self.error(&failure, "delete", item));
-                }
-                _ => return Ok(()),
+                .delete(&self.path(item), &object.metadata.uid)
+                .await;
+            let answer = answer.map_err(|failure| self.error(&failure, "delete", item))?;
+            if !answer.is_some_and(|answer| answer["metadata"]["finalizers"][0].is_string()) {
+                return Ok(());
             }
         }
         let message = format!(

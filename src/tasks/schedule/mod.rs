@@ -124,6 +124,13 @@ impl Schedule {
         }
     }
 
+    /// Whether the name waits for a retry.
+    pub fn is_failing(&self, name: &str) -> bool {
+        self.entries
+            .get(name)
+            .is_some_and(|entry| entry.failures > 0 && entry.place.is_some())
+    }
+
     /// `next` is `None` for a run that was cancelled.
     pub fn handle_finished(&mut self, name: &Arc<str>, next: Option<Next>, now: Instant) {
         let run = self.runs.extract_if(.., |run| run.name == *name).next();

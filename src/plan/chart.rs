@@ -1,0 +1,94 @@
+//! The chart's ConfigMap: the provisioning profile, and the settings that every role shares.
+
+use serde::{Deserialize, Deserializer};
+
+use super::profile::{Profile, parsed};
+use crate::base::{
+    error::{Error, Result},
+    model::Removal,
+    object::Object,
+    selector::Selector,
+};
+
+pub(crate) const CONFIG_MAP: &str = "nswatch";
+const PROFILE_KEY: &str = "profile.json";
+/// A key of its own, since release 0.1 refuses an unknown field of the profile.
+const SETTINGS_KEY: &str = "settings.json";
+
+/// The chart's settings. Unknown fields are ignored, so that a chart may be newer than an image.
+#[derive(Clone, Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct ChartSettings {
+    /// The tenants' label.
+    #[serde(deserialize_with = "parsed")]
+    pub selector: Selector,
+    /// What happens when the label goes.
+    #[serde(deserialize_with = "parsed")]
+    pub removal: Removal,
+    /// The selector that the operator last confirmed.
+    #[serde(default, deserialize_with = "optional_selector")]
+    pub confirmed_selector: Option<Selector>,
+    /// Earlier labels that Helm knows of, while the present one is unconfirmed.
+    #[serde(default, deserialize_with = "selectors")]
+    pub previous_selectors: Vec<Selector>,
+    /// Who provisions: `executor`, `separate` or `none`.
+    #[serde(default)]
+    pub provisioner: Option<String>,
+    /// Where a tenant's routes must be.
+    #[serde(default)]
+    pub routes: Routes,
+}
+
+/// The chart's `betweenTenants.routes`.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
+#[serde(default, rename_all = "camelCase")]
+#[allow(missing_docs)]
+pub struct Routes {
+    pub mode: String,
+    pub path_prefix: String,
+    pub host_suffix: String,
+}
+
+/// A mistyped confirmation confirms nothing, and is no reason to refuse the rest.
+fn optional_selector<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Selector>, D::Error> {
+    Ok(Option::<String>::deserialize(input)?.and_then(|text| text.parse().ok()))
+}
+
+fn selectors<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Selector>, D::Error> {
+    let texts = Option::<Vec<String>>::deserialize(input)?.unwrap_or_default();
+    texts
+        .iter()
+        .map(|text| text.parse().map_err(serde::de::Error::custom))
+        .collect()
+}
+
+impl ChartSettings {
+    /// `None` for the ConfigMap of release 0.1, which has no settings.
+    pub(crate) fn of(config_map: &Object) -> Result<Option<Self>> {
+        let parse = |text: &str| {
+            let json = &mut serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
+            serde_path_to_error::deserialize(json).map_err(|error| {
+                Error::config(format!("{SETTINGS_KEY} of the ConfigMap {CONFIG_MAP} is invalid: {error}; install the chart again"))
+            })
+        };
+        config_map.data[SETTINGS_KEY]
+            .as_str()
+            .map(parse)
+            .transpose()
+    }
+
+    /// Whether namespaces that have only an earlier label may be let go.
+    pub fn is_confirmed(&self) -> bool {
+        self.confirmed_selector.as_ref() == Some(&self.selector)
+    }
+}
+
+pub(crate) fn profile_in(config_map: Option<&Object>, fission_namespace: &str) -> Result<Profile> {
+    let text = config_map.and_then(|config_map| config_map.data[PROFILE_KEY].as_str());
+    Profile::parse(text.ok_or_else(|| {
+        Error::config(format!(
+            "there is no {PROFILE_KEY} in a ConfigMap {fission_namespace}/{CONFIG_MAP}: install the nswatch chart, \
+             or name the namespace that it is in"
+        ))
+    })?)
+}

@@ -1,0 +1,214 @@
+//! Follows the chart's ConfigMap, for the settings and the provisioning profile.
+
+use std::time::Duration;
+
+use serde_json::json;
+use tokio::sync::watch;
+
+use super::reflector::{Reflector, Update};
+use crate::{
+    base::{
+        error::{Error, Result},
+        object::Object,
+    },
+    cluster::{client::Cluster, query::Query},
+    plan::{
+        chart::{CONFIG_MAP, ChartSettings, profile_in},
+        desired::Plan,
+        policy::Policy,
+        profile::Profile,
+    },
+    state::{health::HealthCheck, shared::Shared},
+};
+
+const RECHECK: Duration = Duration::from_secs(5);
+
+/// What the chart's ConfigMap holds.
+pub struct Chart {
+    /// From the provisioning profile.
+    pub plan: Plan,
+    /// `None` with the chart of release 0.1.
+    pub settings: Option<ChartSettings>,
+}
+
+fn query(fission_namespace: &str) -> Query {
+    Query::new("/api/v1", Some(fission_namespace), "configmaps").named(CONFIG_MAP)
+}
+
+async fn fetch(cluster: &Cluster, fission_namespace: &str) -> Result<Option<Object>> {
+    let found = cluster.list(&query(fission_namespace)).await;
+    Ok(found
+        .map_err(|failure| failure.explain(format_args!("list configmaps in {fission_namespace}")))?
+        .pop())
+}
+
+/// Reads the chart's profile.
+pub async fn load_plan(cluster: &Cluster, fission_namespace: &str) -> Result<Plan> {
+    profile_in(
+        fetch(cluster, fission_namespace).await?.as_ref(),
+        fission_namespace,
+    )
+    .map(Plan::new)
+}
+
+/// Reads the chart's profile and settings.
+pub async fn load_chart(cluster: &Cluster, fission_namespace: &str) -> Result<Chart> {
+    let config_map = fetch(cluster, fission_namespace).await?;
+    let plan = Plan::new(profile_in(config_map.as_ref(), fission_namespace)?);
+    Ok(Chart {
+        plan,
+        settings: config_map.as_ref().map_or(Ok(None), ChartSettings::of)?,
+    })
+}
+
+/// What cannot be read is reported, and the last good settings and profile stay in force.
+pub(crate) async fn follow(
+    shared: &Shared,
+    cluster: &Cluster,
+    profiles: &watch::Sender<Option<Profile>>,
+) {
+    if !shared.settings.reads_chart() {
+        return;
+    }
+    let namespace = &shared.settings.fission_namespace;
+    let mut reflector =
+        Reflector::new(shared, cluster, None, query(namespace), Some).never_cached();
+    let mut reader = Reader {
+        shared,
+        cluster,
+        profiles,
+        seemed_absent: false,
+    };
+    loop {
+        match reflector.step().await {
+            Ok(None) => {}
+            Ok(Some(update)) => {
+                let config_map = match update {
+                    Update::Listed(mut found) => found.pop(),
+                    Update::Applied(config_map) => Some(config_map),
+                    Update::Deleted(_) => None,
+                };
+                if !reader.handle_read(config_map.as_ref()).await {
+                    // Whether the chart is there is not known yet, and no event would tell.
+                    reflector.restart();
+                    tokio::time::sleep(RECHECK).await;
+                }
+            }
+            Err((verb, failure)) => {
+                reader
+                    .handle_failed(
+                        failure.explain(format_args!("{verb} configmaps in {namespace}")),
+                    )
+                    .await;
+                // One small object, whose health only a list can restore.
+                reflector.restart();
+                reflector.rest(&failure).await;
+            }
+        }
+    }
+}
+
+struct Reader<'a> {
+    shared: &'a Shared,
+    cluster: &'a Cluster,
+    profiles: &'a watch::Sender<Option<Profile>>,
+    seemed_absent: bool,
+}
+
+impl Reader<'_> {
+    /// Returns false if the ConfigMap is missing from a chart that has settings, or may have.
+    async fn handle_read(&mut self, config_map: Option<&Object>) -> bool {
+        let namespace = &self.shared.settings.fission_namespace;
+        let settings = match config_map {
+            Some(config_map) => {
+                self.seemed_absent = false;
+                ChartSettings::of(config_map)
+            }
+            None if self.has_no_settings().await => Ok(None),
+            None => Err(Error::config(format!(
+                "the ConfigMap {namespace}/{CONFIG_MAP} is missing: install the nswatch chart again, or name the namespace that it is in"
+            ))),
+        };
+        let is_known = config_map.is_some() || settings.is_ok();
+        self.apply(settings);
+        if self.needs_profile() {
+            match profile_in(config_map, namespace) {
+                Ok(profile) if self.profiles.borrow().as_ref() == Some(&profile) => {
+                    self.shared.report_alive(HealthCheck::Profile)
+                }
+                Ok(profile) => drop(self.profiles.send_replace(Some(profile))),
+                Err(error) => self.shared.report_broken(HealthCheck::Profile, &error),
+            }
+        }
+        is_known
+    }
+
+    async fn handle_failed(&mut self, error: Error) {
+        // The chart of release 0.1 lets only the provisioner read its ConfigMap.
+        let means_defaults = error.is_forbidden() && self.has_no_settings().await;
+        self.apply(if means_defaults {
+            Ok(None)
+        } else {
+            Err(error.clone())
+        });
+        if means_defaults && self.needs_profile() {
+            self.shared.report_broken(HealthCheck::Profile, &error);
+        }
+    }
+
+    fn needs_profile(&self) -> bool {
+        self.shared.settings.provision && self.shared.settings.profile.is_none()
+    }
+
+    /// A chart with settings grants a right that opens nothing, along with the right to watch
+    /// namespaces. Settings are given up only on a second no, as a server that is starting says no to all.
+    async fn has_no_settings(&mut self) -> bool {
+        let right = json!({"group": "nswatch.fission.io", "resource": "settings", "verb": "read"});
+        let seems_absent = matches!(self.cluster.may(right).await, Ok(false));
+        let has_some = self
+            .shared
+            .policy
+            .borrow()
+            .as_ref()
+            .is_some_and(Policy::has_chart);
+        let seemed_absent = std::mem::replace(&mut self.seemed_absent, seems_absent);
+        seems_absent && (seemed_absent || !has_some)
+    }
+
+    fn apply(&self, settings: Result<Option<ChartSettings>>) {
+        let shared = self.shared;
+        let before = shared.policy.borrow().clone();
+        let settings = match settings {
+            Ok(settings) => settings,
+            Err(error) => {
+                if before.is_none() && shared.settings.needs_chart() {
+                    // Without a policy no list is made, so this is what the first one waits for.
+                    return shared.report_broken(HealthCheck::Namespaces, &error);
+                }
+                if before.is_none() {
+                    shared
+                        .policy
+                        .send_replace(Some(Policy::unchecked(&shared.settings.own)));
+                }
+                return shared.report_broken(HealthCheck::Chart, &error);
+            }
+        };
+        shared.report_alive(HealthCheck::Chart);
+        let policy = Policy::new(&shared.settings.own, settings, before.as_ref());
+        if before.as_ref() == Some(&policy) {
+            return;
+        }
+        if shared.settings.needs_chart() {
+            tracing::info!(
+                "following {}, with the strategy {}",
+                policy.selector,
+                policy.removal
+            );
+        }
+        policy
+            .disagreements()
+            .iter()
+            .for_each(|sentence| tracing::warn!("{sentence}"));
+        shared.policy.send_replace(Some(policy));
+    }
+}
