@@ -25,14 +25,14 @@ const (
 // scope. So a namespace that joins needs a list of its own, spliced into the
 // watch by resource version.
 type clusterReader struct {
-	*follower
+	reading
+	feed    *feed
 	members map[string]member
 	// population counts each namespace's objects as the watch has them, in scope
 	// or not. An empty namespace has no entry, and joins without a request.
 	population map[string]int
 	// position is the version that the watch has reached.
 	position  string
-	listed    bool
 	joinSlots chan struct{}
 }
 
@@ -54,13 +54,15 @@ type watchedItem struct {
 	item
 }
 
-func newClusterReader(f *follower) *clusterReader {
-	return &clusterReader{
-		follower: f,
+func newClusterReader(of reading, onRefusal func()) *clusterReader {
+	r := &clusterReader{
+		reading: of,
 		// Objects that have no namespace belong to everybody.
 		members:   map[string]member{metav1.NamespaceNone: {}},
 		joinSlots: make(chan struct{}, concurrentJoins),
 	}
+	r.feed = &feed{reading: of, ctx: of.ctx, onEvent: r.onEvent, onList: r.onList, onRefusal: onRefusal}
+	return r
 }
 
 // ordinal is 0 for a version that is not a number, as a fake clientset's is. No
@@ -74,8 +76,13 @@ func ordinal(version string) uint64 {
 }
 
 func (r *clusterReader) start() {
-	d := &feed{follower: r.follower, ctx: r.ctx, onEvent: r.onEvent, onList: r.onList}
-	r.tasks.Start(func() { d.run(metav1.NamespaceAll, nil) })
+	r.tasks.Start(func() { r.feed.run(metav1.NamespaceAll, nil) })
+}
+
+// holds needs a live watch, since only that shows a namespace to be empty.
+func (r *clusterReader) holds(namespace string) bool {
+	m, known := r.members[namespace]
+	return known && m.joining == nil && r.feed.listed && r.feed.watching
 }
 
 func (r *clusterReader) join(namespace string) {
@@ -144,10 +151,7 @@ func (r *clusterReader) onList(items []item, version string) {
 		r.members[namespace] = member{}
 		r.replace(namespace, inScope[namespace])
 	}
-	if !r.listed {
-		r.listed = true
-		close(r.synced)
-	}
+	r.markSynced()
 }
 
 // startList lists a namespace at a version no older than since. Naming one lets
@@ -156,7 +160,7 @@ func (r *clusterReader) startList(namespace, since string) {
 	ctx, cancel := context.WithCancel(r.ctx)
 	j := &joining{cancel: cancel}
 	r.members[namespace] = member{floor: r.members[namespace].floor, joining: j}
-	d := &feed{follower: r.follower, ctx: ctx}
+	d := &feed{reading: r.reading, ctx: ctx}
 	r.tasks.Start(func() {
 		defer cancel()
 		for retry := newRetries(r.scope.retryBudget); ; {

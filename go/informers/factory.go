@@ -15,7 +15,7 @@ import (
 
 // NewSharedInformerFactoryForNamespaces returns a client-go factory whose
 // informers follow scope. Resources that have no namespace are read whole, in
-// either mode.
+// every mode.
 func NewSharedInformerFactoryForNamespaces(client kubernetes.Interface, scope *Scope, options Options) stock.SharedInformerFactory {
 	return &factory{
 		SharedInformerFactory: stock.NewSharedInformerFactory(client, options.Resync),

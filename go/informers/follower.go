@@ -3,6 +3,7 @@ package informers
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
@@ -19,11 +20,13 @@ import (
 // follower holds the objects in scope, and turns each change of them, or of the
 // scope, into one ordered stream of events. Its reader fills it.
 type follower struct {
-	scope     *Scope
-	source    Source
-	example   runtime.Object
-	also      []string
-	reader    reader
+	scope   *Scope
+	source  Source
+	example runtime.Object
+	also    []string
+	mode    Mode
+	// store is that of the informer on top.
+	store     cache.Store
 	transform cache.TransformFunc
 	onError   cache.WatchErrorHandlerWithContext
 
@@ -31,9 +34,15 @@ type follower struct {
 	tasks wait.Group
 	// synced is closed once the first namespaces' objects are in.
 	synced chan struct{}
+	// joined has a value if a namespace has joined since it was last read.
+	joined chan struct{}
 
 	// mu also guards the reader's state. Scope.mu is taken first.
-	mu sync.Mutex
+	mu      sync.Mutex
+	members map[string]struct{}
+	// reader is nil until the first members are in. stopReader ends its feeds.
+	reader     reader
+	stopReader context.CancelFunc
 	// objects is keyed by namespace, then name. An empty namespace has no entry.
 	objects map[string]map[string]entry
 	// out is nil until the informer has listed.
@@ -46,6 +55,16 @@ type reader interface {
 	start()
 	join(namespace string)
 	leave(namespace string)
+	// holds reports whether the follower has a member's existing objects.
+	holds(namespace string) bool
+}
+
+// reading is one reader's use of the follower.
+type reading struct {
+	*follower
+	// ctx ends when another reader takes over.
+	ctx    context.Context
+	source Source
 }
 
 // entry keeps the identity apart from the object, which a transform may strip.
@@ -71,21 +90,18 @@ func toItem(object any) (item, error) {
 }
 
 func newFollower(scope *Scope, source Source, example runtime.Object, options Options) *follower {
-	f := &follower{
+	return &follower{
+		mode:    options.Mode,
+		members: map[string]struct{}{},
 		scope:   scope,
 		source:  source,
 		example: example,
 		also:    slices.DeleteFunc(slices.Clone(options.AlsoNamespaces), func(name string) bool { return name == "" }),
 		onError: cache.DefaultWatchErrorHandler,
+		joined:  make(chan struct{}, 1),
 		synced:  make(chan struct{}),
 		objects: map[string]map[string]entry{},
 	}
-	if options.Mode == Namespaced {
-		f.reader = newNamespacedReader(f)
-	} else {
-		f.reader = newClusterReader(f)
-	}
-	return f
 }
 
 func (f *follower) run(ctx context.Context) {
@@ -104,16 +120,52 @@ func (f *follower) run(ctx context.Context) {
 	for _, name := range f.also {
 		f.join(name)
 	}
-	f.mu.Lock()
-	f.reader.start()
-	f.mu.Unlock()
+	if f.mode == Auto {
+		f.readAsAllowed()
+	} else {
+		f.read(f.mode, nil)
+	}
 	<-ctx.Done()
+}
+
+// read starts a reader in place of the last. The objects stay, so handlers hear
+// only of what has changed. refused may be nil: see feed.onRefusal.
+func (f *follower) read(mode Mode, refused func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	r := reading{follower: f, source: f.source}
+	if f.reader != nil {
+		f.stopReader()
+		// A cached list could be older than what the last reader has shown.
+		r.source = f.source.tweaked(func(options *metav1.ListOptions) {
+			if options.ResourceVersion == "0" {
+				options.ResourceVersion = newest
+			}
+		})
+	}
+	r.ctx, f.stopReader = context.WithCancel(f.ctx)
+	if mode == Namespaced {
+		f.reader = newNamespacedReader(r)
+	} else {
+		f.reader = newClusterReader(r, refused)
+	}
+	for name := range f.members {
+		f.reader.join(name)
+	}
+	f.reader.start()
 }
 
 func (f *follower) join(namespace string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.reader.join(namespace)
+	f.members[namespace] = struct{}{}
+	if f.reader != nil {
+		f.reader.join(namespace)
+	}
+	select {
+	case f.joined <- struct{}{}:
+	default:
+	}
 }
 
 func (f *follower) leave(namespace string) {
@@ -122,8 +174,40 @@ func (f *follower) leave(namespace string) {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.reader.leave(namespace)
+	delete(f.members, namespace)
+	if f.reader != nil {
+		f.reader.leave(namespace)
+	}
 	f.replace(namespace, nil)
+}
+
+func (f *follower) isSynced() bool {
+	select {
+	case <-f.synced:
+		return true
+	default:
+		return false
+	}
+}
+
+// markSynced is called under mu.
+func (f *follower) markSynced() {
+	if !f.isSynced() {
+		close(f.synced)
+	}
+}
+
+// stored reports whether a member's existing objects have reached the store.
+func (f *follower) stored(namespace string) bool {
+	f.mu.Lock()
+	held := f.reader != nil && f.reader.holds(namespace)
+	entries := slices.Collect(maps.Values(f.objects[namespace]))
+	f.mu.Unlock()
+	return held && !slices.ContainsFunc(entries, func(e entry) bool {
+		// The very object, since one of that name may be left from the tenant's last stay.
+		object, _, _ := f.store.Get(e.object)
+		return object != any(e.object)
+	})
 }
 
 // apply records one watch event.

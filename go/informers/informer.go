@@ -25,6 +25,9 @@ const (
 	Cluster Mode = iota
 	// Namespaced keeps one watch per namespace, and needs rights only in those.
 	Namespaced
+	// Auto reads in Cluster mode while the API server allows that, and otherwise in
+	// Namespaced mode. Handlers hear nothing of a change of mode.
+	Auto
 )
 
 // Options configures an informer. The zero value reads in Cluster mode.
@@ -57,6 +60,7 @@ func New(scope *Scope, source Source, example runtime.Object, options Options) c
 		Indexers:          indexers,
 		ObjectDescription: fmt.Sprintf("%T", example),
 	})
+	f.store = inner.GetStore()
 	return &informer{SharedIndexInformer: inner, follower: f}
 }
 

@@ -3,6 +3,7 @@ package informers_test
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
 	"testing"
@@ -356,5 +357,46 @@ func TestTransformMayStripIdentity(t *testing.T) {
 		if informer.SetTransform(nil) == nil {
 			t.Error("a running informer accepted a transform")
 		}
+	})
+}
+
+func TestCheckSyncedSaysWhenANamespacesObjectsAreInTheStore(t *testing.T) {
+	inEveryMode(t, func(t *testing.T, mode informers.Mode) {
+		s, scope := newServer(), informers.Namespaces()
+		s.put("a/x", "barred/x")
+		s.forbidden["barred"] = true
+		w := follow(t, s, scope, mode)
+		w.expect()
+		for range 2 {
+			scope.Remove("a")
+			scope.Add("barred")
+			scope.Add("a")
+			for scope.CheckSynced("a") != nil {
+				runtime.Gosched()
+			}
+			if _, stored, _ := w.informer.GetStore().GetByKey("a/x"); !stored {
+				t.Fatal("synced without its object")
+			}
+		}
+		scope.Add("empty")
+		settle()
+		must(t, scope.CheckSynced("empty"))
+		if scope.CheckSynced("barred") == nil || scope.CheckSynced("stranger") == nil {
+			t.Error("a namespace that was never read is synced")
+		}
+
+		// With no watch, a namespace that looks empty may not be.
+		s.do(func() { s.down = true })
+		s.expire()
+		settle()
+		s.put("unseen/x")
+		scope.Add("unseen")
+		settle()
+		if scope.CheckSynced("unseen") == nil {
+			t.Error("synced during an outage")
+		}
+		s.do(func() { s.down = false })
+		settle()
+		must(t, scope.CheckSynced("unseen"))
 	})
 }

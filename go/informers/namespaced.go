@@ -10,15 +10,20 @@ import (
 
 // namespacedReader runs one reflector for each namespace in scope.
 type namespacedReader struct {
-	*follower
-	stops map[string]context.CancelFunc
-	// awaited holds the first namespaces that have not answered. It is nil once synced.
+	reading
+	feeds map[string]stoppableFeed
+	// awaited holds the first namespaces that have not answered.
 	awaited map[string]struct{}
 	started bool
 }
 
-func newNamespacedReader(f *follower) *namespacedReader {
-	return &namespacedReader{follower: f, stops: map[string]context.CancelFunc{}, awaited: map[string]struct{}{}}
+type stoppableFeed struct {
+	*feed
+	stop context.CancelFunc
+}
+
+func newNamespacedReader(of reading) *namespacedReader {
+	return &namespacedReader{reading: of, feeds: map[string]stoppableFeed{}, awaited: map[string]struct{}{}}
 }
 
 func (r *namespacedReader) start() {
@@ -27,19 +32,18 @@ func (r *namespacedReader) start() {
 }
 
 func (r *namespacedReader) join(namespace string) {
-	if r.stops[namespace] != nil {
+	if _, known := r.feeds[namespace]; known {
 		return
 	}
 	if !r.started {
 		r.awaited[namespace] = struct{}{}
 	}
 	ctx, stop := context.WithCancel(r.ctx)
-	r.stops[namespace] = stop
 	// A source that ignores its namespace must not widen the scope.
 	foreign := func(it item) bool { return it.GetNamespace() != namespace }
 	d := &feed{
-		follower: r.follower,
-		ctx:      ctx,
+		reading: r.reading,
+		ctx:     ctx,
 		onEvent: func(kind watch.EventType, it item) {
 			if !foreign(it) {
 				r.apply(kind, it)
@@ -55,21 +59,26 @@ func (r *namespacedReader) join(namespace string) {
 			}
 		},
 	}
+	r.feeds[namespace] = stoppableFeed{d, stop}
 	r.tasks.Start(func() { d.run(namespace, r.scope.retryBudget) })
 }
 
 // leave must end the watch itself: one that is open outlives its RoleBinding,
 // and even its namespace.
 func (r *namespacedReader) leave(namespace string) {
-	r.stops[namespace]()
-	delete(r.stops, namespace)
+	r.feeds[namespace].stop()
+	delete(r.feeds, namespace)
 	r.stopAwaiting(namespace)
+}
+
+func (r *namespacedReader) holds(namespace string) bool {
+	d, known := r.feeds[namespace]
+	return known && d.listed
 }
 
 func (r *namespacedReader) stopAwaiting(namespace string) {
 	delete(r.awaited, namespace)
-	if r.started && r.awaited != nil && len(r.awaited) == 0 {
-		r.awaited = nil
-		close(r.synced)
+	if r.started && len(r.awaited) == 0 {
+		r.markSynced()
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -137,6 +139,21 @@ func (s *Scope) Has(name string) bool {
 	defer s.mu.Unlock()
 	_, member := s.members[name]
 	return member
+}
+
+// CheckSynced is HasSynced for one namespace. It returns nil if the store of every
+// running informer of this scope has that namespace's existing objects, and
+// otherwise an error that names one that lacks them. It makes no request.
+func (s *Scope) CheckSynced(name string) error {
+	s.mu.Lock()
+	followers := slices.Collect(maps.Keys(s.followers))
+	s.mu.Unlock()
+	for _, f := range followers {
+		if !f.stored(name) {
+			return fmt.Errorf("the informer of %T has not read the namespace %q yet", f.example, name)
+		}
+	}
+	return nil
 }
 
 // Err returns the reason why the scope never got its first tenants, or nil.
