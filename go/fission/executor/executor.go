@@ -6,18 +6,22 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"nswatch"
 	"nswatch/fission"
 	"nswatch/fission/internal/role"
 )
 
+const ensurePatience = 2 * time.Second
+
 // Config names the executor's components, in the order that they hear of a tenant.
 type Config struct {
 	// Resolver updates Fission's global namespace resolver, once for all the types.
 	Resolver fission.Hooks
 	// EnsureNamespaceSA must succeed before any type hears, and runs again on a
-	// resync. StartNSWatcher defaults it to the manager's own.
+	// resync. StartNSWatcher defaults it to the manager's own, and unless
+	// SkipRoleWait is set goes on without that after two seconds.
 	EnsureNamespaceSA fission.Hook
 	// Types holds each executor type by name. They hear in the order of their
 	// names, and one's failure neither holds back nor repeats another.
@@ -47,7 +51,7 @@ func StartNSWatcher(ctx context.Context, options fission.Options, config Config)
 	options.Provision = !config.SkipProvisioning
 	return role.Start(ctx, nswatch.RoleExecutor, options, func(manager nswatch.NamespaceManager) nswatch.NamespaceSubscriber {
 		if config.EnsureNamespaceSA == nil && options.Provision {
-			config.EnsureNamespaceSA = ensureIfLabelled(manager)
+			config.EnsureNamespaceSA = ensureIfLabelled(manager, !options.SkipRoleWait)
 		}
 		return NewNamespaceSubscriber(config)
 	})
@@ -55,7 +59,7 @@ func StartNSWatcher(ctx context.Context, options fission.Options, config Config)
 
 // ensureIfLabelled spares static, manual and retained tenants: the provisioner
 // may not write there, and static ones must be served while the cluster is down.
-func ensureIfLabelled(manager nswatch.NamespaceManager) fission.Hook {
+func ensureIfLabelled(manager nswatch.NamespaceManager, isBound bool) fission.Hook {
 	return func(ctx context.Context, namespace string) error {
 		record, err := manager.Record(namespace)
 		if err != nil {
@@ -64,6 +68,14 @@ func ensureIfLabelled(manager nswatch.NamespaceManager) fission.Hook {
 		if !record.HasSource(nswatch.NamespaceSourceWatcher) || record.HasSource(nswatch.NamespaceSourceEnv) ||
 			record.Phase == nswatch.NamespacePhaseRetained {
 			return nil
+		}
+		if isBound {
+			// The executor has its own rights. What else is refused or slow, such as
+			// another role's binding, the provisioner reports and retries by itself.
+			brief, cancel := context.WithTimeout(ctx, ensurePatience)
+			defer cancel()
+			_ = manager.EnsureNamespaceSA(brief, namespace)
+			return ctx.Err()
 		}
 		err = manager.EnsureNamespaceSA(ctx, namespace)
 		if nswatch.IsFinal(err) {
