@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -23,7 +24,12 @@ func (r *Runtime) TenantsWithWorkloads(ctx context.Context) ([]string, error) {
 	for _, resource := range []schema.GroupVersionResource{deployments, services, pods} {
 		err := r.retryUntilDone(ctx, "list the "+resource.Resource+" of the last executor", func(ctx context.Context) error {
 			list, err := r.config.metadata.Resource(resource).List(ctx, metav1.ListOptions{LabelSelector: leftoversOf[nswatch.RoleExecutor].selector})
-			if err != nil {
+			if apierrors.IsForbidden(err) {
+				for _, name := range r.manager.Snapshot() {
+					found[name] = struct{}{}
+				}
+				return nil
+			} else if err != nil {
 				return err
 			}
 			for _, object := range list.Items {

@@ -8,13 +8,14 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"os/exec"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,11 +23,11 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes/fake"
 	metadatafake "k8s.io/client-go/metadata/fake"
-	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/client-go/tools/cache"
 
 	"nswatch"
 	"nswatch/informers"
+	"nswatch/native"
 	"nswatch/nswatchtest"
 	"nswatch/observe"
 )
@@ -40,17 +41,22 @@ type rig struct {
 	options  nswatch.Options
 }
 
-func start(t *testing.T, role nswatch.Role, clusterWide bool, objects ...runtime.Object) *rig {
+// start returns a role that has an informer, and so confirms its tenants.
+func start(t *testing.T, role nswatch.Role, objects ...runtime.Object) *rig {
+	r := open(t, Config{Role: role}, objects...)
+	go r.Informer(r.client, &corev1.Service{}, 0, "").RunWithContext(t.Context())
+	<-r.started
+	return r
+}
+
+func open(t *testing.T, config Config, objects ...runtime.Object) *rig {
 	t.Setenv("NSWATCH_STATUS_ADDR", statusOff)
 	scheme := runtime.NewScheme()
 	must(t, metav1.AddMetaToScheme(scheme))
 	r := &rig{client: fake.NewClientset(), metadata: metadatafake.NewSimpleMetadataClient(scheme, objects...)}
-	r.client.PrependReactor("create", "selfsubjectaccessreviews", func(clienttesting.Action) (bool, runtime.Object, error) {
-		return true, &authorizationv1.SelfSubjectAccessReview{Status: authorizationv1.SubjectAccessReviewStatus{Allowed: clusterWide}}, nil
-	})
 	var err error
 	r.Runtime, err = Start(t.Context(), Config{
-		Role: role, Logger: slog.New(slog.DiscardHandler), client: r.client, metadata: r.metadata,
+		Role: config.Role, HealthURL: config.HealthURL, Logger: slog.New(slog.DiscardHandler), metadata: r.metadata,
 		Open: func(options nswatch.Options) (nswatch.NamespaceManager, error) {
 			r.options, options.WaitForRole = options, ""
 			r.cluster = nswatchtest.New(t, options)
@@ -94,12 +100,12 @@ func (r *rig) runPods(t *testing.T, keys ...string) cache.SharedIndexInformer {
 }
 
 func TestDefaultsAndTheirSwitches(t *testing.T) {
-	executor, router := start(t, nswatch.RoleExecutor, true), start(t, nswatch.RoleRouter, false)
+	executor, router := start(t, nswatch.RoleExecutor), start(t, nswatch.RoleRouter)
 	if o := executor.options; !o.Provision || o.WaitForRole != nswatch.RoleExecutor || o.RemovalStrategy != nswatch.NamespaceRemovalStrategyDispatchRemove {
 		t.Errorf("the executor's options are %+v", o)
 	}
-	if router.options.Provision || executor.mode != informers.Cluster || router.mode != informers.Namespaced {
-		t.Errorf("the router provisions, or a mode does not follow the role's rights")
+	if router.options.Provision || executor.mode != informers.Auto {
+		t.Errorf("the router provisions, or the mode is not Auto")
 	}
 
 	t.Setenv("NSWATCH_PROVISION", "false")
@@ -107,9 +113,23 @@ func TestDefaultsAndTheirSwitches(t *testing.T) {
 	t.Setenv("NSWATCH_REMOVAL_STRATEGY", "track-only")
 	t.Setenv("NSWATCH_INFORMER_MODE", "namespaced")
 	t.Setenv("NSWATCH_SELECTOR", "fission.io/managed")
-	executor = start(t, nswatch.RoleExecutor, true)
+	executor = start(t, nswatch.RoleExecutor)
 	if o := executor.options; o.Provision || o.WaitForRole != "" || o.RemovalStrategy != "track-only" || o.Selector != "fission.io/managed" || executor.mode != informers.Namespaced {
 		t.Errorf("the executor's options are %+v", o)
+	}
+}
+
+func TestRoleExitsAfterAPanicInTheCore(t *testing.T) {
+	if os.Getenv("PANICKING_ROLE") != "" {
+		manager, inject, err := native.OpenInjected(settings{}.managerOptions(Config{}))
+		must(t, err)
+		_ = inject([]byte(`{"type":"PANIC"}`))
+		<-manager.Done()
+	}
+	role := exec.CommandContext(t.Context(), os.Args[0], "-test.run", t.Name(), "-test.timeout", "1m")
+	role.Env = append(os.Environ(), "PANICKING_ROLE=true")
+	if out, _ := role.CombinedOutput(); role.ProcessState.ExitCode() != 1 || !strings.Contains(string(out), "can no longer follow tenants") {
+		t.Errorf("%v:\n%s", role.ProcessState, out)
 	}
 }
 
@@ -138,7 +158,7 @@ func TestKeyPrefersTheNamespacesOwnEntry(t *testing.T) {
 
 func TestPodsOfTenantsAndWorkingNamespaces(t *testing.T) {
 	t.Setenv("FISSION_BUILDER_NAMESPACE", "builders")
-	r := start(t, nswatch.RoleBuildermgr, true)
+	r := start(t, nswatch.RoleBuildermgr)
 	informer := r.runPods(t, "a/buildermgr", "a/other", "builders/buildermgr", "stranger/buildermgr")
 	if cached := Cached[corev1.Pod](t.Context(), r.Runtime); len(cached) != 2 {
 		t.Errorf("%d pods are cached", len(cached))
@@ -151,7 +171,7 @@ func TestPodsOfTenantsAndWorkingNamespaces(t *testing.T) {
 }
 
 func TestSecretsAreWatchedOnlyWhereAFunctionRefersToOne(t *testing.T) {
-	r := start(t, nswatch.RoleExecutor, true)
+	r := start(t, nswatch.RoleExecutor)
 	must(t, r.client.Tracker().Add(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: "key"}}))
 	secrets := r.Informer(r.client, &corev1.Secret{}, 0, "")
 	go secrets.RunWithContext(t.Context())
@@ -181,7 +201,7 @@ func TestSecretsAreWatchedOnlyWhereAFunctionRefersToOne(t *testing.T) {
 
 func TestEventsAreWatchedOnlyWhereThereAreFunctions(t *testing.T) {
 	t.Setenv("FISSION_FUNCTION_NAMESPACE", "working")
-	r := start(t, nswatch.RoleExecutor, true)
+	r := start(t, nswatch.RoleExecutor)
 	r.cluster.Label("empty")
 	for _, namespace := range []string{"a", "empty", "working"} {
 		must(t, r.client.Tracker().Add(&corev1.Event{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "x"}}))
@@ -198,7 +218,7 @@ func TestEventsAreWatchedOnlyWhereThereAreFunctions(t *testing.T) {
 }
 
 func TestPanicInAColdStartFailsThatRequest(t *testing.T) {
-	r := start(t, nswatch.RoleExecutor, true)
+	r := start(t, nswatch.RoleExecutor)
 	_, err := ColdStart(t.Context(), r.Runtime, "a", cache.ObjectName{}, func(context.Context) (int, error) { panic("no pool") })
 	if err == nil || !strings.Contains(err.Error(), "no pool") {
 		t.Errorf("got %v", err)
@@ -206,7 +226,7 @@ func TestPanicInAColdStartFailsThatRequest(t *testing.T) {
 }
 
 func TestColdStart(t *testing.T) {
-	r := start(t, nswatch.RoleExecutor, true)
+	r := start(t, nswatch.RoleExecutor)
 	// Pods stand in for environments.
 	environments := r.runPods(t, "a/env", "late/env")
 	r.byKind["Environment"] = environments
@@ -246,7 +266,7 @@ func TestColdStart(t *testing.T) {
 }
 
 func TestPatientWatchOutlastsFailuresAndEndsWithItsTrigger(t *testing.T) {
-	r := start(t, nswatch.RoleKubewatcher, true)
+	r := start(t, nswatch.RoleKubewatcher)
 	source := watch.NewRaceFreeFake()
 	source.Add(&corev1.Pod{})
 	var tries atomic.Int32
@@ -329,8 +349,7 @@ func TestReadinessWaitsForCachesAndTheRolesOwnProbe(t *testing.T) {
 		}
 	}))
 	defer probe.Close()
-	r := start(t, nswatch.RoleRouter, true)
-	r.config.HealthURL = probe.URL
+	r := open(t, Config{Role: nswatch.RoleRouter, HealthURL: probe.URL})
 	handler := r.statusHandler(observe.NewCollector(r.manager))
 	expect := func(path, peer string, status int, text string) {
 		t.Helper()
@@ -347,6 +366,7 @@ func TestReadinessWaitsForCachesAndTheRolesOwnProbe(t *testing.T) {
 	expect("/readyz", pod, http.StatusServiceUnavailable, "not serving yet")
 	serving.Store(true)
 	expect("/readyz", pod, http.StatusOK, "ok")
+	eventually(t, func() bool { return r.phase("a") == nswatch.NamespacePhaseActive })
 	expect("/metrics", pod, http.StatusOK, `nswatch_tenants{phase="active"} 1`)
 	expect("/status", pod, http.StatusForbidden, "port-forward")
 	expect("/status", local, http.StatusOK, `"synced":true`)

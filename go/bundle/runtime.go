@@ -8,11 +8,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	authorizationv1 "k8s.io/api/authorization/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	stock "k8s.io/client-go/informers"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -36,8 +32,7 @@ type Config struct {
 	// Mounts reports whether a Function refers to Secrets, and to ConfigMaps.
 	Mounts func(function any) (secrets, configMaps bool)
 
-	// The tests put fakes here.
-	client   kubernetes.Interface
+	// The tests put a fake here.
 	metadata metadata.Interface
 }
 
@@ -49,24 +44,14 @@ type Runtime struct {
 	mode    informers.Mode
 	// Tenants that have a function, one that refers to a Secret, and one that refers to a ConfigMap.
 	eventUsers, secretUsers, configMapUsers *mountUsers
+	// started is closed once the role serves its first tenants.
+	started chan struct{}
+	routes  routeTables
 
 	mu        sync.Mutex
 	informers []cache.SharedIndexInformer
 	byKind    map[string]cache.SharedIndexInformer
 	factories map[string]stock.SharedInformerFactory
-}
-
-// mainResource is one that each role reads, to ask whether it may do so cluster-wide.
-var mainResource = map[nswatch.Role]schema.GroupResource{
-	nswatch.RoleExecutor:     {Group: "fission.io", Resource: "functions"},
-	nswatch.RoleRouter:       {Group: "fission.io", Resource: "httptriggers"},
-	nswatch.RoleBuildermgr:   {Group: "fission.io", Resource: "environments"},
-	nswatch.RoleTimer:        {Group: "fission.io", Resource: "timetriggers"},
-	nswatch.RoleKubewatcher:  {Group: "fission.io", Resource: "kuberneteswatchtriggers"},
-	nswatch.RoleKafka:        {Group: "fission.io", Resource: "messagequeuetriggers"},
-	nswatch.RoleKeda:         {Group: "fission.io", Resource: "messagequeuetriggers"},
-	nswatch.RoleCanaryconfig: {Group: "fission.io", Resource: "canaryconfigs"},
-	nswatch.RoleLogger:       {Resource: "pods"},
 }
 
 // Start returns once the first tenants are known, since Fission adopts and
@@ -77,8 +62,10 @@ func Start(ctx context.Context, config Config) (_ *Runtime, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := config.connect(); err != nil {
-		return nil, err
+	if config.metadata == nil {
+		if config.metadata, err = metadata.NewForConfig(config.RESTConfig); err != nil {
+			return nil, err
+		}
 	}
 	manager, err := config.Open(settings.managerOptions(config))
 	if err != nil {
@@ -95,6 +82,8 @@ func Start(ctx context.Context, config Config) (_ *Runtime, err error) {
 	r := &Runtime{
 		config:         config,
 		manager:        manager,
+		mode:           settings.mode,
+		started:        make(chan struct{}),
 		eventUsers:     newMountUsers(),
 		secretUsers:    newMountUsers(),
 		configMapUsers: newMountUsers(),
@@ -107,35 +96,13 @@ func Start(ctx context.Context, config Config) (_ *Runtime, err error) {
 	if err := r.publishStatus(ctx, settings.statusAddr); err != nil {
 		return nil, err
 	}
-	if err := r.retryUntilDone(ctx, "list the tenants (is the nswatch chart installed?)", r.waitSynced); err != nil {
+	if err := r.retryUntilDone(ctx, "list the tenants", r.waitSynced); err != nil {
 		return nil, err
 	}
 	r.catchUp(ctx, settings)
-	if settings.mode == modeAuto {
-		choose := func(ctx context.Context) (err error) {
-			settings.mode, err = r.allowedMode(ctx)
-			return err
-		}
-		if err := r.retryUntilDone(ctx, "ask for this role's rights", choose); err != nil {
-			return nil, err
-		}
-	}
-	if settings.mode == modeNamespaced {
-		r.mode = informers.Namespaced
-	}
-	config.Logger.Info("following tenants", "role", config.Role, "tenants", len(manager.Snapshot()),
-		"informers", settings.mode, "removal", settings.removal)
+	config.Logger.Info("following tenants", "role", config.Role, "tenants", len(manager.Snapshot()))
+	go r.awaitStart(ctx)
 	return r, nil
-}
-
-func (c *Config) connect() (err error) {
-	if c.client != nil {
-		return nil
-	}
-	if c.client, err = kubernetes.NewForConfig(c.RESTConfig); err == nil {
-		c.metadata, err = metadata.NewForConfig(c.RESTConfig)
-	}
-	return err
 }
 
 func (r *Runtime) subscribe() error {
@@ -144,7 +111,10 @@ func (r *Runtime) subscribe() error {
 		manager = sweepingManager{manager, r.sweeper(leftovers)}
 	}
 	r.tenants = informers.Follow(manager)
-	return r.tenants.Err()
+	if err := r.tenants.Err(); err != nil {
+		return err
+	}
+	return r.subscribeToConfirm()
 }
 
 func (r *Runtime) waitSynced(ctx context.Context) error {
@@ -153,23 +123,6 @@ func (r *Runtime) waitSynced(ctx context.Context) error {
 		return fmt.Errorf("%w: %s", err, cause)
 	}
 	return err
-}
-
-// allowedMode lets the chart's informers.mode decide, by the rights that it grants.
-func (r *Runtime) allowedMode(ctx context.Context) (string, error) {
-	resource := mainResource[r.config.Role]
-	review, err := r.config.client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
-		Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
-			Verb: "watch", Group: resource.Group, Resource: resource.Resource,
-		}},
-	}, metav1.CreateOptions{})
-	switch {
-	case err != nil:
-		return "", err
-	case review.Status.Allowed:
-		return modeCluster, nil
-	}
-	return modeNamespaced, nil
 }
 
 // retryUntilDone tries a step of start-up until it works or ctx ends.

@@ -9,21 +9,17 @@ import (
 	"strings"
 
 	"nswatch"
+	"nswatch/informers"
 	"nswatch/internal/host"
 )
 
-const (
-	modeAuto       = "auto"
-	modeCluster    = "cluster"
-	modeNamespaced = "namespaced"
-	statusOff      = "off"
-)
+const statusOff = "off"
 
 // settings come from the environment, as all of Fission's do.
 type settings struct {
 	selector    string
 	removal     nswatch.NamespaceRemovalStrategy
-	mode        string
+	mode        informers.Mode
 	provision   bool
 	waitForRole bool
 	statusAddr  string
@@ -53,10 +49,14 @@ func readSettings() (settings, error) {
 		selector: os.Getenv("NSWATCH_SELECTOR"),
 		removal: nswatch.NamespaceRemovalStrategy(choice("NSWATCH_REMOVAL_STRATEGY",
 			string(nswatch.NamespaceRemovalStrategyDispatchRemove), string(nswatch.NamespaceRemovalStrategyTrackOnly))),
-		mode:        choice("NSWATCH_INFORMER_MODE", modeAuto, modeCluster, modeNamespaced),
+		mode:        informers.Auto,
 		provision:   enabled("NSWATCH_PROVISION"),
 		waitForRole: enabled("NSWATCH_WAIT_FOR_ROLE"),
 		statusAddr:  strings.TrimSpace(os.Getenv("NSWATCH_STATUS_ADDR")),
+	}
+	// "cluster" falls back too, since static namespaces must not depend on our chart.
+	if choice("NSWATCH_INFORMER_MODE", "auto", "cluster", "namespaced") == "namespaced" {
+		s.mode = informers.Namespaced
 	}
 	if s.statusAddr == "" {
 		s.statusAddr = ":8079"

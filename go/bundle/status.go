@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -46,21 +45,18 @@ func (r *Runtime) statusHandler(collector prometheus.Collector) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collector)
 	manager := observe.Handler(r.manager)
-	var started atomic.Bool
 
 	mux := http.NewServeMux()
 	mux.Handle("/metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}))
 	mux.Handle("/healthz", manager)
 	mux.HandleFunc("/readyz", func(w http.ResponseWriter, request *http.Request) {
-		// Until the manager has synced, its own answer says more.
-		if !started.Load() && r.manager.Status().Synced {
-			if err := r.whyNotStarted(request.Context()); err != nil {
-				http.Error(w, err.Error(), http.StatusServiceUnavailable)
-				return
-			}
-			started.Store(true)
+		if !r.manager.Status().Synced {
+			manager.ServeHTTP(w, request) // Its own answer says more.
+		} else if err := r.whyNotStarted(request.Context()); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		} else {
+			_, _ = fmt.Fprintln(w, "ok")
 		}
-		manager.ServeHTTP(w, request)
 	})
 	mux.HandleFunc("/status", func(w http.ResponseWriter, request *http.Request) {
 		if peer, err := netip.ParseAddrPort(request.RemoteAddr); err != nil || !peer.Addr().IsLoopback() {
@@ -70,27 +66,4 @@ func (r *Runtime) statusHandler(collector prometheus.Collector) http.Handler {
 		manager.ServeHTTP(w, request)
 	})
 	return mux
-}
-
-func (r *Runtime) whyNotStarted(ctx context.Context) error {
-	if !r.cachesSynced() {
-		return errors.New("the tenants' objects are not all in yet")
-	}
-	if r.config.HealthURL == "" {
-		return nil
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, r.config.HealthURL, nil)
-	if err != nil {
-		return err
-	}
-	request.Close = true
-	response, err := (&http.Client{Timeout: time.Second}).Do(request)
-	if err != nil {
-		return fmt.Errorf("the %s is not serving yet: %w", r.config.Role, err)
-	}
-	_ = response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("the %s is not serving yet: %s", r.config.Role, response.Status)
-	}
-	return nil
 }

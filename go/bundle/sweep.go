@@ -66,8 +66,9 @@ var leftoversOf = map[nswatch.Role]leftovers{
 
 const (
 	// sweepGap gives work that was under way when the tenant left time to land.
-	sweepGap         = 500 * time.Millisecond
-	concurrentSweeps = 1024
+	sweepGap = 500 * time.Millisecond
+	// concurrentWaits is for handlers that mostly wait, and must not keep a new tenant waiting.
+	concurrentWaits = 1024
 	// An API server that is starting refuses everybody, so an early 403 proves nothing.
 	refusalIsFinalAfter = time.Minute
 )
@@ -99,8 +100,7 @@ func (m sweepingManager) Subscribe(name string, subscriber nswatch.NamespaceSubs
 		}
 		return m.sweeper.sweep(ctx, tenant)
 	}
-	// A sweep mostly waits, and many at once must not keep a new tenant waiting.
-	return m.NamespaceManager.Subscribe(name, handlers, append(options, nswatch.WithConcurrency(concurrentSweeps))...)
+	return m.NamespaceManager.Subscribe(name, handlers, append(options, nswatch.WithConcurrency(concurrentWaits))...)
 }
 
 // mayDelete is the one check of where a role deletes. A working namespace holds

@@ -42,7 +42,7 @@ func (r *rig) names(t *testing.T, resource schema.GroupVersionResource) (names [
 }
 
 func TestSweepDeletesOnlyWhatTheExecutorMadeInTheLeaver(t *testing.T) {
-	r := start(t, nswatch.RoleExecutor, true,
+	r := start(t, nswatch.RoleExecutor,
 		workload("Pod", "a", "specialized", true), workload("Pod", "a", "own", false), workload("Deployment", "a", "pool", true),
 		workload("Pod", "b", "specialized", true), workload("Pod", "stranger", "specialized", true))
 	r.cluster.Label("b")
@@ -73,7 +73,7 @@ func TestSweepGivesUpOnlyWithoutRights(t *testing.T) {
 		apierrors.NewForbidden(pods.GroupResource(), "", errors.New("revoked")): true,
 		apierrors.NewServiceUnavailable("down"):                                 false,
 	} {
-		r := start(t, nswatch.RoleExecutor, true)
+		r := start(t, nswatch.RoleExecutor)
 		r.metadata.PrependReactor("list", "pods", func(clienttesting.Action) (bool, runtime.Object, error) { return true, nil, failure })
 		s := r.sweeper(leftoversOf[nswatch.RoleExecutor])
 		if err := s.sweep(t.Context(), nswatch.NamespaceRecord{Name: "former"}); !errors.Is(err, failure) || nswatch.IsFinal(err) != final {
@@ -119,7 +119,7 @@ func TestStartSweepsOnlyTenantsThatLeftWhileTheRoleWasDown(t *testing.T) {
 			variable, value, _ := strings.Cut(setting, "=")
 			t.Setenv(variable, value)
 			want := slices.DeleteFunc(slices.Clone(all), func(pod string) bool { return slices.Contains(swept, pod) })
-			if left := start(t, nswatch.RoleExecutor, true, objects...).names(t, pods); !slices.Equal(left, want) {
+			if left := start(t, nswatch.RoleExecutor, objects...).names(t, pods); !slices.Equal(left, want) {
 				t.Errorf("the pods left are %q, want %q", left, want)
 			}
 		})
@@ -132,7 +132,7 @@ func TestStartSweepsAFormerTenantsBuilders(t *testing.T) {
 		object.Labels = map[string]string{"owner": "buildermgr", "envNamespace": environmentNamespace}
 		return object
 	}
-	r := start(t, nswatch.RoleBuildermgr, true, namespaceObject("former", nil), roleBinding("former", "buildermgr"),
+	r := start(t, nswatch.RoleBuildermgr, namespaceObject("former", nil), roleBinding("former", "buildermgr"),
 		deployment("builder", "former"), deployment("own", ""), workload("Deployment", "former", "pool", true))
 	if left := r.names(t, deployments); !slices.Equal(left, []string{"former/own", "former/pool"}) {
 		t.Errorf("the Deployments left are %q", left)
@@ -140,7 +140,7 @@ func TestStartSweepsAFormerTenantsBuilders(t *testing.T) {
 }
 
 func TestNamespaceThatCannotBeReadIsReportedAndSpared(t *testing.T) {
-	r := start(t, nswatch.RoleExecutor, true)
+	r := start(t, nswatch.RoleExecutor)
 	for _, name := range []string{"hidden", "former"} {
 		for _, object := range []runtime.Object{namespaceObject(name, nil), roleBinding(name, "executor"), workload("Pod", name, "p", true)} {
 			must(t, r.metadata.Tracker().Add(object))
@@ -159,7 +159,7 @@ func TestNamespaceThatCannotBeReadIsReportedAndSpared(t *testing.T) {
 
 func TestSweepSparesTheNamespaceOfDefaultsPods(t *testing.T) {
 	t.Setenv("FISSION_FUNCTION_NAMESPACE", "a")
-	r := start(t, nswatch.RoleExecutor, true, workload("Deployment", "a", "pool-of-default", true))
+	r := start(t, nswatch.RoleExecutor, workload("Deployment", "a", "pool-of-default", true))
 	r.cluster.Unlabel("a")
 	if left := r.names(t, deployments); len(left) != 1 {
 		t.Errorf("the Deployments left are %q", left)
@@ -167,7 +167,7 @@ func TestSweepSparesTheNamespaceOfDefaultsPods(t *testing.T) {
 }
 
 func TestSweepLeavesABusyServerAlone(t *testing.T) {
-	r := start(t, nswatch.RoleExecutor, true)
+	r := start(t, nswatch.RoleExecutor)
 	r.metadata.ClearActions()
 	r.metadata.PrependReactor("list", "*", func(clienttesting.Action) (bool, runtime.Object, error) {
 		return true, nil, apierrors.NewTooManyRequests("busy", 40)
@@ -179,4 +179,14 @@ func TestSweepLeavesABusyServerAlone(t *testing.T) {
 			t.Errorf("%d requests, and %v after %v", requests, err, time.Since(began))
 		}
 	})
+}
+
+func TestAdoptionCoversEveryTenantWhereTheRoleMayNotLookClusterWide(t *testing.T) {
+	r := start(t, nswatch.RoleExecutor)
+	r.metadata.PrependReactor("list", "*", func(clienttesting.Action) (bool, runtime.Object, error) {
+		return true, nil, apierrors.NewForbidden(pods.GroupResource(), "", errors.New("no chart"))
+	})
+	if names, err := r.TenantsWithWorkloads(t.Context()); !slices.Equal(names, []string{"a"}) {
+		t.Errorf("got %q, %v", names, err)
+	}
 }

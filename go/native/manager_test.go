@@ -401,6 +401,18 @@ func TestASubscriberThatCannotHearReleasesGetsOneRemoval(t *testing.T) {
 	}
 }
 
+func TestAPanicInTheCoreIsReported(t *testing.T) {
+	heard := make(chan error)
+	m, inject, err := native.OpenInjected(nswatch.Options{Logger: quiet, OnPanic: func(err error) { heard <- err }})
+	must(t, err)
+	must(t, inject([]byte(`{"type":"LIST","items":[]}`)))
+	fails(t, inject([]byte(`{"type":"PANIC"}`)), nswatch.ErrPanic, "injected")
+	fails(t, <-heard, nswatch.ErrPanic, "injected")
+	fails(t, m.WaitSynced(t.Context()), nswatch.ErrPanic, "injected")
+	must(t, m.Close())
+	<-m.Done()
+}
+
 func TestAClosedManagerRefusesCallsAndKeepsItsLastSnapshot(t *testing.T) {
 	m := nswatchtest.New(t, dispatch)
 	m.Label("a")

@@ -64,7 +64,7 @@ func (all changes) summary() string {
 			continue
 		}
 		files++
-		for _, op := range difflib.NewMatcher(lines(c.before), lines(c.after)).GetOpCodes() {
+		for _, op := range difflib.NewMatcherWithJunk(lines(c.before), lines(c.after), false, nil).GetOpCodes() {
 			if op.Tag != 'e' {
 				removed += op.I2 - op.I1
 				added += op.J2 - op.J1

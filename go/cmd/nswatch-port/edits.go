@@ -139,6 +139,25 @@ func waitForCaches(f function) (edits []edit) {
 	return edits
 }
 
+// markRouteTables marks where the router is asked for a table, and where it has swapped in the last part.
+func markRouteTables(f function) (edits []edit) {
+	const requests = "updateRouterRequestChannel"
+	for _, loop := range endlessLoops(f) {
+		var swap ast.Stmt
+		for _, statement := range loop.Body.List {
+			if _, waits := statement.(*ast.SelectStmt); waits && strings.Contains(f.textOf(statement), requests) {
+				edits = append(edits, f.lineAfter(statement, "routeTableInUse := utils.BeginRouteTable(%s.%s)", f.receiver(), requests))
+			} else if len(callsTo(statement, "updateRouter")) > 0 {
+				swap = statement
+			}
+		}
+		if swap != nil {
+			edits = append(edits, f.lineAfter(swap, "routeTableInUse()"))
+		}
+	}
+	return edits
+}
+
 func guardColdStart(f function) (edits []edit) {
 	for _, call := range callsTo(f.Body, "GetFuncSvc") {
 		if len(call.Args) == 2 {

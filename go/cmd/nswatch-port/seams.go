@@ -28,6 +28,7 @@ const (
 	poolPods   = "pkg/executor/executortype/poolmgr/poolpodcontroller.go"
 	newdeploy  = "pkg/executor/executortype/newdeploy/newdeploymgr.go"
 	containers = "pkg/executor/executortype/container/containermgr.go"
+	routes     = "pkg/router/httpTriggers.go"
 	queues     = "pkg/mqtrigger/mqtmanager.go"
 )
 
@@ -62,7 +63,8 @@ var seams = []seam{
 	{"pkg/utils/serviceaccount.go", "runSACheck", "the loop over namespaces", 1, "staticNamespaces(", rangeOverStatic},
 
 	// What goes wrong once namespaces come and go.
-	{"pkg/router/httpTriggers.go", "updateRouter", "the loop that builds the route table", 1, "WaitForTenantCaches(", waitForCaches},
+	{routes, "updateRouter", "the loop that builds the route table", 1, "WaitForTenantCaches(", waitForCaches},
+	{routes, "updateRouter", "the wait for a request, and the swap of the route table", 2, "routeTableInUse", markRouteTables},
 	{executor, "createServiceForFunction", "the call of GetFuncSvc", 1, "ColdStart(", guardColdStart},
 	{"pkg/executor/fscache/poolcache.go", "service", "the case markSpecializationFailure", 1, "] != nil && ", guardMissingEntry},
 	{poolmgr, "MakeGenericPoolManager", "the manager that it returns", 1, "InjectGpm(", injectEarly},
