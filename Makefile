@@ -8,7 +8,7 @@ VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml | head -n 1)
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 SONAME := libnswatch.so.0
 GO_MODULES := go tests examples
-RUST_SOURCES := Cargo.toml Cargo.lock $(shell find src -name '*.rs')
+RUST_SOURCES := Cargo.toml Cargo.lock build.rs $(shell find src -name '*.rs')
 
 .PHONY: help lib cli header test test-rust test-go test-cluster lint clean
 
@@ -19,10 +19,8 @@ lib: go/native/archive_id.go
 
 cli: build/bin/nswatch
 
-# nodelete: our threads may outlive a dlclose.
 build/lib/libnswatch.a: tools/seal-archive $(filter-out src/bin/%,$(RUST_SOURCES))
-	cargo rustc --locked --release --lib --crate-type staticlib,cdylib -- \
-		-C link-arg=-Wl,-soname,$(SONAME) -C link-arg=-Wl,-z,nodelete
+	cargo build --locked --release --lib
 	install -D -s -m 755 $(TARGET_DIR)/release/libnswatch.so build/lib/$(SONAME)
 	ln -sf $(SONAME) build/lib/libnswatch.so
 	tools/seal-archive $(TARGET_DIR)/release/libnswatch.a $@

@@ -16,6 +16,8 @@ const SOURCES: [&str; 7] = [
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=src/ffi");
     println!("cargo::rerun-if-changed=cbindgen.toml");
+    // nodelete: our threads may outlive a dlclose.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libnswatch.so.0,-z,nodelete");
     let builder =
         cbindgen::Builder::new().with_config(cbindgen::Config::from_file("cbindgen.toml")?);
     let builder = SOURCES.iter().fold(builder, |builder, name| {

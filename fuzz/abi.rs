@@ -112,7 +112,7 @@ impl Host {
                     let options = nsw_options {
                         size: size_of::<nsw_options>(),
                         cluster: NSW_CLUSTER_INJECTED,
-                        removal: u32::from(removal % 3),
+                        removal: u32::from(removal % 4),
                         wait_for_role: if gated { c"router".as_ptr() } else { null() },
                         ..std::mem::zeroed()
                     };

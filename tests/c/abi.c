@@ -139,6 +139,29 @@ static void bad_arguments_are_errors(void) {
   finish(&self);
 }
 
+static void a_role_must_be_one_that_follows_tenants(void) {
+  uint64_t manager, result;
+  nsw_error error;
+  nsw_options options = injected();
+  const char *refused[] = {"fetcher", "routr"};
+  for (size_t i = 0; i < sizeof refused / sizeof *refused; i++) {
+    options.role = refused[i];
+    GIVES(NSW_ERR_INVALID_ARGUMENT, nsw_open(&options, &manager, &error));
+    CHECK(strncmp(error.message, "role: ", 6) == 0 && strstr(error.message, refused[i]));
+  }
+  options.role = options.wait_for_role = "storagesvc";
+  GIVES(NSW_ERR_INVALID_ARGUMENT, nsw_open(&options, &manager, NULL));
+  options.wait_for_role = NULL;
+  options.removal = NSW_REMOVAL_CHART;
+  OK(nsw_open(&options, &manager, NULL));
+  GIVES(NSW_ERR_INVALID_ARGUMENT, nsw_former_tenants(manager, 0, NULL, NULL));
+  OK(nsw_former_tenants(manager, 0, &result, NULL));
+  OK(nsw_result_free(result, NULL));
+  OK(nsw_close(manager, NULL));
+  GIVES(NSW_ERR_CLOSED, nsw_former_tenants(manager, 0, &result, NULL));
+  OK(nsw_join(manager, PATIENCE_MS, NULL));
+}
+
 static void options_of_a_later_release_work_unless_they_are_set(void) {
   struct {
     nsw_options known;
@@ -276,6 +299,7 @@ int main(void) {
   alarm(5 * PATIENCE_MS / 1000);
   bad_handles_are_errors();
   bad_arguments_are_errors();
+  a_role_must_be_one_that_follows_tenants();
   options_of_a_later_release_work_unless_they_are_set();
   a_failed_call_leaves_user_data_to_its_caller();
   closing_during_a_callback_does_not_wait_and_nothing_follows();
