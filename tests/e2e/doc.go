@@ -1,3 +1,3 @@
-// Package e2e runs a ported fission-bundle against a real control plane, with a
-// stand-in for the kubelet. `make e2e` starts it; docs/porting.md describes it.
+// Package e2e runs a ported Fission on real pods, through Fission's own chart.
+// `make e2e` starts it, and docs/end-to-end.md describes it.
 package e2e

@@ -4,79 +4,34 @@ package e2e
 
 import (
 	"errors"
-	"fmt"
 	"net/http"
-	"strings"
+	"slices"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"nswatch-tests/internal/node"
 )
 
 // outage is longer than the 30 seconds after which stock kubewatcher exits.
 const outage = 35 * time.Second
 
-// traffic calls a function every 20 ms. stop returns the number of calls and those that failed.
-func traffic(function string) (stop func() (calls int, failures []error)) {
-	quit, done := make(chan struct{}), make(chan struct{})
-	var calls int
-	var failures []error
-	go func() {
-		defer close(done)
-		for ; ; calls++ {
-			select {
-			case <-quit:
-				return
-			case <-time.After(20 * time.Millisecond):
-			}
-			if err := call(function).from(function); err != nil {
-				failures = append(failures, err)
-			}
-		}
-	}()
-	return func() (int, []error) {
-		close(quit)
-		<-done
-		return calls, failures
-	}
-}
-
 // underTraffic requires that another tenant sees no error during a fault.
 func (w *world) underTraffic(fault func(*testing.T)) func(*testing.T) {
-	return func(t *testing.T) {
-		bystander := "beside-" + strings.ToLower(t.Name()[strings.LastIndex(t.Name(), "/")+1:])
-		check(t, errors.Join(w.createTenant(bystander), w.createHello(bystander)))
-		w.serve(t, bystander+"/hello")
-		stop := traffic(bystander + "/hello")
-		defer func() {
-			calls, failures := stop()
-			t.Logf("another tenant made %d calls meanwhile, and %d failed", calls, len(failures))
-			if calls == 0 || len(failures) > 0 {
-				t.Errorf("its failures: %v", errors.Join(failures...))
-			}
-		}()
+	return w.installed(func(t *testing.T) {
+		defer undisturbed(t, w.bystander(t)+"/hello")()
 		fault(t)
-	}
+	})
 }
 
-// busyTenant makes a tenant with a workload of each kind, and returns its functions.
-func (w *world) busyTenant(t *testing.T, tenant string) (functions []string) {
-	functions = []string{tenant + "/hello", tenant + "/deployed", tenant + "/boxed"}
-	check(t, errors.Join(w.createTenant(tenant), w.createHello(tenant), w.createBuild(tenant), w.createTimeTrigger(tenant),
-		w.createFunction(tenant, "deployed", "newdeploy", ""), w.createFunction(tenant, "boxed", "container", containerSpec),
-		w.createQueueTrigger(tenant, "keda")))
-	for _, function := range functions {
-		awaitServed(t, function)
-	}
-	w.awaitBuild(t, tenant)
-	w.awaitWorkload(t, tenant, "scaledobject.keda.sh/keda")
-
-	// The tenant's own pod has a label of Fission's, but was not made by it.
+// leaver makes a busy tenant that also has a pod of its own, with a label of Fission's.
+func (w *world) leaver(t *testing.T, tenant string) (functions []string) {
+	functions = w.busyTenant(t, tenant)
 	own := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Name: "own", Labels: map[string]string{"executorType": "poolmgr"}},
-		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app"}}},
+		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: node.Busybox}}},
 	}
 	must(w.Client.CoreV1().Pods(tenant).Create(t.Context(), own, metav1.CreateOptions{}))(t)
 	return functions
@@ -84,19 +39,13 @@ func (w *world) busyTenant(t *testing.T, tenant string) (functions []string) {
 
 func (w *world) awaitOnlyOwnPod(t *testing.T, tenant string) {
 	t.Helper()
-	eventually(t, "Fission's workloads to go", func() error {
-		names, err := w.workloads(tenant)
-		if err == nil && names != "pod/own\n" {
-			return fmt.Errorf("want only the tenant's own pod, found:\n%s", names)
-		}
-		return err
-	})
+	patiently(t, "Fission's workloads to go", func() error { return w.hasOnly(tenant, "pods/own") })
 }
 
 func (w *world) unlabel(t *testing.T) {
 	const tenant = "leaver"
-	functions := w.busyTenant(t, tenant)
-	stop := traffic(functions[0])
+	functions := w.leaver(t, tenant)
+	stop := traffic(t, functions[0])
 	began := time.Now()
 	check(t, w.Unlabel(t.Context(), tenant))
 	for _, function := range functions {
@@ -106,90 +55,128 @@ func (w *world) unlabel(t *testing.T) {
 	w.awaitOnlyOwnPod(t, tenant)
 	stop()
 	t.Logf("404 after %v, and no pod left after %v", notFound.Round(time.Millisecond), time.Since(began).Round(time.Millisecond))
+	check(t, w.awaitCondition("False", tenant))
 
 	// Its functions and packages were kept, so the label alone brings it back.
 	check(t, w.Label(t.Context(), tenant))
 	for _, function := range functions {
-		w.serve(t, function)
+		awaitServed(t, function)
 	}
+	check(t, w.awaitCondition("True", tenant))
 }
 
 // unlabelWhileDown takes a label off while no role that makes workloads runs.
 func (w *world) unlabelWhileDown(t *testing.T) {
 	const tenant = "unseen"
-	functions := w.busyTenant(t, tenant)
-	makers := []*role{w.roles["executor"], w.roles["buildermgr"], w.roles["mqtrigger-keda"]}
-	for _, r := range makers {
-		r.kill()
-	}
+	functions := w.leaver(t, tenant)
+	start := w.stop(t, "executor", "buildermgr", "mqtrigger-keda")
 	check(t, w.Unlabel(t.Context(), tenant))
 	for _, function := range functions {
 		awaitNotFound(t, function)
 	}
-	for _, r := range makers {
-		r.start(t)
-	}
+	start()
 	w.awaitOnlyOwnPod(t, tenant)
-	for _, r := range makers {
-		r.await(t, r.readyURL)
-	}
+	w.awaitRoles(t)
 }
 
 func (w *world) deleteAndRecreate(t *testing.T) {
 	const tenant = "phoenix"
-	check(t, errors.Join(w.createTenant(tenant), w.createHello(tenant)))
-	old := awaitServed(t, tenant+"/hello")
-
-	stop := traffic(tenant + "/hello")
-	defer stop()
+	old := w.servedTenant(t, tenant)
+	defer traffic(t, tenant+"/hello")()
 	check(t, w.Terminate(t.Context(), tenant))
 	awaitNotFound(t, tenant+"/hello")
-	eventually(t, "the namespace to go", func() error {
-		if _, err := w.Client.CoreV1().Namespaces().Get(t.Context(), tenant, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
-			return errors.Join(errors.New("it is still there"), err)
-		}
-		return nil
+	patiently(t, "the namespace to go", func() error {
+		return gone(w.Client.CoreV1().Namespaces().Get(t.Context(), tenant, metav1.GetOptions{}))
 	})
-	check(t, errors.Join(w.createTenant(tenant), w.createHello(tenant)))
-	if w.serve(t, tenant+"/hello").Pod == old.Pod {
-		t.Error("the old namespace's pod answers")
+	check(t, unless(w.servedTenant(t, tenant).Pod != old.Pod, "the old namespace's pod answers"))
+}
+
+// fetcherAccountDeleted leaves a warm pod with a token that the API server no longer takes.
+func (w *world) fetcherAccountDeleted(t *testing.T) {
+	const tenant = "tokenless"
+	w.tenants(t, tenant)
+	check(t, w.createHello(tenant))
+	var warm string
+	awaitWarmPod := func() {
+		patiently(t, "a new warm pod, and no other", func() error {
+			pods := must(w.Client.CoreV1().Pods(tenant).List(t.Context(), metav1.ListOptions{}))(t).Items
+			if err := unless(len(pods) == 1 && pods[0].Name != warm && isReady(pods[0]), "there are %d pods, and the old one was %q", len(pods), warm); err != nil {
+				return err
+			}
+			warm = pods[0].Name
+			return nil
+		})
 	}
+	awaitWarmPod()
+	check(t, w.Client.CoreV1().ServiceAccounts(tenant).Delete(t.Context(), "fission-fetcher", metav1.DeleteOptions{}))
+	awaitWarmPod()
+	first := call(tenant + "/hello")
+	check(t, first.from(tenant+"/hello"))
+	check(t, unless(first.Pod == warm, "answered by %s, not by the new warm pod %s", first.Pod, warm))
+}
+
+func isReady(pod corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
 }
 
 func (w *world) apiServerOutage(t *testing.T) {
-	check(t, errors.Join(w.createTenant("watcher"), w.createHello("watcher"), w.createWatchTrigger("watcher")))
-	w.serve(t, "watcher/hello")
+	w.storeArchives(t) // The pruner's next round then falls in this step, and need not be waited for.
+	w.servedTenant(t, "watcher")
+	check(t, w.createWatchTrigger("watcher", "watch", "replicationcontroller"))
 	w.requireWatchFires(t, "watcher")
+	roles := must(w.roles())(t)
+	defer w.withNoRestart(t)()
+	defer undisturbed(t, w.bystander(t)+"/hello")()
 
 	check(t, w.StopAPIServer())
 	time.Sleep(outage)
-	for _, r := range w.roles {
-		r.requireAlive(t)
-		check(t, get(r.readyURL).want(http.StatusOK))
+	var unready error
+	for _, r := range roles {
+		if r.followsTenants() {
+			unready = errors.Join(unready, get(r.statusURL("/readyz")).want(http.StatusOK))
+		}
 	}
-	check(t, w.StartAPIServer())
+	check(t, errors.Join(unready, w.StartAPIServer()))
 
-	check(t, errors.Join(w.createTenant("latecomer"), w.createHello("latecomer")))
-	w.serve(t, "latecomer/hello")
+	w.servedTenant(t, "latecomer")
 	w.requireWatchFires(t, "watcher")
 }
 
-// restart kills a role, and calls every route from the moment that the chart's
-// readiness probe passes again. No call is repeated.
-func (w *world) restart(name string) func(*testing.T) {
-	return func(t *testing.T) {
-		tenant := "before-" + name
-		check(t, errors.Join(w.createTenant(tenant), w.createHello(tenant)))
-		w.serve(t, tenant+"/hello")
-		stop := traffic(tenant + "/hello")
-		defer stop()
-
-		r := w.roles[name]
-		r.kill()
-		r.start(t)
-		r.await(t, r.probeURL)
-		forEach(t, w.served, func(function string) error { return call(function).from(function) })
-		t.Logf("%d routes answered 200 on the first call", len(w.served))
-		r.await(t, r.readyURL)
+// routes returns a function of each executor type, in three tenants.
+func (w *world) routes(t *testing.T, prefix string) []string {
+	deployed, boxed := prefix+"-deployed", prefix+"-boxed"
+	w.tenants(t, deployed, boxed)
+	check(t, errors.Join(w.createEnvironment(deployed, 0, ""), w.createPackage(deployed),
+		w.createFunction(deployed, "deployed", "newdeploy", fromCode), w.createFunction(boxed, "boxed", "container", fromImage)))
+	functions := []string{w.bystander(t) + "/hello", deployed + "/deployed", boxed + "/boxed"}
+	for _, function := range functions {
+		awaitServed(t, function)
 	}
+	return functions
+}
+
+// routerRestart calls every route from the moment that the chart's readiness
+// probe would pass again. No call is repeated.
+func (w *world) routerRestart(t *testing.T) {
+	functions := w.routes(t, "router")
+	defer traffic(t, functions[0])()
+	router := w.kill(t, "router")
+	awaitProbe(t, router)
+	forEach(t, functions, func(function string) error { return get(router.url(8888, "/"+function)).from(function) })
+	w.awaitRestart(t, router)
+}
+
+func awaitProbe(t *testing.T, r role) {
+	t.Helper()
+	check(t, poll("the "+r.name()+"'s probe", 5*time.Millisecond, 5*time.Millisecond, func() error { return get(r.probeURL()).want(http.StatusOK) }))
+}
+
+// executorRestart does the same from the moment that the executor's pod is ready.
+func (w *world) executorRestart(t *testing.T) {
+	functions := w.routes(t, "executor")
+	defer traffic(t, functions[0])()
+	w.awaitRestart(t, w.kill(t, "executor"))
+	forEach(t, functions, func(function string) error { return call(function).from(function) })
 }

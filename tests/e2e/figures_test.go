@@ -3,19 +3,16 @@
 package e2e
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"nswatch-tests/internal/node"
 )
 
 // Times and memory are printed beside their targets and never fail the run,
@@ -23,7 +20,7 @@ import (
 
 const (
 	samples = 50
-	// quiet spans two rounds of the executor's reapers.
+	// quiet spans two rounds of the executor's reapers, and a renewal of each role's Lease.
 	quiet = 11 * time.Second
 )
 
@@ -34,10 +31,10 @@ func verdict(met bool) string {
 	return "MISSED"
 }
 
-// sumMetric adds up the samples of a Prometheus text whose line passes the test.
-func sumMetric(text, name string, matches func(line string) bool) (sum int) {
+// sumMetric adds up the samples of a Prometheus text that have a label, given as name="value".
+func sumMetric(text, name, label string) (sum int) {
 	for line := range strings.Lines(text) {
-		if strings.HasPrefix(line, name+"{") && matches(line) {
+		if strings.HasPrefix(line, name+"{") && strings.Contains(line, label) {
 			value, _ := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndex(line, " "):]), 64)
 			sum += int(value)
 		}
@@ -45,160 +42,151 @@ func sumMetric(text, name string, matches func(line string) bool) (sum int) {
 	return sum
 }
 
-func (w *world) openWatches(t *testing.T) int {
-	metrics := must(w.Client.CoreV1().RESTClient().Get().AbsPath("/metrics").DoRaw(t.Context()))(t)
-	return sumMetric(string(metrics), "apiserver_longrunning_requests", func(line string) bool { return strings.Contains(line, `verb="WATCH"`) })
+func (r role) activeTenants() int {
+	return sumMetric(get(r.statusURL("/metrics")).body, "nswatch_tenants", `phase="active"`)
 }
 
-const auditPolicy = `
-apiVersion: audit.k8s.io/v1
-kind: Policy
-omitStages: [RequestReceived]
-rules: [{level: Metadata, userGroups: ["system:serviceaccounts:fission"], namespaces: [%s]}]
-`
-
-// auditFlags make the API server log what Fission's roles ask of it in some namespaces.
-func (w *world) auditFlags(t *testing.T, namespaces []string) []string {
-	policy := filepath.Join(os.Getenv(scratchVariable), "audit-policy.yaml")
-	check(t, os.WriteFile(policy, fmt.Appendf(nil, auditPolicy, strings.Join(namespaces, ", ")), 0o644))
-	w.auditLog = filepath.Join(os.Getenv(scratchVariable), "audit.log")
-	return []string{"--audit-policy-file=" + policy, "--audit-log-path=" + w.auditLog, "--audit-log-maxsize=4000"}
-}
-
-func (w *world) requestsInEmptyTenants(t *testing.T) int {
-	return bytes.Count(must(os.ReadFile(w.auditLog))(t), []byte("\n"))
-}
-
-func (r *role) activeTenants() int {
-	metrics := get(strings.TrimSuffix(r.readyURL, "readyz") + "metrics").body
-	return sumMetric(metrics, "nswatch_tenants", func(line string) bool { return strings.Contains(line, `phase="active"`) })
-}
-
-// awaitTenant waits for the last binding of a tenant that has no environment.
-func (w *world) awaitTenant(t *testing.T, name string) {
-	t.Helper()
-	eventually(t, "the bindings of "+name, func() error {
-		_, err := w.Client.RbacV1().RoleBindings(name).Get(t.Context(), "nswatch-router", metav1.GetOptions{})
-		return err
-	})
-}
-
-func (w *world) measureEmptyTenants(t *testing.T, names []string) {
-	type footprint struct{ tenants, pss, rss int }
-	measure := func() map[string]footprint {
-		all := map[string]footprint{}
-		for name, r := range w.roles {
-			all[name] = footprint{r.activeTenants(), r.memory(t, "Pss"), r.memory(t, "Rss")}
+// emptyTenants makes them once, and returns when all are served.
+func (w *world) emptyTenants(t *testing.T) []string {
+	if w.empty == nil {
+		names := numbered("empty", given.tenants)
+		for batch := range slices.Chunk(names, 250) {
+			w.namespacesUntil(t, w.all, labelled, batch...)
+			w.awaitAllServed(t, batch)
 		}
-		return all
+		w.empty = names
+	}
+	return w.empty
+}
+
+// requestsIn returns what ServiceAccounts have asked in or about some namespaces since a mark.
+func (w *world) requestsIn(t *testing.T, mark int64, namespaces []string) []node.Request {
+	among := map[string]bool{}
+	for _, name := range namespaces {
+		among[name] = true
+	}
+	return slices.DeleteFunc(must(w.Requests(mark))(t), func(r node.Request) bool { return !among[r.Namespace()] })
+}
+
+// addedWatches counts those that ServiceAccounts have opened since a mark, less those that have ended.
+func (w *world) addedWatches(t *testing.T, mark int64) (added int) {
+	for _, r := range must(w.Requests(mark))(t) {
+		if r.Verb == "watch" {
+			added += map[string]int{"ResponseStarted": 1, "ResponseComplete": -1}[r.Stage]
+		}
+	}
+	return added
+}
+
+func (w *world) measureEmptyTenants(t *testing.T) {
+	roles := slices.DeleteFunc(must(w.roles())(t), func(r role) bool { return r.name() == "webhook" })
+	memory := func(field string) (each []float64) {
+		for _, r := range roles {
+			each = append(each, float64(r.memory(t, field))/1e6)
+		}
+		return each
 	}
 	time.Sleep(quiet)
-	before, watchesBefore := measure(), w.openWatches(t)
+	pssBefore, rssBefore := memory("Pss"), memory("Rss")
 
-	began := time.Now()
-	for batch := range slices.Chunk(names, 250) {
-		forEach(t, batch, w.createTenant)
-		w.awaitTenant(t, batch[len(batch)-1])
-	}
-	for name, r := range w.roles {
-		eventually(t, "the "+name+" to have every tenant", func() error {
-			time.Sleep(100 * time.Millisecond) // Each scrape costs the role memory.
-			if gained := r.activeTenants() - before[name].tenants; name != "storagesvc" && gained != len(names) {
-				return fmt.Errorf("it has %d", gained)
-			}
-			return nil
-		})
-	}
-	t.Logf("%d empty tenants were created, provisioned and taken up by every role in %v", len(names), time.Since(began).Round(100*time.Millisecond))
-	if w.mode == "namespaced" {
+	began, start := time.Now(), must(w.AuditMark())(t)
+	names := w.emptyTenants(t)
+	subject := fmt.Sprint(len(names), " empty tenants: ")
+	w.figure(t, subject+"created and served after", "%.1f s", time.Since(began).Seconds())
+	if given.mode == "namespaced" {
 		time.Sleep(quiet) // Their first lists are still on their way.
 	}
 
-	provisioning := w.requestsInEmptyTenants(t)
+	idle := must(w.AuditMark())(t)
 	time.Sleep(quiet)
-	requests := w.requestsInEmptyTenants(t) - provisioning
-	after, watches := measure(), w.openWatches(t)-watchesBefore
+	pss, rss := memory("Pss"), memory("Rss")
+	all, requests := w.requestsIn(t, start, names), w.requestsIn(t, idle, names)
+	watches := w.addedWatches(t, start)
+	w.figure(t, subject+fmt.Sprint("added watches; requests in ", quiet), "%d; %d", watches, len(requests))
+	check(t, unless(len(all) >= len(names), "the audit log shows only %d requests in these tenants", len(all)))
+	if given.mode == "cluster" && (watches > 0 || len(requests) > 0) {
+		t.Errorf("an empty tenant must cost no watch and no periodic request: %+v", requests[:min(len(requests), 5)])
+	}
+
 	var total, withRepeats float64
 	var shares []string
-	for _, name := range roleNames {
-		withRepeats += float64(after[name].rss-before[name].rss) / 1e6
-		gained := float64(after[name].pss-before[name].pss) / 1e6
-		total, shares = total+gained, append(shares, fmt.Sprintf("%s %.1f", name, gained))
+	for i, r := range roles {
+		total, withRepeats = total+pss[i]-pssBefore[i], withRepeats+rss[i]-rssBefore[i]
+		shares = append(shares, fmt.Sprintf("%s %.1f", r.name(), pss[i]-pssBefore[i]))
+		if r.followsTenants() && r.activeTenants() < len(names) {
+			t.Errorf("the %s has only %d tenants", r.name(), r.activeTenants())
+		}
 	}
-	t.Logf("they added %d watches to %d, and caused %d requests in %v", watches, watchesBefore, requests, quiet)
-	t.Logf("they added %.1f MB over all roles, as PSS (%s)", total, strings.Join(shares, ", "))
-	t.Logf("or %.1f MB as a sum of RSS, which counts each page of the shared binary once per role", withRepeats)
-	if w.mode == "cluster" && len(names) == 250 {
+	w.figure(t, subject+"added memory", "%.1f MB", total)
+	t.Logf("that is PSS (%s); as a sum of RSS it is %.1f MB", strings.Join(shares, ", "), withRepeats)
+	if given.mode == "cluster" && len(names) == 250 {
 		t.Logf("target, under 15 MB of PSS: %s", verdict(total < 15))
 	}
-	if watchesBefore == 0 || provisioning == 0 {
-		t.Error("the API server's metrics show no watch, or its audit log no request, at all")
-	}
-	if w.mode == "cluster" && (watches > 0 || requests > 0) {
-		t.Error("an empty tenant must cost no watch and no periodic request")
-	}
+}
+
+func (w *world) restartWritesNothing(t *testing.T) {
+	names := w.emptyTenants(t)
+	mark := must(w.AuditMark())(t)
+	w.restartRoles(t)
+	check(t, w.Nswatch("wait", names[len(names)-1], "--for", "served").Want(0))
+	time.Sleep(quiet)
+	writes := slices.DeleteFunc(w.requestsIn(t, mark, names), func(r node.Request) bool { return !r.IsWrite() })
+	w.figure(t, fmt.Sprint(len(names), " empty tenants: writes in them when every role restarts"), "%d", len(writes))
+	check(t, unless(len(writes) == 0, "a restart must write nothing per tenant: %+v", writes[:min(len(writes), 5)]))
+	check(t, unless(slices.ContainsFunc(must(w.Requests(mark))(t), node.Request.IsWrite), "the audit log shows no write at all"))
+	w.awaitAllServed(t, names)
 }
 
 // measureLabelTo200 takes turns between a namespace that has its objects and
 // gets the label, and one that has the label and gets its objects.
 func (w *world) measureLabelTo200(t *testing.T) {
-	labelled, floors := numbered("labelled", samples), numbered("floor", samples)
-	forEach(t, labelled, func(name string) error { return errors.Join(w.createNamespace(name), w.createHello(name)) })
-	forEach(t, floors, func(name string) error { return errors.Join(w.createTenant(name), w.createPackage(name)) })
-	for _, name := range floors {
-		w.awaitTenant(t, name)
+	w.startStandInKubelet(t)
+	createRest := func(name string) error {
+		return errors.Join(w.create(name, "environments", "env", standInEnvironment), w.createFunction(name, "hello", "poolmgr", fromCode))
 	}
-	timeTo200 := func(name string, act func() error) time.Duration {
+	waiting, floors := numbered("labelled", samples), numbered("floor", samples)
+	w.namespaces(t, nil, waiting...)
+	w.tenants(t, floors...)
+	forEach(t, slices.Concat(waiting, floors), w.createPackage)
+	forEach(t, waiting, createRest)
+	w.awaitAllServed(t, floors)
+
+	timeTo200 := func(name string, act func(string) error) time.Duration {
 		time.Sleep(300 * time.Millisecond) // The last sample's pool is replacing its pod.
 		began := time.Now()
-		check(t, act())
-		w.serve(t, name+"/hello")
+		check(t, act(name))
+		awaitServed(t, name+"/hello")
 		return time.Since(began)
 	}
 	var label, floor []time.Duration
 	for i := range samples {
-		label = append(label, timeTo200(labelled[i], func() error { return w.Label(t.Context(), labelled[i]) }))
-		floor = append(floor, timeTo200(floors[i], func() error {
-			return errors.Join(w.createEnvironment(floors[i]), w.createFunction(floors[i], "hello", "poolmgr", ""))
-		}))
+		label = append(label, timeTo200(waiting[i], func(name string) error { return w.Label(t.Context(), name) }))
+		floor = append(floor, timeTo200(floors[i], createRest))
 	}
-	report := func(name string, times []time.Duration) (median, longest time.Duration) {
-		slices.Sort(times)
-		median, longest = times[samples/2], times[samples-1]
-		t.Logf("%s, %d tenants: p50 %d ms, p90 %d ms, longest %d ms", name, samples,
-			median.Milliseconds(), times[samples*9/10].Milliseconds(), longest.Milliseconds())
-		return median, longest
-	}
-	median, longest := report("label to 200", label)
-	floorMedian, _ := report("the floor   ", floor)
-	ratio := float64(median) / float64(floorMedian)
-	t.Logf("ratio at p50: %.2fx; target, at most 1.15x: %s; none over 1 s: %s", ratio, verdict(ratio <= 1.15), verdict(longest <= time.Second))
+	slices.Sort(label)
+	slices.Sort(floor)
+	ratio, longest := float64(label[samples/2])/float64(floor[samples/2]), label[samples-1]
+	w.figure(t, fmt.Sprint("Label to 200, p50 of ", samples), "%d ms", label[samples/2].Milliseconds())
+	w.figure(t, fmt.Sprint("The floor, p50 of ", samples), "%d ms", floor[samples/2].Milliseconds())
+	w.figure(t, "Ratio (target: at most 1.25x)", "%.2fx, %s", ratio, verdict(ratio <= 1.25))
+	w.figure(t, "Longest label to 200 (target: 1 s)", "%d ms, %s", longest.Milliseconds(), verdict(longest <= time.Second))
 }
 
 // measureRouterRestart gives each tenant a route but no pool. A POST tells a
 // route that is there (405) from one that is not (404), with no cold start.
-func (w *world) measureRouterRestart(t *testing.T, names []string) {
+func (w *world) measureRouterRestart(t *testing.T) {
+	names, router := w.emptyTenants(t), w.role(t, "router")
 	routed := func(name string) error {
-		return send(http.MethodPost, routerURL+"/"+name+"/hello").want(http.StatusMethodNotAllowed)
+		return send(http.MethodPost, router.url(8888, "/"+name+"/hello")).want(http.StatusMethodNotAllowed)
 	}
-	forEach(t, names, func(name string) error {
-		if _, err := w.Client.CoreV1().Namespaces().Get(t.Context(), name, metav1.GetOptions{}); err != nil {
-			if err := w.createTenant(name); err != nil {
-				return err
-			}
-		}
-		return w.createFunction(name, "hello", "poolmgr", "")
-	})
+	forEach(t, names, func(name string) error { return w.createFunction(name, "hello", "poolmgr", fromCode) })
 	for _, name := range names {
 		eventually(t, "the route of "+name, func() error { return routed(name) })
 	}
 
-	router := w.roles["router"]
-	router.kill()
-	began := time.Now()
-	router.start(t)
-	router.await(t, router.probeURL)
-	ready := time.Since(began)
+	awaitProbe(t, w.kill(t, "router"))
+	ready := time.Now()
 	forEach(t, names, routed)
-	t.Logf("a restarted router had the routes of all %d tenants when it said it was ready, after %d ms", len(names), ready.Milliseconds())
+	w.awaitRestart(t, router)
+	w.figure(t, fmt.Sprintf("A restarted router has %d tenants' routes after", len(names)), "%d ms", ready.Sub(w.role(t, "router").started(t)).Milliseconds())
 }

@@ -5,15 +5,17 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"io"
-	"net/http"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/yaml"
 )
 
 // patience is long: after an outage, kube-controller-manager can back off for a minute.
-const patience = 3 * time.Minute
+const patience = 2 * time.Minute
 
 func check(t *testing.T, err error) {
 	t.Helper()
@@ -31,20 +33,47 @@ func must[T any](value T, err error) func(*testing.T) T {
 	}
 }
 
-// eventually polls every 5 ms for two seconds, which the timings rely on, then more gently.
+// unless returns the complaint as an error, unless ok.
+func unless(ok bool, complaint string, values ...any) error {
+	if ok {
+		return nil
+	}
+	return fmt.Errorf(complaint, values...)
+}
+
+// gone turns the outcome of reading an object into an error, unless there is no such object.
+func gone[T any](_ T, err error) error {
+	return unless(apierrors.IsNotFound(err), "it is still there (error: %v)", err)
+}
+
+func marshal(t *testing.T, value any) []byte { return must(json.Marshal(value))(t) }
+
+func toJSON(t *testing.T, text string) []byte { return must(yaml.YAMLToJSON([]byte(text)))(t) }
+
+// eventually polls every 5 ms for a second, which the timings rely on, then more gently.
 func eventually(t *testing.T, what string, condition func() error) {
 	t.Helper()
+	check(t, poll(what, 5*time.Millisecond, 50*time.Millisecond, condition))
+}
+
+// patiently is for a condition that is costly to test.
+func patiently(t *testing.T, what string, condition func() error) {
+	t.Helper()
+	check(t, poll(what, 200*time.Millisecond, 500*time.Millisecond, condition))
+}
+
+func poll(what string, early, later time.Duration, condition func() error) error {
 	for began := time.Now(); ; {
 		err := condition()
 		switch waited := time.Since(began); {
 		case err == nil:
-			return
+			return nil
 		case waited > patience:
-			t.Fatalf("gave up waiting for %s: %v", what, err)
-		case waited > 2*time.Second:
-			time.Sleep(50 * time.Millisecond)
+			return fmt.Errorf("gave up waiting for %s: %w", what, err)
+		case waited > time.Second:
+			time.Sleep(later)
 		default:
-			time.Sleep(5 * time.Millisecond)
+			time.Sleep(early)
 		}
 	}
 }
@@ -53,6 +82,7 @@ func eventually(t *testing.T, what string, condition func() error) {
 func forEach(t *testing.T, names []string, do func(name string) error) {
 	t.Helper()
 	var group sync.WaitGroup
+	var failed atomic.Bool
 	slots := make(chan struct{}, 8)
 	for _, name := range names {
 		slots <- struct{}{}
@@ -60,10 +90,11 @@ func forEach(t *testing.T, names []string, do func(name string) error) {
 			defer func() { <-slots }()
 			if err := do(name); err != nil {
 				t.Errorf("%s: %v", name, err)
+				failed.Store(true)
 			}
 		})
 	}
-	if group.Wait(); t.Failed() {
+	if group.Wait(); failed.Load() {
 		t.FailNow()
 	}
 }
@@ -74,66 +105,4 @@ func numbered(prefix string, count int) []string {
 		names[i] = fmt.Sprint(prefix, i)
 	}
 	return names
-}
-
-// reply is what a stand-in function answers.
-type reply struct{ Function, Pod string }
-
-type response struct {
-	status int
-	body   string
-	err    error
-	reply
-}
-
-var client = &http.Client{Timeout: patience, Transport: &http.Transport{MaxIdleConnsPerHost: 16}}
-
-func get(url string) response { return send(http.MethodGet, url) }
-
-func send(method, url string) response {
-	request, err := http.NewRequest(method, url, nil)
-	if err != nil {
-		return response{err: err}
-	}
-	answer, err := client.Do(request)
-	if err != nil {
-		return response{err: err}
-	}
-	defer func() { _ = answer.Body.Close() }()
-	body, err := io.ReadAll(answer.Body)
-	r := response{status: answer.StatusCode, body: string(body), err: err}
-	_ = json.Unmarshal(body, &r.reply) // Only a function's answer is JSON.
-	return r
-}
-
-func (r response) want(status int) error {
-	if r.err == nil && r.status != status {
-		return fmt.Errorf("got %d %q, want %d", r.status, r.body, status)
-	}
-	return r.err
-}
-
-// from requires an answer by the named function, and by no other tenant's.
-func (r response) from(function string) error {
-	if err := r.want(http.StatusOK); err != nil || r.Function == function {
-		return err
-	}
-	return fmt.Errorf("answered by %q, want %q", r.Function, function)
-}
-
-// call calls the route of a function, which is named "namespace/name".
-func call(function string) response { return get(routerURL + "/" + function) }
-
-func awaitServed(t *testing.T, function string) (r response) {
-	t.Helper()
-	eventually(t, "200 from "+function, func() error {
-		r = call(function)
-		return r.from(function)
-	})
-	return r
-}
-
-func awaitNotFound(t *testing.T, function string) {
-	t.Helper()
-	eventually(t, "404 from "+function, func() error { return call(function).want(http.StatusNotFound) })
 }

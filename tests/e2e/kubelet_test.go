@@ -3,8 +3,11 @@
 package e2e
 
 import (
-	"context"
+	"encoding/json"
 	"fmt"
+	"net"
+	"net/http"
+	"os/exec"
 	"sync"
 	"testing"
 
@@ -12,114 +15,81 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/json"
-	"k8s.io/client-go/informers"
-	corelisters "k8s.io/client-go/listers/core/v1"
-	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/util/workqueue"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
 
 	"nswatch-tests/internal/cluster"
 )
 
-const (
-	nodeName = "node"
-	// Only this namespace's pods are bound to the node, which the logger needs.
-	// The others are spared that write, and go at once when they are deleted.
-	scheduledNamespace = "acme"
-)
+// The start of a real pod takes seconds, and would hide what the timings measure.
+// So their pods name a scheduler that does not exist, and the node leaves them to a stand-in.
+const standInEnvironment = `spec: {version: 3, poolsize: 1, runtime: {image: none, podspec: {schedulerName: stand-in, containers: []}}}`
 
-// kubelet gives each pod an address of its own and marks it ready at once. It
-// runs nothing: pods_test.go answers at those addresses.
-type kubelet struct {
-	cluster  *cluster.Cluster
-	pods     corelisters.PodLister
-	services corelisters.ServiceLister
-
-	mu        sync.Mutex
-	addresses map[types.UID]string
-	byAddress map[string]*container
-}
-
-// container is what runs in a pod.
-type container struct {
-	pod cache.ObjectName
-	// function is "namespace/name" once the pod has been specialized.
-	function string
-}
-
-func startKubelet(t *testing.T, c *cluster.Cluster) *kubelet {
-	factory := informers.NewSharedInformerFactory(c.Client, 0)
-	k := &kubelet{
-		cluster:   c,
-		pods:      factory.Core().V1().Pods().Lister(),
-		services:  factory.Core().V1().Services().Lister(),
-		addresses: map[types.UID]string{},
-		byAddress: map[string]*container{},
-	}
-	queue := workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedItemBasedRateLimiter[cache.ObjectName]())
-	enqueue := func(pod any) { queue.Add(cache.MetaObjectToName(pod.(*corev1.Pod))) }
-	must(factory.Core().V1().Pods().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc: enqueue, UpdateFunc: func(_, pod any) { enqueue(pod) },
-	}))(t)
-	factory.Start(t.Context().Done())
-	factory.WaitForCacheSync(t.Context().Done())
-	t.Cleanup(queue.ShutDown)
-	for range 4 {
-		go func() {
-			for name, quit := queue.Get(); !quit; name, quit = queue.Get() {
-				if err := k.sync(t.Context(), name); err != nil && !apierrors.IsNotFound(err) {
-					queue.AddRateLimited(name)
-				}
-				queue.Done(name)
+// startStandInKubelet marks each such pod ready at once, at an address of its
+// own, and answers there as its fetcher and its function.
+func (w *world) startStandInKubelet(t *testing.T) {
+	check(t, exec.Command("ip", "route", "replace", "local", "10.245.0.0/16", "dev", "lo").Run())
+	pods := must(w.Client.CoreV1().Pods("").Watch(t.Context(), metav1.ListOptions{FieldSelector: "spec.schedulerName=stand-in,status.phase=Pending", ResourceVersion: "0"}))(t)
+	go func() {
+		seen := map[types.UID]bool{}
+		for event := range pods.ResultChan() {
+			if pod, ok := event.Object.(*corev1.Pod); ok && !seen[pod.UID] {
+				w.markReady(t, pod, fmt.Sprintf("10.245.%d.%d", len(seen)/250, 1+len(seen)%250))
+				seen[pod.UID] = true
 			}
-		}()
+		}
+	}()
+
+	var functions sync.Map
+	address := func(request *http.Request) string {
+		return request.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr).IP.String()
 	}
-	return k
+	serve(t, ":8000", func(answer http.ResponseWriter, request *http.Request) {
+		function, err := w.specialize(request)
+		if err != nil {
+			http.Error(answer, err.Error(), http.StatusInternalServerError)
+			return
+		}
+		functions.Store(address(request), function)
+	})
+	serve(t, ":8888", func(answer http.ResponseWriter, request *http.Request) {
+		function, _ := functions.Load(address(request))
+		_ = json.NewEncoder(answer).Encode(map[string]any{"Function": function}) // It fails only if the caller has gone.
+	})
 }
 
-func (k *kubelet) sync(ctx context.Context, name cache.ObjectName) error {
-	pod, err := k.pods.Pods(name.Namespace).Get(name.Name)
-	if err != nil {
-		return err
-	}
-	client := k.cluster.Client.CoreV1().Pods(pod.Namespace)
-	switch {
-	case pod.DeletionTimestamp != nil:
-		return client.Delete(ctx, pod.Name, *metav1.NewDeleteOptions(0))
-	case pod.Spec.NodeName == "" && pod.Namespace == scheduledNamespace:
-		binding := &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}, Target: corev1.ObjectReference{Kind: "Node", Name: nodeName}}
-		return client.Bind(ctx, binding, metav1.CreateOptions{})
-	case pod.Status.Phase == corev1.PodRunning:
-		return nil
-	}
+func (w *world) markReady(t *testing.T, pod *corev1.Pod, address string) {
 	status := corev1.PodStatus{
 		Phase:      corev1.PodRunning,
-		PodIP:      k.addressOf(pod),
+		PodIP:      address,
 		Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now()}},
 	}
 	for _, c := range pod.Spec.Containers {
-		status.ContainerStatuses = append(status.ContainerStatuses, corev1.ContainerStatus{
-			Name: c.Name, Image: c.Image, Ready: true, ContainerID: "standin://" + string(pod.UID),
-		})
+		status.ContainerStatuses = append(status.ContainerStatuses, corev1.ContainerStatus{Name: c.Name, Image: c.Image, Ready: true})
 	}
 	patch, err := json.Marshal(map[string]any{"status": status})
 	if err == nil {
-		_, err = client.Patch(ctx, pod.Name, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
+		_, err = w.Client.CoreV1().Pods(pod.Namespace).Patch(t.Context(), pod.Name, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
 	}
-	return err
+	if err != nil && !apierrors.IsNotFound(err) && t.Context().Err() == nil {
+		t.Errorf("mark %s ready: %v", pod.Name, err)
+	}
 }
 
-func (k *kubelet) addressOf(pod *corev1.Pod) string {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.addresses[pod.UID] == "" {
-		n := len(k.addresses)
-		address := fmt.Sprintf("10.244.%d.%d", n/250, 1+n%250)
-		k.addresses[pod.UID], k.byAddress[address] = address, &container{pod: cache.MetaObjectToName(pod)}
-		// Only a pool's pods start without a function.
-		if name := pod.Labels["functionName"]; name != "" {
-			k.byAddress[address].function = pod.Labels["functionNamespace"] + "/" + name
-		}
+// specialize reads the package as a real fetcher does: with the tenant's ServiceAccount.
+func (w *world) specialize(request *http.Request) (function string, _ error) {
+	var body struct {
+		FetchReq struct{ Package metav1.ObjectMeta }
+		LoadReq  struct{ FunctionMetadata metav1.ObjectMeta }
 	}
-	return k.addresses[pod.UID]
+	if err := json.NewDecoder(request.Body).Decode(&body); err != nil {
+		return "", err
+	}
+	pkg, config := body.FetchReq.Package, rest.CopyConfig(w.Admin)
+	config.Impersonate.UserName = "system:serviceaccount:" + pkg.Namespace + ":fission-fetcher"
+	fetcher, err := dynamic.NewForConfig(config)
+	if err == nil {
+		_, err = fetcher.Resource(cluster.FissionResource("packages")).Namespace(pkg.Namespace).Get(request.Context(), pkg.Name, metav1.GetOptions{})
+	}
+	return body.LoadReq.FunctionMetadata.Namespace + "/" + body.LoadReq.FunctionMetadata.Name, err
 }

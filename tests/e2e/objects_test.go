@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"strings"
@@ -15,10 +16,10 @@ import (
 	"nswatch-tests/internal/cluster"
 )
 
-// create makes a Fission object from YAML in which NS stands for its namespace.
+// create makes a Fission object from YAML in which $NS stands for its namespace.
 func (w *world) create(namespace, resource, name, body string) error {
 	object := &unstructured.Unstructured{}
-	if err := yaml.Unmarshal([]byte(strings.ReplaceAll(body, "NS", namespace)), &object.Object); err != nil {
+	if err := yaml.Unmarshal([]byte(strings.ReplaceAll(body, "$NS", namespace)), &object.Object); err != nil {
 		return err
 	}
 	object.SetAPIVersion("fission.io/v1")
@@ -28,59 +29,69 @@ func (w *world) create(namespace, resource, name, body string) error {
 	return err
 }
 
-func (w *world) createEnvironment(namespace string) error {
-	return w.create(namespace, "environments", "env", `spec: {version: 3, poolsize: 1, runtime: {image: runtime}}`)
+func (w *world) read(namespace, resource, name string) (*unstructured.Unstructured, error) {
+	return w.Dynamic.Resource(cluster.FissionResource(resource)).Namespace(namespace).Get(context.Background(), name, metav1.GetOptions{})
+}
+
+// createEnvironment makes "env". more holds further fields of its spec.
+func (w *world) createEnvironment(namespace string, pool int, more string) error {
+	return w.create(namespace, "environments", "env", fmt.Sprintf(`spec: {version: 3, poolsize: %d, runtime: {image: %q}, %s}`, pool, runtimeImage, more))
+}
+
+func codeOf(namespace string) string { return "the code of " + namespace }
+
+func literal(namespace string) string {
+	return fmt.Sprintf("{type: literal, literal: %q}", base64.StdEncoding.EncodeToString([]byte(codeOf(namespace))))
 }
 
 func (w *world) createPackage(namespace string) error {
 	return w.create(namespace, "packages", "code", `
-spec: {environment: {namespace: NS, name: env}, deployment: {type: literal, literal: Y29kZQ==}}
+spec: {environment: {namespace: $NS, name: env}, deployment: `+literal(namespace)+`}
 status: {buildstatus: none}`)
 }
 
-// createFunction also gives it the route /namespace/name. more holds further fields of its spec.
-func (w *world) createFunction(namespace, name, executor, more string) error {
-	environment := "{namespace: NS, name: env}"
-	if executor == "container" {
-		environment = `{namespace: "", name: ""}`
-	}
+const (
+	fromCode   = "environment: {namespace: $NS, name: env}, package: {packageref: {namespace: $NS, name: code}}"
+	fromSource = "environment: {namespace: $NS, name: env}, package: {packageref: {namespace: $NS, name: source}}"
+	// fromImage suits the function named "boxed".
+	fromImage = `environment: {namespace: "", name: ""}, package: {}, podspec: {terminationGracePeriodSeconds: 1, containers: [
+  {name: boxed, image: "` + runtimeImage + `", ports: [{containerPort: 8888}], env: [{name: FUNCTION, value: $NS/boxed}]}]}`
+)
+
+// createFunction also gives it the route /namespace/name. fields are further fields of its spec.
+func (w *world) createFunction(namespace, name, executor, fields string) error {
 	return errors.Join(
-		w.create(namespace, "functions", name, fmt.Sprintf(`
-spec:
-  environment: %s
-  package: {packageref: {namespace: NS, name: code}}
-  InvokeStrategy: {StrategyType: execution, ExecutionStrategy: {ExecutorType: %s, MinScale: 1, MaxScale: 1}}
-  requestsPerPod: 100
-  idletimeout: 3600
-  %s`, environment, executor, more)),
+		w.create(namespace, "functions", name, fmt.Sprintf(`spec: {%s, requestsPerPod: 100, idletimeout: 3600,
+  InvokeStrategy: {StrategyType: execution, ExecutionStrategy: {ExecutorType: %s, MinScale: 1, MaxScale: 1}}}`, fields, executor)),
 		w.create(namespace, "httptriggers", name, fmt.Sprintf(
-			`spec: {relativeurl: /NS/%[1]s, methods: [GET], functionref: {type: name, name: %[1]s}}`, name)))
+			`spec: {relativeurl: /$NS/%[1]s, methods: [GET], functionref: {type: name, name: %[1]s}}`, name)))
 }
 
 // createHello makes all that the route /namespace/hello needs.
-func (w *world) createHello(namespace string) error {
-	return errors.Join(w.createEnvironment(namespace), w.createPackage(namespace), w.createFunction(namespace, "hello", "poolmgr", ""))
+func (w *world) createHello(namespace string) error { return w.createHelloWith(namespace, "") }
+
+func (w *world) createHelloWith(namespace, environment string) error {
+	return errors.Join(w.createEnvironment(namespace, 1, environment), w.createPackage(namespace), w.createFunction(namespace, "hello", "poolmgr", fromCode))
 }
 
-func (w *world) createNamespace(name string) error {
-	_, err := w.CreateNamespace(context.Background(), name, nil)
-	return err
+// withBuilder is the field of an environment that createSource needs.
+const withBuilder = `builder: {image: "` + builderImage + `", command: build}`
+
+func (w *world) createSource(namespace string) error {
+	return w.create(namespace, "packages", "source", `
+spec: {environment: {namespace: $NS, name: env}, source: `+literal(namespace)+`}
+status: {buildstatus: pending}`)
 }
 
-func (w *world) createTenant(name string) error {
-	return errors.Join(w.createNamespace(name), w.Label(context.Background(), name))
+func (w *world) createTimeTrigger(namespace string) error {
+	return w.create(namespace, "timetriggers", "tick", `spec: {cron: "@every 1s", method: POST, functionref: {type: name, name: hello}}`)
 }
 
-// workloads names what runs, or would make something run, in a namespace.
-func (w *world) workloads(namespace string) (string, error) {
-	return w.Kubectl(context.Background(), "", "get", "--namespace", namespace, "--output", "name",
-		"pods,deployments,services,horizontalpodautoscalers,scaledobjects")
+func (w *world) createWatchTrigger(namespace, name, watched string) error {
+	return w.create(namespace, "kuberneteswatchtriggers", name, `spec: {namespace: $NS, type: `+watched+`, functionref: {type: name, name: hello}}`)
 }
 
-func (w *world) hasNoWorkloads(namespace string) error {
-	names, err := w.workloads(namespace)
-	if err == nil && names != "" {
-		return fmt.Errorf("%s has:\n%s", namespace, names)
-	}
-	return err
+func (w *world) createQueueTrigger(namespace, kind string) error {
+	return w.create(namespace, "messagequeuetriggers", kind,
+		`spec: {mqtkind: `+kind+`, messageQueueType: kafka, topic: topic, functionref: {type: name, name: hello}}`)
 }

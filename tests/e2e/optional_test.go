@@ -1,0 +1,122 @@
+//go:build linux
+
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"nswatch-tests/internal/node"
+)
+
+const (
+	prometheusAddress = node.Address + ":19090"
+	kafkaAddress      = node.Address + ":19092"
+)
+
+// withEveryRole adds the Kafka, canary and logger roles, and has the pruner run each minute.
+func (w *world) withEveryRole(step func(*testing.T)) func(*testing.T) {
+	return w.withValues(strings.Join([]string{
+		"kafka.enabled=true", "kafka.brokers=" + kafkaAddress,
+		"canaryDeployment.enabled=true", "prometheus.serviceEndpoint=http://" + prometheusAddress,
+		// InfluxDB brings the logger. Neither it nor fluent-bit is under test.
+		"influxdb.enabled=true", "influxdb.image=" + node.Busybox, "busyboxImage=" + node.Busybox,
+		"logger.fluentdImageRepository=local.test", "logger.fluentdImage=runtime", "logger.fluentdImageTag=1",
+		"storagesvc.archivePruner.interval=1",
+	}, ","), step)
+}
+
+func listen(t *testing.T, address string) net.Listener {
+	listener := must(net.Listen("tcp4", address))(t)
+	t.Cleanup(func() { check(t, listener.Close()) })
+	return listener
+}
+
+func serve(t *testing.T, address string, handler http.HandlerFunc) {
+	listener := listen(t, address)
+	go func() { _ = http.Serve(listener, handler) }() // It ends with the test.
+}
+
+func (w *world) optionalRoles(t *testing.T) {
+	const tenant = "optional"
+	hello := w.servedTenant(t, tenant)
+
+	t.Run("KafkaTriggerReachesTheBroker", func(t *testing.T) {
+		broker := listen(t, kafkaAddress).(*net.TCPListener)
+		check(t, errors.Join(broker.SetDeadline(time.Now().Add(patience)), w.createQueueTrigger(tenant, "fission")))
+		check(t, must(broker.Accept())(t).Close())
+	})
+	t.Run("CanaryIsEvaluated", func(t *testing.T) {
+		var asked atomic.Bool
+		serve(t, prometheusAddress, func(w http.ResponseWriter, request *http.Request) {
+			if strings.Contains(request.FormValue("query"), tenant) {
+				asked.Store(true)
+			}
+			http.Error(w, "no data", http.StatusServiceUnavailable)
+		})
+		check(t, w.createFunction(tenant, "newer", "poolmgr", fromCode))
+		check(t, w.create(tenant, "httptriggers", "split", `
+spec: {relativeurl: /$NS/split, methods: [GET], functionref: {type: function-weights, name: "", functionweights: {hello: 50, newer: 50}}}`))
+		check(t, w.create(tenant, "canaryconfigs", "canary", `
+spec: {trigger: split, oldfunction: hello, newfunction: newer, duration: 1s, weightincrement: 10, failurethreshold: 10}
+status: {status: pending}`))
+		eventually(t, "a query about the tenant", func() error { return unless(asked.Load(), "Prometheus has had none") })
+	})
+	t.Run("LoggerLinksThePodsLog", func(t *testing.T) {
+		eventually(t, "the link", func() error {
+			links := must(filepath.Glob("/var/log/fission/" + hello.Pod + "_" + tenant + "_*"))(t)
+			if len(links) == 0 {
+				return os.ErrNotExist
+			}
+			_, err := os.Stat(links[0])
+			return err
+		})
+	})
+	t.Run("DoctorIsSilent", w.requireDoctorSilent)
+}
+
+// tools/fission-on-node mounts this folder of the node at /fission in storagesvc.
+func archive(name string) string { return "/var/lib/archives/fission-functions/" + name }
+
+var archiveOwners = []string{"keeper", "former", "never"}
+
+// storeArchives stores, once, an old archive for a tenant, a former tenant, a stranger and nobody.
+func (w *world) storeArchives(t *testing.T) {
+	if w.hasArchives {
+		return
+	}
+	w.namespacesUntil(t, w.all, labelled, "keeper", "former")
+	w.namespacesUntil(t, w.all, nil, "never")
+	for _, owner := range archiveOwners {
+		check(t, w.create(owner, "packages", "stored", fmt.Sprintf(`
+spec: {environment: {namespace: $NS, name: env}, deployment: {type: url, url: "http://storagesvc.fission/v1/archive?id=%s"}}
+status: {buildstatus: none}`, url.QueryEscape("/fission/fission-functions/"+owner))))
+	}
+	check(t, errors.Join(w.awaitCondition("True", "former"), w.Unlabel(t.Context(), "former")))
+	old := time.Now().Add(-time.Hour)
+	for _, name := range append(archiveOwners, "unowned") {
+		check(t, errors.Join(os.WriteFile(archive(name), []byte(name), 0o644), os.Chtimes(archive(name), old, old)))
+	}
+	w.hasArchives = true
+}
+
+func (w *world) pruner(t *testing.T) {
+	w.storeArchives(t)
+	// The pruner goes in order of name, so this one is its last.
+	patiently(t, "the orphan to be pruned", func() error {
+		_, err := os.Stat(archive("unowned"))
+		return unless(os.IsNotExist(err), "it is still there")
+	})
+	for _, owner := range archiveOwners {
+		must(os.Stat(archive(owner)))(t)
+	}
+}

@@ -1,0 +1,105 @@
+// Command runtime is the function runtime of the end-to-end tests. It runs no
+// code: it answers each call with what Fission's fetcher has given it. Under the
+// name "build" it is their build command, which turns the source to upper case.
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"io/fs"
+	"log"
+	"net/http"
+	"os"
+	"path/filepath"
+	"sync"
+)
+
+type function struct {
+	mu sync.Mutex
+	// Function is "namespace/name". A container function is told so by its environment.
+	Function string
+	Pod      string
+	Code     string
+	// Mounted is the content of the function's Secrets and ConfigMaps.
+	Mounted string
+	// Heard counts the calls by each kind of trigger.
+	Heard map[string]int
+}
+
+var triggerHeaders = map[string]string{"timer": "X-Fission-Timer-Name", "watch": "X-Kubernetes-Event-Type"}
+
+func main() {
+	if filepath.Base(os.Args[0]) == "build" {
+		if err := build(os.Getenv("SRC_PKG"), os.Getenv("DEPLOY_PKG")); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
+	f := &function{Function: os.Getenv("FUNCTION"), Pod: os.Getenv("HOSTNAME"), Heard: map[string]int{}}
+	http.HandleFunc("/specialize", f.specialize)
+	http.HandleFunc("/v2/specialize", f.specialize)
+	http.HandleFunc("/", f.answer)
+	log.Fatal(http.ListenAndServe(":8888", nil))
+}
+
+func build(source, artifact string) error {
+	code, err := readAll(source)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(artifact, bytes.ToUpper(code), 0o644)
+}
+
+// readAll joins the files at or under a path.
+func readAll(root string) (all []byte, err error) {
+	err = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		content, err := os.ReadFile(path)
+		all = append(all, content...)
+		return err
+	})
+	return all, err
+}
+
+func (f *function) specialize(w http.ResponseWriter, request *http.Request) {
+	// An environment of version 1 sends no body, and has its code at a fixed path.
+	load := struct {
+		FilePath         string
+		FunctionMetadata struct{ Namespace, Name string }
+	}{FilePath: "/userfunc/user"}
+	if request.URL.Path != "/specialize" {
+		if err := json.NewDecoder(request.Body).Decode(&load); err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+	}
+	var content [3][]byte
+	for i, path := range []string{load.FilePath, "/secrets", "/configs"} {
+		var err error
+		if content[i], err = readAll(path); err != nil {
+			http.Error(w, err.Error(), http.StatusInternalServerError)
+			return
+		}
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.Function = load.FunctionMetadata.Namespace + "/" + load.FunctionMetadata.Name
+	f.Code, f.Mounted = string(content[0]), string(content[1])+string(content[2])
+}
+
+func (f *function) answer(w http.ResponseWriter, request *http.Request) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.Function == "" {
+		http.Error(w, "this pod has not been specialized", http.StatusInternalServerError)
+		return
+	}
+	for trigger, header := range triggerHeaders {
+		if request.Header.Get(header) != "" {
+			f.Heard[trigger]++
+		}
+	}
+	_ = json.NewEncoder(w).Encode(f) // It fails only if the caller has gone.
+}

@@ -1,0 +1,80 @@
+//go:build linux
+
+package e2e
+
+import (
+	"errors"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"nswatch-tests/internal/cluster"
+)
+
+// startWithNoChart starts the ported roles where nswatch has no rights at all.
+func (w *world) startWithNoChart(t *testing.T) {
+	const tenant = "waiting"
+	w.chart = nil
+	must(w.Helm(t.Context(), "", "uninstall", "nswatch", "--namespace", cluster.FissionNamespace, "--ignore-not-found"))(t)
+	ranBefore := len(must(w.roles())(t)) > 0
+	if w.installFission(t, release{bundle: given.bundle}); ranBefore {
+		w.restartRoles(t)
+	}
+	defer w.withNoRestart(t)()
+	w.useStaticNamespace(t)
+	w.tenants(t, tenant)
+	check(t, w.createHello(tenant))
+	awaitServed(t, staticNamespace+"/hello")
+	check(t, call(tenant+"/hello").want(http.StatusNotFound))
+	must(w.Diagnose("missing-profile"))(t)
+	for _, r := range must(w.roles())(t) {
+		if log := w.logOf(t, r); r.followsTenants() && strings.Count(log, noChartWarning) != 1 {
+			t.Errorf("the %s should say %q once. Its log:\n%s", r.name(), noChartWarning, log)
+		}
+	}
+
+	defer undisturbed(t, staticNamespace+"/hello")()
+	w.installChart(t, cluster.Chart())
+	check(t, w.awaitCondition("True", tenant))
+	check(t, call(tenant+"/hello").from(tenant+"/hello"))
+}
+
+const noChartWarning = "cannot list namespaces"
+
+// firstCall labels namespaces that have their objects, and calls each once, as soon as kubectl says that it is served.
+func (w *world) firstCall(t *testing.T) {
+	names := numbered("customer", samples)
+	w.namespaces(t, nil, names...)
+	// With this setting, the pool does not replace the pod that is called, which halves the work.
+	forEach(t, names, func(name string) error { return w.createHelloWith(name, "allowedFunctionsPerContainer: infinite") })
+	forEach(t, names, func(name string) error {
+		if err := errors.Join(w.Label(t.Context(), name), w.awaitCondition("True", name)); err != nil {
+			return err
+		}
+		return errors.Join(call(name+"/hello").from(name+"/hello"), w.Unlabel(t.Context(), name))
+	})
+	w.figure(t, "First calls that got 200 once the condition was true", "%d of %d", len(names), samples)
+}
+
+func (w *world) smoke(t *testing.T) {
+	namespaces := func() (names []string) {
+		for _, namespace := range must(w.Client.CoreV1().Namespaces().List(t.Context(), metav1.ListOptions{}))(t).Items {
+			if namespace.DeletionTimestamp == nil {
+				names = append(names, namespace.Name)
+			}
+		}
+		return names
+	}
+	before, code := namespaces(), filepath.Join(t.TempDir(), "hello")
+	check(t, os.WriteFile(code, []byte("hello"), 0o644))
+	result := w.Nswatch("smoke", "--image", runtimeImage, "--code", code)
+	check(t, result.Want(0, "PASS=5 FAIL=0"))
+	t.Logf("nswatch smoke:\n%s", result.Stdout)
+	after := namespaces()
+	check(t, unless(slices.Equal(before, after), "the namespaces were %q, and are %q", before, after))
+}
