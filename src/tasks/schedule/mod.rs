@@ -18,6 +18,9 @@ pub(crate) const RETRY: Backoff = Backoff {
 };
 /// A run that takes longer gives up its slot if another name waits for it.
 const SLOW: Duration = Duration::from_secs(3);
+/// A live lane that has started nothing for this long takes one more run, up to twice its slots.
+/// So a change waits no longer than this, however many names hang.
+const STALLED: Duration = Duration::from_millis(500);
 /// How long a change counts as live, before it is part of the backlog.
 const LIVE: Duration = Duration::from_secs(5);
 /// Names that have failed more often than this take turns as equals.
@@ -228,7 +231,14 @@ impl Schedule {
             let Some((.., name)) = next.cloned() else {
                 continue;
             };
-            if self.runs.iter().filter(|run| run.lane == lane).count() < slots {
+            let runs = || self.runs.iter().filter(|run| run.lane == lane);
+            let stalls_at = runs()
+                .next_back()
+                .filter(|_| lane == Lane::Live)
+                .map(|newest| newest.started + STALLED);
+            let is_stalled = stalls_at.is_some_and(|at| at <= now);
+            deadlines.extend(stalls_at.filter(|_| !is_stalled));
+            if runs().count() < if is_stalled { 2 * slots } else { slots } {
                 match if queue == Queue::New {
                     Ok(())
                 } else {

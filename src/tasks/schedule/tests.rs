@@ -75,7 +75,7 @@ impl Load {
                     Step::Wait(_) => break,
                 }
             }
-            assert!(self.running.len() <= 16);
+            assert!(self.running.len() <= 22);
         }
     }
 }
@@ -86,9 +86,8 @@ fn all_but_healthy(trouble: (u32, Next)) -> impl Fn(&str) -> (u32, Next) {
 
 #[test]
 fn names_that_hang_do_not_hold_up_a_healthy_one() {
-    for (hanging, head_start, patience) in
-        [(8, 1, 11), (8, 1000, 11), (200, 1, 312), (200, 1000, 11)]
-    {
+    let any_time = (1..1000).step_by(37).map(|ticks| (200, ticks, 62));
+    for (hanging, head_start, patience) in any_time.chain([(8, 1, 11), (8, 1000, 11)]) {
         let mut load = Load::of("hanging", hanging);
         load.pass(head_start, all_but_healthy(HANGS));
         load.add("healthy");
