@@ -54,7 +54,8 @@ type NamespaceManager interface {
 	// Status returns health and counters. A closed manager is not healthy.
 	Status() Status
 
-	// WaitSynced returns once the first list is in the snapshot.
+	// WaitSynced returns once the first list is in the snapshot or, with
+	// Options.Role, was refused.
 	WaitSynced(ctx context.Context) error
 	// WaitHealthy returns once every watch is alive.
 	WaitHealthy(ctx context.Context) error
@@ -72,6 +73,15 @@ type NamespaceManager interface {
 	Close() error
 	// Done is closed once the manager has closed and its last handler has returned.
 	Done() <-chan struct{}
+}
+
+// FormerTenantLister is implemented by the managers of package native.
+type FormerTenantLister interface {
+	// FormerTenants returns the namespaces that lost their label while this process
+	// was down and still hold the RoleBinding of Options.WaitForRole, so that it may
+	// delete what it made there. It returns none before the manager has synced, under
+	// track-only, or while the process disagrees with the chart.
+	FormerTenants(ctx context.Context) ([]string, error)
 }
 
 // SnapshotOption names one more namespace for SnapshotWithOptions, or "" for none.

@@ -48,6 +48,9 @@ const (
 	NamespaceRemovalStrategyTrackOnly NamespaceRemovalStrategy = "track-only"
 	// NamespaceRemovalStrategyDispatchRemove removes, then releases, in both cases.
 	NamespaceRemovalStrategyDispatchRemove NamespaceRemovalStrategy = "dispatch-remove"
+	// NamespaceRemovalStrategyChart follows the chart's removal.strategy, also when
+	// that changes. A chart that is absent, or is of release 0.1, means dispatch-remove.
+	NamespaceRemovalStrategyChart NamespaceRemovalStrategy = "chart"
 )
 
 // RemovalReason says why a tenant went. More may follow.

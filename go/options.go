@@ -23,6 +23,9 @@ const (
 	RoleLogger       Role = "logger"
 )
 
+// RoleStoragesvc has no binding in a tenant, so it suits Options.Role but not WaitForRole.
+const RoleStoragesvc Role = "storagesvc"
+
 // ProvisionerSubscriber is the name under which the provisioner subscribes.
 const ProvisionerSubscriber = "provisioner"
 
@@ -40,7 +43,16 @@ type Options struct {
 	// Context names a kubeconfig context. Default: the current one.
 	Context string
 
-	// Selector picks the tenants, on the server. Default: fission.io/managed=true.
+	// Role says that this process is that role of Fission. It then announces itself,
+	// and deletes nothing where its settings differ from the chart's. It also counts
+	// as synced once its first list is refused, so that it serves its static
+	// tenants without the chart. Default: none.
+	Role Role
+	// HostVersion is Fission's own version, which a role announces.
+	HostVersion string
+
+	// Selector picks the tenants, on the server. Default: the chart's if Role is
+	// set, else fission.io/managed=true.
 	Selector string
 	// KeepLabels names the labels that records and events carry. Default: none.
 	KeepLabels []string

@@ -4,7 +4,8 @@ import "time"
 
 // Status is a manager's health and counters at one moment.
 type Status struct {
-	// Synced: the first list is in. It never turns false again.
+	// Synced: the first list is in or, with Options.Role, was refused. It never
+	// turns false again.
 	Synced bool `json:"synced"`
 	// Healthy: every watch is alive now.
 	Healthy bool `json:"healthy"`

@@ -39,6 +39,18 @@ type rig struct {
 	client   *fake.Clientset
 	metadata *metadatafake.FakeMetadataClient
 	options  nswatch.Options
+	// former and formerErr are the core's answer to FormerTenants.
+	former    []string
+	formerErr error
+}
+
+type rigManager struct {
+	nswatch.NamespaceManager
+	rig *rig
+}
+
+func (m rigManager) FormerTenants(context.Context) ([]string, error) {
+	return m.rig.former, m.rig.formerErr
 }
 
 // start returns a role that has an informer, and so confirms its tenants.
@@ -56,12 +68,12 @@ func open(t *testing.T, config Config, objects ...runtime.Object) *rig {
 	r := &rig{client: fake.NewClientset(), metadata: metadatafake.NewSimpleMetadataClient(scheme, objects...)}
 	var err error
 	r.Runtime, err = Start(t.Context(), Config{
-		Role: config.Role, HealthURL: config.HealthURL, Logger: slog.New(slog.DiscardHandler), metadata: r.metadata,
+		Role: config.Role, Version: "v1.22.0", HealthURL: config.HealthURL, Logger: slog.New(slog.DiscardHandler), metadata: r.metadata,
 		Open: func(options nswatch.Options) (nswatch.NamespaceManager, error) {
 			r.options, options.WaitForRole = options, ""
 			r.cluster = nswatchtest.New(t, options)
 			r.cluster.List("a")
-			return r.cluster, nil
+			return rigManager{r.cluster, r}, nil
 		},
 		Mounts: func(function any) (bool, bool) { return function.(metav1.Object).GetLabels()["secret"] != "", false },
 	})
@@ -101,7 +113,8 @@ func (r *rig) runPods(t *testing.T, keys ...string) cache.SharedIndexInformer {
 
 func TestDefaultsAndTheirSwitches(t *testing.T) {
 	executor, router := start(t, nswatch.RoleExecutor), start(t, nswatch.RoleRouter)
-	if o := executor.options; !o.Provision || o.WaitForRole != nswatch.RoleExecutor || o.RemovalStrategy != nswatch.NamespaceRemovalStrategyDispatchRemove {
+	if o := executor.options; !o.Provision || o.WaitForRole != nswatch.RoleExecutor || o.Role != nswatch.RoleExecutor ||
+		o.HostVersion != "v1.22.0" || o.Selector != "" || o.RemovalStrategy != nswatch.NamespaceRemovalStrategyChart {
 		t.Errorf("the executor's options are %+v", o)
 	}
 	if router.options.Provision || executor.mode != informers.Auto {

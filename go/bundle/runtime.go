@@ -20,7 +20,9 @@ import (
 
 // Config is what the glue knows of its process.
 type Config struct {
-	Role       nswatch.Role
+	Role nswatch.Role
+	// Version is Fission's.
+	Version    string
 	RESTConfig *rest.Config
 	Logger     *slog.Logger
 	// Open is native.Open, which this package cannot import.
@@ -55,8 +57,8 @@ type Runtime struct {
 }
 
 // Start returns once the first tenants are known, since Fission adopts and
-// cleans up only once. It waits out an outage, and logs why it waits. All that
-// it starts ends with ctx.
+// cleans up only once. It waits out an outage, and logs why it waits, but does not
+// wait for our chart. All that it starts ends with ctx.
 func Start(ctx context.Context, config Config) (_ *Runtime, err error) {
 	settings, err := readSettings()
 	if err != nil {
@@ -99,10 +101,26 @@ func Start(ctx context.Context, config Config) (_ *Runtime, err error) {
 	if err := r.retryUntilDone(ctx, "list the tenants", r.waitSynced); err != nil {
 		return nil, err
 	}
-	r.catchUp(ctx, settings)
+	r.catchUp(ctx)
 	config.Logger.Info("following tenants", "role", config.Role, "tenants", len(manager.Snapshot()))
 	go r.awaitStart(ctx)
 	return r, nil
+}
+
+// Announce is Start for the storage service, which follows no tenants. It only
+// shows that this is a ported one, and does not wait for the cluster.
+func Announce(ctx context.Context, config Config) error {
+	settings, err := readSettings()
+	if err != nil {
+		return err
+	}
+	options := settings.managerOptions(config)
+	options.WaitForRole, options.OnPanic = "", nil
+	manager, err := config.Open(options)
+	if err == nil {
+		context.AfterFunc(ctx, func() { _ = manager.Close() })
+	}
+	return err
 }
 
 func (r *Runtime) subscribe() error {

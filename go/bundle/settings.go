@@ -47,7 +47,7 @@ func readSettings() (settings, error) {
 	}
 	s := settings{
 		selector: os.Getenv("NSWATCH_SELECTOR"),
-		removal: nswatch.NamespaceRemovalStrategy(choice("NSWATCH_REMOVAL_STRATEGY",
+		removal: nswatch.NamespaceRemovalStrategy(choice("NSWATCH_REMOVAL_STRATEGY", string(nswatch.NamespaceRemovalStrategyChart),
 			string(nswatch.NamespaceRemovalStrategyDispatchRemove), string(nswatch.NamespaceRemovalStrategyTrackOnly))),
 		mode:        informers.Auto,
 		provision:   enabled("NSWATCH_PROVISION"),
@@ -70,6 +70,8 @@ func readSettings() (settings, error) {
 func (s settings) managerOptions(config Config) nswatch.Options {
 	options := nswatch.Options{
 		RESTConfig:      config.RESTConfig,
+		Role:            config.Role,
+		HostVersion:     config.Version,
 		Selector:        s.selector,
 		RemovalStrategy: s.removal,
 		Provision:       s.provision && config.Role == nswatch.RoleExecutor,

@@ -31,8 +31,9 @@ type Hooks struct {
 
 // Options configures a role's StartNSWatcher.
 type Options struct {
-	// Options goes to the manager. Component and WaitForRole default to the role's,
-	// and OnPanic to an exit, so that Kubernetes restarts the role.
+	// Options goes to the manager. Role, Component and WaitForRole default to the
+	// role's, so Selector defaults to the chart's. OnPanic defaults to an exit, so
+	// that Kubernetes restarts the role.
 	nswatch.Options
 	// SkipRoleWait shows a tenant without waiting for the role's RoleBinding, for
 	// a cluster where another tool grants the rights.

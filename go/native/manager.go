@@ -15,8 +15,8 @@ import (
 const (
 	// A wait in the core cannot see a context, so it is cut into slices.
 	waitSliceMillis = 50
-	// EnsureNamespaceSA gives up after this, if its context has no deadline.
-	ensureTimeout = time.Minute
+	// A request to the cluster gives up after this, if its context has no deadline.
+	requestTimeout = time.Minute
 )
 
 type manager struct {
@@ -136,10 +136,31 @@ func (m *manager) wait(ctx context.Context, condition C.nsw_condition, name stri
 }
 
 func (m *manager) EnsureNamespaceSA(ctx context.Context, name string) error {
+	return request(ctx, func(args *arguments, timeout C.uint32_t) error {
+		text := args.text("the name", name)
+		return args.call(func(err *C.nsw_error) C.nsw_status { return C.nsw_ensure_namespace_sa(m.handle, text, timeout, err) })
+	})
+}
+
+func (m *manager) FormerTenants(ctx context.Context) ([]string, error) {
+	var names []string
+	err := request(ctx, func(args *arguments, timeout C.uint32_t) error {
+		return withResult(args, func(result *C.uint64_t, err *C.nsw_error) C.nsw_status {
+			return C.nsw_former_tenants(m.handle, timeout, result, err)
+		}, func(o object) { names = o.texts(C.NSW_FIELD_TENANTS) })
+	})
+	if err != nil {
+		return nil, err
+	}
+	return names, nil
+}
+
+// request runs a call that waits for the cluster, and returns early if ctx ends.
+func request(ctx context.Context, function func(args *arguments, timeout C.uint32_t) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	timeout := ensureTimeout
+	timeout := requestTimeout
 	if deadline, set := ctx.Deadline(); set {
 		// A little early, so that the core's message, which says what is in the way, wins.
 		timeout = max(time.Until(deadline)/20*19, 0)
@@ -147,8 +168,7 @@ func (m *manager) EnsureNamespaceSA(ctx context.Context, name string) error {
 	answer := make(chan error, 1)
 	go func() {
 		var args arguments
-		text, limit := args.text("the name", name), args.milliseconds("the timeout", timeout)
-		answer <- args.call(func(err *C.nsw_error) C.nsw_status { return C.nsw_ensure_namespace_sa(m.handle, text, limit, err) })
+		answer <- function(&args, args.milliseconds("the timeout", timeout))
 	}()
 	select {
 	case err := <-answer:

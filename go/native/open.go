@@ -94,9 +94,13 @@ func open(args *arguments, given C.nsw_options, options nswatch.Options) (*manag
 	case "", nswatch.NamespaceRemovalStrategyTrackOnly:
 	case nswatch.NamespaceRemovalStrategyDispatchRemove:
 		given.removal = C.NSW_REMOVAL_DISPATCH_REMOVE
+	case nswatch.NamespaceRemovalStrategyChart:
+		given.removal = C.NSW_REMOVAL_CHART
 	default:
-		args.refuse("RemovalStrategy is %q: use track-only or dispatch-remove", options.RemovalStrategy)
+		args.refuse("RemovalStrategy is %q: use track-only, dispatch-remove or chart", options.RemovalStrategy)
 	}
+	given.role = args.text("Role", string(options.Role))
+	given.host_version = args.text("HostVersion", options.HostVersion)
 	given.selector = args.text("Selector", options.Selector)
 	given.keep_labels, given.keep_labels_len = args.texts("KeepLabels", options.KeepLabels)
 	given.static_namespaces, given.static_namespaces_len = args.texts("StaticNamespaces", options.StaticNamespaces)

@@ -24,7 +24,7 @@ Exit status: 0 on success, 1 if --check finds work to do, 2 on any error.
 
 const nextSteps = `The bundle now needs CGO_ENABLED=1 and a C compiler. With these flags a Go program runs in any image:
   -tags netgo,osusergo -ldflags '-linkmode external -extldflags -static'
-Install the nswatch chart before you deploy it.
+It serves labelled namespaces once the nswatch chart is installed.
 `
 
 var errNotPorted = errors.New("the checkout is not up to date: run nswatch-port on it")

@@ -1,6 +1,7 @@
 package role
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -14,9 +15,8 @@ import (
 func Start(ctx context.Context, role nswatch.Role, options fission.Options,
 	newSubscriber func(nswatch.NamespaceManager) nswatch.NamespaceSubscriber,
 ) (nswatch.NamespaceManager, error) {
-	if options.Component == "" {
-		options.Component = "fission-" + string(role)
-	}
+	options.Role = cmp.Or(options.Role, role)
+	options.Component = cmp.Or(options.Component, "fission-"+string(role))
 	if options.OnPanic == nil {
 		options.OnPanic = host.ExitOnPanic(options.Logger)
 	}

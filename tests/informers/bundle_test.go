@@ -1,0 +1,177 @@
+package informers_test
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+
+	"nswatch"
+	"nswatch-tests/internal/cluster"
+	"nswatch/bundle"
+	"nswatch/fission"
+	"nswatch/fission/router"
+	"nswatch/native"
+)
+
+// role is what a ported bundle runs, with one informer, of pods.
+type role struct {
+	*bundle.Runtime
+	manager nswatch.NamespaceManager
+	pods    cache.SharedIndexInformer
+	log     journal
+	stop    func()
+}
+
+func (r *role) Write(line []byte) (int, error) {
+	r.log.add("", string(line))
+	return len(line), nil
+}
+
+func (r *role) config(t *testing.T, name nswatch.Role) bundle.Config {
+	config, err := c.ServiceAccountConfig(t.Context(), cluster.FissionNamespace, "fission-"+string(name))
+	must(t, err)
+	return bundle.Config{
+		Role: name, Version: "v1.22.0", RESTConfig: config, Logger: slog.New(slog.NewTextHandler(r, nil)),
+		Open: func(options nswatch.Options) (_ nswatch.NamespaceManager, err error) {
+			r.manager, err = native.Open(options)
+			return r.manager, err
+		},
+	}
+}
+
+func startExecutor(t *testing.T) *role {
+	t.Setenv("NSWATCH_STATUS_ADDR", "off")
+	r := &role{}
+	ctx, cancel := context.WithCancel(t.Context())
+	var err error
+	r.Runtime, err = bundle.Start(ctx, r.config(t, nswatch.RoleExecutor))
+	r.stop = func() {
+		cancel()
+		<-r.manager.Done()
+	}
+	must(t, err)
+	t.Cleanup(func() {
+		if r.stop(); t.Failed() {
+			t.Log(strings.Join(r.log.of(""), ""))
+		}
+	})
+	_, client := asExecutor(t)
+	r.pods = r.Informer(client, &corev1.Pod{}, 0, "")
+	go r.pods.RunWithContext(ctx)
+	return r
+}
+
+// awaitConfirmed also requires that the tenant's pod was cached by then.
+func (r *role) awaitConfirmed(t *testing.T, namespace string) {
+	t.Helper()
+	must(t, cluster.Eventually(t.Context(), func() error {
+		if record, err := r.manager.Record(namespace); record.Phase != nswatch.NamespacePhaseActive {
+			return fmt.Errorf("%s is %+v: %v", namespace, record, err)
+		}
+		return nil
+	}))
+	if _, cached, _ := r.pods.GetStore().GetByKey(namespace + "/x"); !cached {
+		t.Fatalf("%s was confirmed without its pod", namespace)
+	}
+}
+
+func uninstallChart(t *testing.T) {
+	_, err := c.Helm(t.Context(), "", "uninstall", "nswatch", "--namespace", cluster.FissionNamespace)
+	must(t, err)
+}
+
+func TestStaticNamespacesAreServedBeforeAndAfterTheChart(t *testing.T) {
+	static, tenant := newNamespace(t, nil), newNamespace(t, nil)
+	createPod(t, static)
+	createPod(t, tenant)
+	t.Setenv("FISSION_RESOURCE_NAMESPACES", static)
+	// As Fission's own chart does.
+	for _, command := range []string{"role fission --verb=list,watch --resource=pods", "rolebinding fission --role=fission --serviceaccount=fission:fission-executor"} {
+		_, err := c.Kubectl(t.Context(), "", append([]string{"--namespace", static, "create"}, strings.Fields(command)...)...)
+		must(t, err)
+	}
+	uninstallChart(t)
+	t.Cleanup(func() { must(t, c.InstallChart(context.Background(), nil)) })
+	must(t, c.Label(t.Context(), tenant))
+
+	executor := startExecutor(t)
+	executor.awaitConfirmed(t, static)
+	if adopted, err := executor.TenantsWithWorkloads(t.Context()); !slices.Equal(adopted, []string{static}) {
+		t.Errorf("it would adopt in %q: %v", adopted, err)
+	}
+	heard, config := &journal{}, (&role{}).config(t, nswatch.RoleRouter)
+	forks, err := router.StartNSWatcher(t.Context(), fission.Options{Options: nswatch.Options{RESTConfig: config.RESTConfig, Logger: config.Logger}},
+		router.Config{Triggers: fission.Hooks{Add: func(_ context.Context, namespace string) error {
+			heard.add(namespace, "added")
+			return nil
+		}}})
+	must(t, err)
+	must(t, forks.WaitSynced(t.Context()))
+	heard.awaitLast(t, static, "added")
+
+	must(t, c.InstallChart(t.Context(), nil))
+	executor.awaitConfirmed(t, tenant)
+	heard.awaitLast(t, tenant, "added")
+	if said := strings.Count(strings.Join(executor.log.of(""), ""), "cannot list resource \\\"namespaces"); said != 1 {
+		t.Errorf("it said %d times what was missing", said)
+	}
+
+	// An open watch outlives its rights, but not the API server.
+	uninstallChart(t)
+	must(t, c.RestartAPIServer())
+	setCount(t, static, 7)
+	must(t, cluster.Eventually(t.Context(), func() error {
+		if pod, _, _ := executor.pods.GetStore().GetByKey(static + "/x"); pod == nil || pod.(*corev1.Pod).Annotations["count"] != "7" {
+			return fmt.Errorf("the static namespace's pod is %v", pod)
+		}
+		return nil
+	}))
+}
+
+func TestStartSweepsAFormerTenantButNotAfterATypo(t *testing.T) {
+	tenant := newNamespace(t, nil)
+	createPod(t, tenant)
+	pods := c.Client.CoreV1().Pods(tenant)
+	_, err := pods.Patch(t.Context(), "x", types.MergePatchType,
+		[]byte(`{"metadata":{"labels":{"executorType":"poolmgr"},"annotations":{"executorInstanceId":"id"}}}`), metav1.PatchOptions{})
+	must(t, err)
+	must(t, c.Label(t.Context(), tenant))
+	first := startExecutor(t)
+	first.awaitConfirmed(t, tenant)
+	first.stop()
+	startAndCountPods := func(selector string) int {
+		t.Setenv("NSWATCH_SELECTOR", selector)
+		startExecutor(t).stop()
+		list, err := pods.List(t.Context(), metav1.ListOptions{})
+		must(t, err)
+		return len(list.Items)
+	}
+
+	if startAndCountPods("fission.io/manged=true") != 1 {
+		t.Fatal("a mistyped selector has cost a tenant its pod")
+	}
+	must(t, c.Unlabel(t.Context(), tenant))
+	if startAndCountPods("") != 0 {
+		t.Error("a former tenant has kept its pod")
+	}
+}
+
+func TestStorageServiceAnnouncesItself(t *testing.T) {
+	must(t, bundle.Announce(t.Context(), (&role{}).config(t, nswatch.RoleStoragesvc)))
+	must(t, cluster.Eventually(t.Context(), func() error {
+		leases, err := c.Client.CoordinationV1().Leases(cluster.FissionNamespace).List(t.Context(),
+			metav1.ListOptions{LabelSelector: "nswatch.fission.io/role=storagesvc"})
+		if err == nil && (len(leases.Items) != 1 || !strings.Contains(leases.Items[0].Annotations["nswatch.fission.io/announcement"], `"v1.22.0"`)) {
+			return fmt.Errorf("the Leases are %v", leases.Items)
+		}
+		return err
+	}))
+}
