@@ -346,7 +346,8 @@ pub struct SubscriberStatus {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Status {
-    /// The first list is in or, for a [role](crate::Options::role), was refused. It never turns false again.
+    /// The first list is in or, for a [role](crate::Options::role), was refused. It never turns
+    /// false again.
     pub synced: bool,
     /// Every watch is alive now.
     pub healthy: bool,

@@ -52,7 +52,8 @@ impl Meta {
     }
 }
 
-/// Any object, with only the fields that we use. Over protobuf, `spec`, `status` and `data` are null.
+/// Any object, with only the fields that we use. Over protobuf, `spec`, `status` and `data` are
+/// null.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
 #[serde(default, rename_all = "camelCase")]
 #[allow(missing_docs)]

@@ -163,7 +163,8 @@ impl Cluster {
         Ok(self.call(Method::POST, path, Some(&review)).await?["status"]["allowed"] == true)
     }
 
-    /// Deletes the object with this UID, and returns the server's answer. `None`: it was gone already.
+    /// Deletes the object with this UID, and returns the server's answer. `None`: it was gone
+    /// already.
     pub(crate) async fn delete(&self, path: &str, uid: &str) -> Result<Option<Value>, Failure> {
         let options =
             json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": uid}});
@@ -324,7 +325,8 @@ impl Cluster {
                 *credentials = new;
                 new_client
             }
-            // A file in mid-rotation is no reason to drop what may still work. A 401 will say if not.
+            // A file in mid-rotation is no reason to drop what may still work. A 401 will say if
+            // not.
             (Err(cause), Some(old_client)) => {
                 tracing::warn!("keeping the old credentials: {cause}");
                 credentials.renew_at = Some(Instant::now() + FILE_LIFETIME);

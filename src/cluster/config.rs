@@ -19,7 +19,8 @@ use crate::base::error::{Error, Result};
 #[non_exhaustive]
 pub enum ClusterSource {
     /// `$KUBECONFIG` if it is set, else the pod's ServiceAccount if in a pod and no context is
-    /// named, else `~/.kube/config`. One that does not work is an error, never a reason to try the next.
+    /// named, else `~/.kube/config`. One that does not work is an error, never a reason to try the
+    /// next.
     #[default]
     Default,
     /// The pod's ServiceAccount.

@@ -52,7 +52,8 @@ pub(super) fn config(target: &Target, identity: Option<&Identity>) -> Result<Cli
         .and_then(|key| provider.key_provider.load_private_key(key).ok());
     let key =
         key.ok_or("client-key is not an unencrypted PEM key of RSA (2048 bits or more), P-256, P-384 or Ed25519")?;
-    // Not `with_client_auth_cert`, which refuses the version 1 certificates that `openssl x509 -req` makes.
+    // Not `with_client_auth_cert`, which refuses the version 1 certificates that `openssl x509
+    // -req` makes.
     let certified = CertifiedKey::new(certificates("client-certificate", chain)?, key);
     Ok(builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(certified))))
 }

@@ -44,7 +44,8 @@ pub(crate) struct Engine {
     journal: VecDeque<Arc<str>>,
     generation: u64,
     served: usize,
-    /// The names whose tenant has joined, changed, left or been resynced since this was last drained.
+    /// The names whose tenant has joined, changed, left or been resynced since this was last
+    /// drained.
     pub touched: Vec<Arc<str>>,
     /// How often any tenant has joined, changed or left.
     pub transitions: u64,

@@ -114,7 +114,8 @@ impl tracing::Subscriber for Forwarder {
         Interest::sometimes()
     }
 
-    // Dependencies' events are left out: we report their failures ourselves, and theirs may hold headers.
+    // Dependencies' events are left out: we report their failures ourselves, and theirs may hold
+    // headers.
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
         metadata.is_event()
             && metadata.target().starts_with("nswatch")

@@ -54,11 +54,12 @@ pub struct Options {
     /// Takes the selector from the chart, and follows its changes, in place of [`Self::selector`].
     /// A chart that is absent or has no settings means the default selector.
     pub selector_from_chart: bool,
-    /// The same for [`Self::removal`]. A chart that is absent or has no settings means dispatch-remove.
+    /// The same for [`Self::removal`]. A chart that is absent or has no settings means
+    /// dispatch-remove.
     pub removal_from_chart: bool,
-    /// Says that this process is that role of Fission. It then announces itself, and deletes nothing
-    /// where it disagrees with the chart. It also counts as synced once its first list is refused,
-    /// so that static namespaces are served without the chart.
+    /// Says that this process is that role of Fission. It then announces itself, and deletes
+    /// nothing where it disagrees with the chart. It also counts as synced once its first list is
+    /// refused, so that static namespaces are served without the chart.
     pub role: Option<Role>,
     /// Announces this process even without a role. A provisioner that announces itself also keeps
     /// each tenant's condition `FissionServed`.

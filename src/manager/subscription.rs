@@ -32,8 +32,9 @@ impl Delivery {
         &self.event
     }
 
-    /// False once the tenant of an add or a resync has left, or the subscription has ended. Long work
-    /// should then stop and answer, since the removal, and the next tenant of that name, wait for it.
+    /// False once the tenant of an add or a resync has left, or the subscription has ended. Long
+    /// work should then stop and answer, since the removal, and the next tenant of that name, wait
+    /// for it.
     pub fn is_wanted(&self) -> bool {
         self.id
             .is_some_and(|id| self.shared.is_wanted(id) == Ok(true))

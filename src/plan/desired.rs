@@ -320,7 +320,8 @@ pub(crate) fn role_ref(role: Role) -> Reference {
     }
 }
 
-/// Odd, so never one of the three constants. Fingerprints are not stored, so the hash may change between releases.
+/// Odd, so never one of the three constants. Fingerprints are not stored, so the hash may change
+/// between releases.
 fn hash(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);

@@ -106,7 +106,8 @@ impl Policy {
         !self.is_chart_unknown && all.all(|removal| removal == Removal::DispatchRemove)
     }
 
-    /// The strategy that subscribers get. A role whose subscribers would delete keeps its tenants if the chart does.
+    /// The strategy that subscribers get. A role whose subscribers would delete keeps its tenants
+    /// if the chart does.
     pub fn delivered_removal(&self) -> Removal {
         if self.role.is_some_and(Role::deletes_workloads) && !self.deletes() {
             Removal::TrackOnly

@@ -9,6 +9,8 @@ use crate::base::{
 };
 
 pub(crate) const CONDITION: &str = "FissionServed";
+pub(crate) const UNLABELLED: &str = "Unlabelled";
+pub(crate) const TERMINATING: &str = "Terminating";
 const CAUSES_SHOWN: usize = 3;
 
 /// What the provisioned objects and the roles' announcements say of one tenant.
@@ -60,7 +62,7 @@ pub fn verdict(
 ) -> Verdict {
     let not_served = |reason, message| Verdict::NotServed { reason, message };
     if namespace.terminating {
-        return not_served("Terminating", "the namespace is being deleted".to_owned());
+        return not_served(TERMINATING, "the namespace is being deleted".to_owned());
     }
     if !lacking.is_empty() {
         return not_served(

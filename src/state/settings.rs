@@ -26,7 +26,8 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    /// Whether the selector or the strategy is the chart's, so that no tenant is known before that is read.
+    /// Whether the selector or the strategy is the chart's, so that no tenant is known before that
+    /// is read.
     pub fn needs_chart(&self) -> bool {
         self.own.selector.is_none() || self.own.removal.is_none()
     }

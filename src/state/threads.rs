@@ -61,7 +61,8 @@ impl Drop for Membership {
     }
 }
 
-/// Runs `work` on a new thread, which belongs to `groups`, the widest first, until `work` and all it owns are gone.
+/// Runs `work` on a new thread, which belongs to `groups`, the widest first, until `work` and all
+/// it owns are gone.
 pub(crate) fn spawn(
     name: &str,
     groups: &[&Arc<Threads>],
@@ -72,7 +73,8 @@ pub(crate) fn spawn(
     let thread = thread::Builder::new().name(name.to_owned()).spawn(move || {
         signals::block_sigpipe();
         let _membership = Membership(membership);
-        // Returns when the sender is dropped, so this thread is never absent from a group it runs in.
+        // Returns when the sender is dropped, so this thread is never absent from a group it runs
+        // in.
         let _ = wait.recv();
         work();
     });

@@ -1,4 +1,5 @@
-//! Keeps this process's Lease: its version, settings and health, and the tenants that it has confirmed.
+//! Keeps this process's Lease: its version, settings and health, and the tenants that it has
+//! confirmed.
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 

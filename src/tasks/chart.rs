@@ -161,7 +161,8 @@ impl Reader<'_> {
     }
 
     /// A chart with settings grants a right that opens nothing, along with the right to watch
-    /// namespaces. Settings are given up only on a second no, as a server that is starting says no to all.
+    /// namespaces. Settings are given up only on a second no, as a server that is starting says no
+    /// to all.
     async fn has_no_settings(&mut self) -> bool {
         let right = json!({"group": "nswatch.fission.io", "resource": "settings", "verb": "read"});
         let seems_absent = matches!(self.cluster.may(right).await, Ok(false));

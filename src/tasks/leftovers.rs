@@ -20,7 +20,8 @@ use crate::{
     state::shared::Shared,
 };
 
-/// One role's RoleBindings. The API server indexes watches by name, so it need not wake one for the other roles'.
+/// One role's RoleBindings. The API server indexes watches by name, so it need not wake one for the
+/// other roles'.
 pub(super) fn bindings_of(role: Role) -> Query {
     Query::new(RBAC, None, "rolebindings")
         .named(&binding_name(role))

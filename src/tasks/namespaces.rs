@@ -124,7 +124,8 @@ impl NamespaceWatcher<'_> {
             Update::Applied(seen) => {
                 self.observe(|registry, now| registry.handle_labelled(seen, now))
             }
-            // The event has the old labels, so only a look can tell whether another selector matches.
+            // The event has the old labels, so only a look can tell whether another selector
+            // matches.
             Update::Deleted(seen) if !seen.terminating && self.policy.has_other_selectors() => {
                 let known = self
                     .shared
@@ -132,7 +133,8 @@ impl NamespaceWatcher<'_> {
                 self.let_go(known.into_iter().flatten().collect()).await?;
             }
             Update::Deleted(seen) => {
-                // Leaving the selector also arrives as a deletion, but of a namespace that is not terminating.
+                // Leaving the selector also arrives as a deletion, but of a namespace that is not
+                // terminating.
                 let reason = if seen.terminating {
                     Reason::Deleted
                 } else {

@@ -35,8 +35,8 @@ const AFTER_TOO_LARGE: Backoff = Backoff {
 };
 /// A watch that ends sooner has failed, whatever it said.
 const SHORTEST_WATCH: Duration = Duration::from_millis(500);
-/// When each watch needs a new list, long lists must not follow each other closely. This goes by a list's
-/// length, not its time: a server that is starting takes a second over an empty one.
+/// When each watch needs a new list, long lists must not follow each other closely. This goes by a
+/// list's length, not its time: a server that is starting takes a second over an empty one.
 const REST_PER_OBJECT: Duration = Duration::from_micros(50);
 
 pub(crate) enum Update<T> {
@@ -112,7 +112,8 @@ impl<'a, T> Reflector<'a, T> {
         }
     }
 
-    /// One request, or one event. After an error, which comes with its verb, call [`Self::fail`] or [`Self::rest`].
+    /// One request, or one event. After an error, which comes with its verb, call [`Self::fail`] or
+    /// [`Self::rest`].
     pub async fn step(&mut self) -> Result<Option<Update<T>>, (&'static str, Failure)> {
         let Some(version) = self.version.clone() else {
             return self

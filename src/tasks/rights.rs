@@ -130,7 +130,8 @@ impl RightsWatcher<'_> {
         self.unconfirmed.borrow_mut().clear();
         self.shared
             .report(|state, _| state.engine.retain_rights(|name| bound.contains(name)));
-        // What was there before we started has had its time, and a restart should cost no request per tenant.
+        // What was there before we started has had its time, and a restart should cost no request
+        // per tenant.
         let trusted = self
             .shared
             .read(|state| state.health.has_listed(HealthCheck::Rights))

@@ -133,7 +133,8 @@ impl PodReplacer<'_> {
         let query = Query::new("/api/v1", Some(namespace), "pods").labelled(self.selector);
         let query = query.with_fields(format!("spec.serviceAccountName={}", self.account));
         for Object { metadata: pod, .. } in self.cluster.list(&query).await? {
-            // Times are in whole seconds, and a new tenant's first pods share theirs with its account.
+            // Times are in whole seconds, and a new tenant's first pods share theirs with its
+            // account.
             let order = pod.creation_timestamp.cmp(&account.made);
             if !pod.terminating && (order.is_lt() || order.is_eq() && account.was_deleted) {
                 self.cluster

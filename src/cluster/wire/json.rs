@@ -88,7 +88,8 @@ impl ListSplitter {
         #[derive(Deserialize)]
         struct Envelope {
             metadata: Page,
-            // Must be there, and by now empty. `deserialize_with` is what makes an `Option` required.
+            // Must be there, and by now empty. `deserialize_with` is what makes an `Option`
+            // required.
             #[serde(rename = "items", deserialize_with = "Option::deserialize")]
             _items: Option<[(); 0]>,
         }

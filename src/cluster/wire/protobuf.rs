@@ -196,7 +196,8 @@ impl ListSplitter {
         Ok(())
     }
 
-    /// Takes one field from the front of `input`, and returns its length; `None` if it is not all here.
+    /// Takes one field from the front of `input`, and returns its length; `None` if it is not all
+    /// here.
     fn step(
         &mut self,
         input: &[u8],

@@ -223,7 +223,8 @@ impl Dispatcher {
         self.advance(name, now);
     }
 
-    /// Starts a delivery's stuck clock, as its handler is called. Returns false if it is no longer out.
+    /// Starts a delivery's stuck clock, as its handler is called. Returns false if it is no longer
+    /// out.
     pub fn handle_started(&mut self, id: u64, now: Instant) -> bool {
         let Some(delivery) = self.in_flight.get_mut(&id) else {
             return false;

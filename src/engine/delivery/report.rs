@@ -84,7 +84,8 @@ impl Dispatcher {
             .any(|subscriber| subscriber.view == View::Served)
     }
 
-    /// The labelled tenants that one of the host's subscribers does not serve yet, each with the cause.
+    /// The labelled tenants that one of the host's subscribers does not serve yet, each with the
+    /// cause.
     pub fn unconfirmed(&self) -> impl Iterator<Item = (&Arc<str>, String)> {
         let labelled = self
             .tenants

@@ -1,10 +1,11 @@
-//! Keeps each tenant's condition `FissionServed` true to the provisioned objects and the roles' word.
+//! Keeps each tenant's condition `FissionServed` true to the provisioned objects and the roles'
+//! word.
 
 use std::{
     cell::RefCell,
     collections::{HashMap, HashSet},
     sync::Arc,
-    time::{Duration, Instant, SystemTime},
+    time::{Instant, SystemTime},
 };
 
 use http::Method;
@@ -12,14 +13,15 @@ use serde_json::json;
 use tokio::sync::Notify;
 
 use super::{
-    history::{WriteHistory, is_deferral},
+    condition_state::{ConditionState, Decision},
+    history::{WriteHistory, retry},
     inventory::Inventory,
     roster::{Change, Roster},
     waiters::Waiters,
 };
 use crate::{
     base::{
-        error::{Result, printable},
+        error::Result,
         names::is_dns_label,
         object::{Meta, Object},
     },
@@ -27,7 +29,7 @@ use crate::{
     plan::{
         desired::Plan,
         policy::Policy,
-        served::{CONDITION, ServedCondition, Verdict, served_condition, verdict},
+        served::{CONDITION, ServedCondition, UNLABELLED, Verdict, served_condition, verdict},
     },
     state::shared::Shared,
     tasks::{
@@ -37,27 +39,9 @@ use crate::{
     },
 };
 
-/// How long a tenant may be held back before that is reported.
-const HELD_BACK: Duration = Duration::from_secs(5);
-/// How long a true condition outlasts a cause, so that a restart or a repair writes nothing.
-const GRACE: Duration = Duration::from_secs(30);
-const UNLABELLED: &str = "Unlabelled";
-
-/// A namespace that has the label or our condition.
 #[derive(Default)]
 struct Tracked {
-    /// With the resourceVersion at which its labels last changed, which the roles must have reached.
-    meta: Meta,
-    latest_version: String,
-    condition: Option<ServedCondition>,
-    /// It lost its label for a moment, so a true condition is from before.
-    has_rejoined: bool,
-    unserved_since: Option<Instant>,
-    is_reported: bool,
-    /// So that two replicas which word a cause differently do not write in turn.
-    last_message: String,
-    /// A new cause replaces a reported one only once it has lasted.
-    next_message: String,
+    state: ConditionState,
     history: WriteHistory,
 }
 
@@ -183,119 +167,46 @@ impl<'a> Conditions<'a> {
     }
 
     fn see(&self, meta: Meta, condition: Option<ServedCondition>) {
-        let name = Arc::from(meta.name.as_str());
+        let (name, selector) = (Arc::from(meta.name.as_str()), &self.policy.selector);
         let mut all = self.tracked.borrow_mut();
-        let is_labelled = |meta: &Meta| self.policy.selector.matches(&meta.labels);
-        if !is_labelled(&meta) && condition.is_none() {
+        if !selector.matches(&meta.labels) && condition.is_none() {
             return drop(all.remove(&name));
         }
         self.queue.add(&name);
         let tracked = all.entry(name).or_default();
-        let latest_version = meta.resource_version.clone();
-        let old = &tracked.meta;
-        if (&old.uid, &old.labels, old.terminating) != (&meta.uid, &meta.labels, meta.terminating) {
-            let has_rejoined = tracked.has_rejoined || (old.uid == meta.uid && !is_labelled(old));
-            *tracked = Tracked {
-                meta,
-                has_rejoined,
-                ..Tracked::default()
-            };
+        if tracked.state.handle_seen(meta, condition, selector) {
+            tracked.history = WriteHistory::default();
         }
-        tracked.has_rejoined &= condition.as_ref().is_some_and(ServedCondition::is_true);
-        (tracked.latest_version, tracked.condition) = (latest_version, condition);
     }
 
     async fn reconcile(&self, name: Arc<str>, inventory: &Inventory<'_>) -> Next {
         self.unconfirmed.borrow_mut().remove(&name);
-        let decision = self
-            .tracked
-            .borrow_mut()
-            .get_mut(&name)
-            .map(|tracked| self.decide(&name, tracked, inventory));
-        match decision {
-            None => Next::Done,
-            Some(Err(next)) => next,
-            Some(Ok(condition)) => match self.write(&name, condition).await {
-                Ok(()) => Next::Done,
-                Err(error) if is_deferral(&error) => {
-                    Next::RetryAt(Instant::now() + error.retry_after())
+        let decided = self.with_tracked(&name, |Tracked { state, .. }| {
+            let verdict = self.judge(&name, &state.meta, inventory)?;
+            Some((
+                state.decide(verdict, Instant::now()),
+                state.meta.uid.clone(),
+                state.latest_version.clone(),
+            ))
+        });
+        match decided.flatten() {
+            None | Some((Decision::Keep, ..)) => Next::Done,
+            Some((Decision::LookAgain(at), ..)) => Next::At(at),
+            Some((Decision::Write { condition, is_news }, uid, version)) => {
+                if is_news {
+                    self.report(&name, &uid, &condition.message).await;
                 }
-                Err(error) => {
-                    tracing::debug!("{error}");
-                    Next::Retry(error.retry_after())
-                }
-            },
+                let Err(error) = self.write(&name, &version, condition).await else {
+                    return Next::Done;
+                };
+                tracing::debug!("{error}");
+                retry(&error)
+            }
         }
     }
 
-    /// The condition to write now, or when to look again.
-    fn decide(
-        &self,
-        name: &Arc<str>,
-        tracked: &mut Tracked,
-        inventory: &Inventory<'_>,
-    ) -> Result<ServedCondition, Next> {
-        let now = Instant::now();
-        let is_true = tracked
-            .condition
-            .as_ref()
-            .is_some_and(ServedCondition::is_true);
-        let (reason, message) = match self
-            .judge(name, &tracked.meta, inventory)
-            .ok_or(Next::Done)?
-        {
-            Verdict::Unconfirmed(message) if !is_true || tracked.has_rejoined => {
-                ("NotConfirmed", message)
-            }
-            Verdict::NotServed { reason, message } => (reason, message),
-            _ => {
-                (
-                    tracked.unserved_since,
-                    tracked.is_reported,
-                    tracked.has_rejoined,
-                ) = (None, false, false);
-                (tracked.last_message, tracked.next_message) = Default::default();
-                return if is_true {
-                    Err(Next::Done)
-                } else {
-                    Ok(condition("True", "Served", "every role serves it"))
-                };
-            }
-        };
-        let wanted = condition("False", reason, &message);
-        if is_leaving(&wanted) {
-            let differs = tracked
-                .condition
-                .as_ref()
-                .is_some_and(|stored| stored.reason != reason);
-            return if differs { Ok(wanted) } else { Err(Next::Done) };
-        }
-        let has_cause = tracked
-            .condition
-            .as_ref()
-            .is_some_and(|stored| !is_true && !is_leaving(stored));
-        if std::mem::replace(&mut tracked.next_message, message) != tracked.next_message
-            && has_cause
-        {
-            tracked.unserved_since = None;
-        }
-        let wait = match is_true {
-            true if tracked.has_rejoined => Duration::ZERO,
-            true => GRACE,
-            false => HELD_BACK,
-        };
-        let due = *tracked.unserved_since.get_or_insert(now) + wait;
-        let stored = tracked
-            .condition
-            .as_ref()
-            .filter(|stored| stored.reason == reason);
-        match stored.is_some_and(|stored| {
-            [&stored.message, &tracked.last_message].contains(&&wanted.message)
-        }) {
-            true => Err(Next::Done),
-            false if now < due => Err(Next::At(due)),
-            false => Ok(wanted),
-        }
+    fn with_tracked<T>(&self, name: &str, change: impl FnOnce(&mut Tracked) -> T) -> Option<T> {
+        self.tracked.borrow_mut().get_mut(name).map(change)
     }
 
     /// `None` for a tenant that is retained while a change of label is unconfirmed.
@@ -326,57 +237,27 @@ impl<'a> Conditions<'a> {
         Some(verdict)
     }
 
-    async fn write(&self, name: &Arc<str>, mut wanted: ServedCondition) -> Result<()> {
+    async fn write(&self, name: &str, version: &str, mut condition: ServedCondition) -> Result<()> {
         let what = format!("the condition {CONDITION} of {name}");
-        let (uid, version, is_news) = {
-            let mut all = self.tracked.borrow_mut();
-            let Some(tracked) = all.get_mut(name) else {
-                return Ok(());
-            };
-            tracked.history.prune(Instant::now());
-            tracked.history.check(&what, Instant::now())?;
-            let stored = tracked
-                .condition
-                .as_ref()
-                .filter(|stored| stored.status == wanted.status);
-            if let Some(stored) = stored {
-                wanted
-                    .last_transition_time
-                    .clone_from(&stored.last_transition_time);
-            }
-            let is_held_back = !wanted.is_true() && !is_leaving(&wanted) && !tracked.has_rejoined;
-            let is_news = is_held_back
-                && stored.is_none_or(is_leaving)
-                && !std::mem::replace(&mut tracked.is_reported, true);
-            (
-                tracked.meta.uid.clone(),
-                tracked.latest_version.clone(),
-                is_news,
-            )
-        };
-        if is_news {
-            self.report(name, &uid, &wanted.message).await;
+        let checked = self.with_tracked(name, |Tracked { history, .. }| {
+            history.prune(Instant::now());
+            history.check(&what, Instant::now())
+        });
+        checked.transpose()?;
+        if condition.last_transition_time.is_empty() {
+            condition.last_transition_time = timestamp();
         }
-        let mut stored = json!(wanted);
+        let mut stored = json!(condition);
         stored["type"] = CONDITION.into();
         let patch =
             json!({"metadata": {"resourceVersion": version}, "status": {"conditions": [stored]}});
-        let patched = self
-            .cluster
-            .call(
-                Method::PATCH,
-                &format!("/api/v1/namespaces/{name}/status"),
-                Some(&patch),
-            )
-            .await;
+        let path = format!("/api/v1/namespaces/{name}/status");
+        let patched = self.cluster.call(Method::PATCH, &path, Some(&patch)).await;
         patched.map_err(|failure| failure.explain(format_args!("set {what}")))?;
-        if let Some(tracked) = self.tracked.borrow_mut().get_mut(name) {
-            tracked.history.record(what, Instant::now());
-            tracked.last_message.clone_from(&wanted.message);
-            if tracked.latest_version == version {
-                tracked.condition = Some(wanted);
-            }
-        }
+        self.with_tracked(name, |Tracked { state, history }| {
+            history.record(what, Instant::now());
+            state.handle_written(condition, version);
+        });
         Ok(())
     }
 
@@ -413,17 +294,4 @@ impl<'a> Conditions<'a> {
 
 fn timestamp() -> String {
     humantime::format_rfc3339_seconds(SystemTime::now()).to_string()
-}
-
-fn condition(status: &str, reason: &str, message: &str) -> ServedCondition {
-    ServedCondition {
-        status: status.to_owned(),
-        reason: reason.to_owned(),
-        message: printable(message),
-        last_transition_time: timestamp(),
-    }
-}
-
-fn is_leaving(condition: &ServedCondition) -> bool {
-    matches!(condition.reason.as_str(), UNLABELLED | "Terminating")
 }

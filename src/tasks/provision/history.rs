@@ -6,9 +6,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::base::{
-    backoff::Backoff,
-    error::{Error, ErrorKind, Result},
+use crate::{
+    base::{
+        backoff::Backoff,
+        error::{Error, ErrorKind, Result},
+    },
+    tasks::schedule::Next,
 };
 
 const REPEATS: Backoff = Backoff {
@@ -63,6 +66,14 @@ impl WriteHistory {
 /// Whether this is a refusal by [`WriteHistory::check`], rather than a failure.
 pub(super) fn is_deferral(error: &Error) -> bool {
     error.kind() == ErrorKind::Conflict && !error.retry_after().is_zero()
+}
+
+/// When to run again after an error.
+pub(super) fn retry(error: &Error) -> Next {
+    match is_deferral(error) {
+        true => Next::RetryAt(Instant::now() + error.retry_after()),
+        false => Next::Retry(error.retry_after()),
+    }
 }
 
 #[cfg(test)]

@@ -163,7 +163,8 @@ impl<'a> Inventory<'a> {
         list.iter().for_each(|seen| self.see_copy(seen));
     }
 
-    /// The original of a copy is from a release that did not forbid copies, so have it written again.
+    /// The original of a copy is from a release that did not forbid copies, so have it written
+    /// again.
     fn see_copy(&self, seen: &ObservedItem) {
         if let (Some(parent), Item::Binding(_)) = (&seen.copied_from, seen.item)
             && self.get(parent).get(seen.item) != ABSENT

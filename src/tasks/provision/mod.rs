@@ -1,5 +1,6 @@
 //! Gives each labelled tenant its ServiceAccounts, RoleBindings and isolation objects.
 
+mod condition_state;
 mod conditions;
 mod feed;
 mod history;

@@ -12,7 +12,7 @@ use futures_util::future::OptionFuture;
 
 use super::{
     conditions::Conditions,
-    history::{MEMORY, WriteHistory, is_deferral},
+    history::{MEMORY, WriteHistory, retry},
     inventory::Inventory,
     on_demand::fetch_namespace,
     waiters::Waiters,
@@ -123,8 +123,7 @@ impl Reconciler<'_> {
         let now = Instant::now();
         let remembers_writes = progress.history.borrow_mut().prune(now);
         match result {
-            Err(error) if is_deferral(&error) => Next::RetryAt(now + error.retry_after()),
-            Err(error) if !error.is_final() => Next::Retry(error.retry_after()),
+            Err(error) if !error.is_final() => retry(&error),
             Ok(Next::Done) | Err(_) if remembers_writes => Next::At(now + MEMORY),
             Ok(Next::Done) | Err(_) => {
                 self.progress.borrow_mut().remove(&name);
@@ -207,7 +206,8 @@ impl Reconciler<'_> {
         Ok(Next::Done)
     }
 
-    /// Reads afresh: our watch may be behind, or our selector mistyped, and revoking a tenant's rights is an outage.
+    /// Reads afresh: our watch may be behind, or our selector mistyped, and revoking a tenant's
+    /// rights is an outage.
     async fn is_former_tenant(&self, name: &str, writer: &Writer<'_>) -> Result<bool> {
         let namespace = fetch_namespace(self.cluster, name).await?;
         let Some(namespace) = namespace.filter(|namespace| !namespace.terminating) else {

@@ -104,7 +104,8 @@ impl Roster {
             if has_changed {
                 on_change(Change::Processes);
             }
-            // A pod's Lease goes with the pod. One that stays after a failure here is met again at the next start.
+            // A pod's Lease goes with the pod. One that stays after a failure here is met again at
+            // the next start.
             for (name, entry) in expired.iter().filter(|(_, entry)| !entry.process.in_pod) {
                 let path = format!("{COORDINATION}/namespaces/{namespace}/leases/{name}");
                 if cluster.delete(&path, &entry.lease_uid).await.is_err() {

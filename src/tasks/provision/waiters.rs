@@ -1,4 +1,5 @@
-//! Who waits for which tenant to be provisioned, and what is in the way. It outlives a change of profile.
+//! Who waits for which tenant to be provisioned, and what is in the way. It outlives a change of
+//! profile.
 
 use std::{
     cell::{Cell, RefCell},
@@ -41,7 +42,8 @@ pub(super) struct Waiters<'a> {
     pub is_open: Cell<bool>,
 }
 
-/// One run for a name. It answers those who waited when it began: whoever asks later is owed a later run.
+/// One run for a name. It answers those who waited when it began: whoever asks later is owed a
+/// later run.
 pub(super) struct Run<'a> {
     waiters: &'a Waiters<'a>,
     name: &'a Arc<str>,
@@ -73,7 +75,8 @@ impl<'a> Waiters<'a> {
             && matches!(event.kind, EventKind::Added | EventKind::Resynced);
         match self.trouble(&tenant.name) {
             _ if !waits => self.answer(Waiter::Delivery(id), &Ok(())),
-            // The queue is retrying within its budget, which a repeated delivery must not get round.
+            // The queue is retrying within its budget, which a repeated delivery must not get
+            // round.
             Some(error) => self.answer(Waiter::Delivery(id), &Err(error)),
             None => self.wait(&tenant.name, Waiter::Delivery(id)),
         }

@@ -154,7 +154,8 @@ impl Schedule {
                 entry.failures = failures.saturating_add(1);
                 let delay = RETRY.delay(entry.failures, &mut self.rng).max(rest);
                 let is_slow = now >= run.started + SLOW;
-                // The first retry is outside the budget, as the guard often lags behind a new label.
+                // The first retry is outside the budget, as the guard often lags behind a new
+                // label.
                 let is_free = rest.is_zero() && (failures == 0 || again);
                 match (is_slow, is_free) {
                     (true, _) => (Queue::Slow, now + delay),
