@@ -50,7 +50,7 @@ pub use tasks::provision::PROVISIONER;
 pub mod internals {
     pub use crate::{
         base::{
-            error::{is_denied, printable, retry_after},
+            error::{is_denied, printable, retry_after, with_causes},
             names::check_namespace,
             object::{Meta, Object},
             selector::Selector,
@@ -75,7 +75,7 @@ pub mod internals {
         state::settings::fission_namespace,
         tasks::{
             announcer::list_announcements,
-            chart::{Chart, load_chart, load_plan},
+            chart::{Chart, load_chart},
             provision::on_demand::survey,
             rights::probe,
         },

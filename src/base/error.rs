@@ -154,7 +154,7 @@ pub fn printable(text: &str) -> String {
 }
 
 /// An error's message followed by those of its causes, which hyper and rustls keep apart.
-pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
+pub fn with_causes(error: &dyn std::error::Error) -> String {
     let mut text = error.to_string();
     let mut cause = error.source();
     while let Some(next) = cause {

@@ -47,7 +47,7 @@ struct Session {
 
 /// A connection to one cluster, made when first needed and again after it breaks.
 pub struct Cluster {
-    target: Target,
+    pub(super) target: Target,
     user_agent: HeaderValue,
     pub(crate) stale_after: Duration,
     /// Repeats a request after a 429. A manager's loops do that themselves, and report it.
@@ -311,7 +311,7 @@ impl Cluster {
                 // Connections stay unless the certificate that they were made with has changed.
                 let kept = old_client.filter(|_| new.identity == old_identity);
                 Ok((
-                    kept.map_or_else(|| connect::client(&target, new.identity.as_ref()), Ok)?,
+                    kept.map_or_else(|| connect::client(&target, new.identity.as_ref(), true), Ok)?,
                     new,
                 ))
             })

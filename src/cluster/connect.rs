@@ -29,7 +29,11 @@ const STREAM_WINDOW: u32 = 256 << 10;
 type Tcp = BoxCloneSyncService<Uri, TokioIo<TcpStream>, BoxError>;
 
 /// Reads files, so it must not run on the I/O thread. It needs a tokio context all the same.
-pub(super) fn client(target: &Target, identity: Option<&Identity>) -> Result<kube::Client, String> {
+pub(super) fn client(
+    target: &Target,
+    identity: Option<&Identity>,
+    http2: bool,
+) -> Result<kube::Client, String> {
     let config = &target.config;
     let tls = tls::config(target, identity)?;
     let mut https = HttpsConnectorBuilder::new()
@@ -42,13 +46,17 @@ pub(super) fn client(target: &Target, identity: Option<&Identity>) -> Result<kub
             .map_err(|_| format!("tls-server-name {name:?} is not a host name"))?;
         https = https.with_server_name_resolver(FixedServerNameResolver::new(name));
     }
+    let https = match http2 {
+        true => https.enable_all_versions().wrap_connector(tcp(target)),
+        false => https.enable_http1().wrap_connector(tcp(target)),
+    };
     let http = legacy::Client::builder(TokioExecutor::new())
         .timer(TokioTimer::new())
         .pool_timer(TokioTimer::new())
         .http2_keep_alive_interval(KEEPALIVE)
         .http2_keep_alive_timeout(KEEPALIVE)
         .http2_initial_stream_window_size(STREAM_WINDOW)
-        .build::<_, Body>(https.enable_all_versions().wrap_connector(tcp(target)));
+        .build::<_, Body>(https);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .layer(

@@ -5,6 +5,7 @@ pub(crate) mod config;
 mod connect;
 mod credentials;
 pub(crate) mod failure;
+mod forward;
 pub(crate) mod query;
 mod tls;
 pub(crate) mod wire;
