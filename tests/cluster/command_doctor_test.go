@@ -2,6 +2,7 @@ package cluster_test
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -43,21 +44,28 @@ func applyFixes(t *testing.T, findings []finding) {
 	}
 }
 
-// healthyTenant returns a provisioned tenant of an installation in which doctor finds nothing.
-func healthyTenant(t *testing.T) string {
+// says wants these words in some finding's message or fix.
+func says(t *testing.T, findings []finding, words ...string) {
 	t.Helper()
-	useChart(t, defaultValues)
-	check(t, errOf(plane.Token(t.Context(), fissionNS, "fission-router")))
-	m := startProvisioner(t)
-	tenant := provisionedTenant(t, m)
-	stop(t, m)
+	for _, word := range words {
+		if !strings.Contains(fmt.Sprint(findings), word) {
+			t.Errorf("no finding says %q: %v", word, findings)
+		}
+	}
+}
+
+// healthyTenant returns a served tenant of an installation in which doctor finds nothing.
+func healthyTenant(t *testing.T) (tenant string, executor, router standIn) {
+	t.Helper()
+	executor, router = standInFission(t, defaultValues)
+	tenant = servedTenant(t)
 	routerAccount.can(t, tenant, "get packages.fission.io")
 	diagnoses(t, nil)
-	return tenant
+	return tenant, executor, router
 }
 
 func TestDoctorExplainsANamespaceThatIsNotServed(t *testing.T) {
-	healthy := healthyTenant(t)
+	healthy, _, _ := healthyTenant(t)
 	plain, nearMiss, dying := newNamespace(t, "plain"), newNamespace(t, "near-miss"), newTenant(t)
 	check(t, plane.PatchLabels(t.Context(), nearMiss, map[string]any{"fission.io/managed": "True"}))
 	check(t, plane.Terminate(t.Context(), dying))
@@ -72,22 +80,28 @@ func TestDoctorExplainsANamespaceThatIsNotServed(t *testing.T) {
 }
 
 func TestDoctorFindsWhatBlocksATenantsFunctions(t *testing.T) {
-	tenant, rival := healthyTenant(t), healthyTenant(t)
+	tenant, _, _ := healthyTenant(t)
+	rival := servedTenant(t)
 	check(t, errOf(plane.Client.CoreV1().ResourceQuotas(tenant).Create(t.Context(),
 		parse[corev1.ResourceQuota](t, `{metadata: {name: theirs}, spec: {hard: {limits.cpu: "4"}}}`), metav1.CreateOptions{})))
 	for namespace, spec := range map[string]string{tenant: `{relativeurl: /hello, methods: [GET]}`, rival: `{prefix: /, methods: [GET]}`} {
 		check(t, errOf(plane.Dynamic.Resource(cluster.FissionResource("httptriggers")).Namespace(namespace).Create(t.Context(),
 			fissionObject(t, "httptriggers", spec), metav1.CreateOptions{})))
 	}
-	diagnoses(t, nil, "quota-without-limits "+tenant, "route-conflict "+tenant)
+	diagnoses(t, nil, "quota-without-limits "+tenant, "route-conflict "+tenant, "captured-internal-route "+rival)
 
 	check(t, errOf(plane.Client.CoreV1().LimitRanges(tenant).Create(t.Context(),
 		parse[corev1.LimitRange](t, `{metadata: {name: theirs}, spec: {limits: [{type: Container, default: {cpu: "1"}}]}}`), metav1.CreateOptions{})))
+	// From v1.23 the routes under /fission-function have a listener of their own.
+	services := plane.Client.CoreV1().Services(fissionNS)
+	check(t, errOf(services.Create(t.Context(),
+		parse[corev1.Service](t, `{metadata: {name: router-internal}, spec: {ports: [{port: 8889}]}}`), metav1.CreateOptions{})))
+	t.Cleanup(func() { check(t, services.Delete(context.Background(), "router-internal", metav1.DeleteOptions{})) })
 	diagnoses(t, nil, "route-conflict "+tenant)
 }
 
 func TestDoctorFindsTheForksLeftoversAndItsFixesRemoveThem(t *testing.T) {
-	tenant := healthyTenant(t)
+	tenant, _, _ := healthyTenant(t)
 	bind(t, tenant, routerAccount.binding("console", "ClusterRole", "cluster-admin"))
 	routerAccount.grantEverywhere(t, "fission-router-ns-watcher", `[{apiGroups: [""], resources: [namespaces], verbs: [list, watch]}]`)
 	applyFixes(t, diagnoses(t, nil, "cluster-admin-binding "+tenant, "fork-cluster-role"))
@@ -95,24 +109,21 @@ func TestDoctorFindsTheForksLeftoversAndItsFixesRemoveThem(t *testing.T) {
 }
 
 func TestDoctorFindsABrokenInstallation(t *testing.T) {
-	tenant := healthyTenant(t)
+	tenant, _, router := healthyTenant(t)
 	installed = nil
 	check(t, errOf(plane.Kubectl(t.Context(), "", "delete", "validatingadmissionpolicybinding/nswatch-guard",
-		"clusterrolebinding/nswatch-watcher", "clusterrole/nswatch-tenant-timer")))
+		"clusterrolebinding/nswatch-watcher", "clusterrole/nswatch-tenant-timer", "clusterrole/nswatch-report")))
+	executorAccount.loses(t, tenant, "create events")
 	routerAccount.loses(t, "", "list namespaces")
 	account{fissionNS, "fission-timer"}.loses(t, tenant, "get packages.fission.io")
 	check(t, plane.Client.CoreV1().ServiceAccounts(fissionNS).Delete(t.Context(), "fission-router", metav1.DeleteOptions{}))
 
-	router := poolDeployment(t)
-	router.Spec.Template.Spec.ServiceAccountName = "gateway"
-	router.Spec.Template.Spec.Containers = []corev1.Container{{Name: "router", Image: "fission/fission-bundle:v1.22.0", Args: []string{"--routerPort", "8888"}}}
-	deployments := plane.Client.AppsV1().Deployments(fissionNS)
-	check(t, errOf(deployments.Create(t.Context(), router, metav1.CreateOptions{})))
-	t.Cleanup(func() { check(t, deployments.Delete(context.Background(), router.Name, metav1.DeleteOptions{})) })
+	check(t, errOf(plane.Kubectl(t.Context(), "", "set", "serviceaccount", "--namespace", fissionNS, "deployment/router", "gateway")))
+	router.fallsSilent()
 
-	diagnoses(t, nil, "missing-guard", "missing-permission", "missing-permission "+tenant,
-		"missing-service-account", "wrong-service-account", "no-watcher")
-	diagnoses(t, []string{"--fission-namespace", "default"}, "missing-profile")
+	says(t, diagnoses(t, nil, "missing-guard", "missing-permission", "missing-permission "+tenant,
+		"missing-service-account", "wrong-service-account", "no-watcher"), "watch namespaces", "patch namespaces/status")
+	diagnoses(t, []string{"--fission-namespace", "default"}, "missing-profile", "role-down")
 
 	// The fix for the first three is to install the chart again.
 	useChart(t, defaultValues)

@@ -36,7 +36,7 @@ func behindProxy(t *testing.T, wrap func(http.ResponseWriter, *http.Request, htt
 }
 
 func TestCommandsMakeNoMoreRequestsForMoreTenants(t *testing.T) {
-	first := healthyTenant(t)
+	first, _, _ := healthyTenant(t)
 	var requests atomic.Int64
 	kubeconfig := behindProxy(t, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
 		requests.Add(1)
@@ -51,7 +51,7 @@ func TestCommandsMakeNoMoreRequestsForMoreTenants(t *testing.T) {
 		for i, command := range []struct {
 			args []string
 			exit int
-		}{{[]string{"doctor"}, 1}, {[]string{"status"}, 0}, {[]string{"wait", first}, 0}} {
+		}{{[]string{"doctor"}, 1}, {[]string{"status"}, 0}, {[]string{"wait", first, "--for", "served"}, 0}} {
 			start(t, commandPath(), append(command.args, "--kubeconfig", kubeconfig)...).exits(t, command.exit, nil)
 			counts[i] = requests.Swap(0)
 		}
@@ -63,7 +63,7 @@ func TestCommandsMakeNoMoreRequestsForMoreTenants(t *testing.T) {
 }
 
 func TestCommandsLeaveABusyServerAloneForAsLongAsItAsks(t *testing.T) {
-	tenant := healthyTenant(t)
+	tenant, _, _ := healthyTenant(t)
 	for _, command := range []string{"doctor", "wait"} {
 		var mutex sync.Mutex
 		var times []time.Time

@@ -163,6 +163,44 @@ fn bad_arguments_are_refused_before_any_request() {
 }
 
 #[test]
+fn smoke_refuses_bad_input_before_any_request() {
+    let server = Server::start();
+    let home = Home::with(&server);
+    home.write("empty", "");
+    home.write("huge", vec![b'#'; (256 << 10) + 1]);
+    home.write("folder/file", "");
+    for (arguments, code, mention) in [
+        (&["--code", "absent"][..], 1, "absent: No such file"),
+        (&["--code", "empty"], 1, "it is empty"),
+        (&["--code", "huge"], 1, "over 256 KiB"),
+        (&["--code", "folder"], 1, "Is a directory"),
+        (
+            &["--code", "huge", "--language", "node"],
+            2,
+            "cannot be used with",
+        ),
+        (&["--language", "cobol"], 2, "python, node"),
+        (&["--router-url", "router.invalid"], 2, "http://HOST"),
+        (
+            &["--router-url", "http://router.invalid:port"],
+            2,
+            "http://HOST",
+        ),
+        (
+            &["--router-url", "http://me:secret@router.invalid"],
+            2,
+            "no password",
+        ),
+    ] {
+        home.start(&[], &[&["smoke", "--image", "runtime"], arguments].concat())
+            .fails(code, mention);
+    }
+    home.start(&[], &["smoke", "--image", "a b"])
+        .fails(2, "an image's name");
+    assert_eq!(server.with(|state| state.requests.len()), 0);
+}
+
+#[test]
 fn wait_says_what_is_in_the_way_and_gives_up_at_once_when_denied() {
     let server = Server::start();
     server.with(|state| state.unlabel("plain"));

@@ -2,10 +2,11 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use clap::{Parser, Subcommand, ValueHint};
+use clap::{Parser, Subcommand, ValueEnum, ValueHint};
+use http::Uri;
 use nswatch::{
     ClusterSource, DEFAULT_SELECTOR, LogLevel, Removal, Result,
-    internals::{Cluster, Selector, check_namespace, fission_namespace},
+    internals::{Chart, Cluster, Selector, check_namespace, fission_namespace},
 };
 
 use crate::output::{Format, log_sink};
@@ -31,9 +32,9 @@ pub struct Common {
     /// The kubeconfig context [default: the current one]
     #[arg(long, global = true, value_name = "NAME")]
     context: Option<String>,
-    /// The label selector of tenants
-    #[arg(long, short = 'l', global = true, default_value = DEFAULT_SELECTOR, value_parser = Selector::parse)]
-    pub selector: Selector,
+    /// The label selector of tenants [default: the chart's; for watch, fission.io/managed=true]
+    #[arg(long, short = 'l', global = true, value_parser = Selector::parse)]
+    selector: Option<Selector>,
     /// Where Fission and the chart are [default: $NSWATCH_FISSION_NAMESPACE, else the pod's namespace, else fission]
     #[arg(long, global = true, value_name = "NAMESPACE", value_parser = namespace)]
     fission_namespace: Option<String>,
@@ -49,13 +50,16 @@ pub struct Common {
 pub enum Command {
     /// Print tenants as they come and go, until interrupted
     Watch,
-    /// List the tenants, and whether each is provisioned
+    /// List the tenants, and whether each is provisioned and served
     Status,
-    /// Return once a namespace is provisioned
+    /// Return once a namespace is provisioned, or served
     Wait {
         /// The namespace, which need not exist yet
         #[arg(value_parser = namespace)]
         namespace: String,
+        /// What to wait for
+        #[arg(long = "for", value_name = "STATE", value_enum, default_value_t = Goal::Provisioned)]
+        goal: Goal,
         /// How long to wait, such as 90s or 5m
         #[arg(long, default_value = "1m", value_parser = humantime::parse_duration)]
         timeout: Duration,
@@ -66,20 +70,77 @@ pub enum Command {
         #[arg(value_parser = namespace)]
         namespace: Option<String>,
     },
+    /// Call a function in a new tenant, which is then removed; exits 1 if a step fails
+    Smoke(Smoke),
     /// Provision tenants until interrupted, in place of the executor
     Provision {
         /// A profile in place of the chart's ConfigMap
         #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
         profile: Option<PathBuf>,
-        /// dispatch-remove revokes a former tenant's RoleBindings; track-only leaves them
-        #[arg(long, value_name = "STRATEGY", default_value = "dispatch-remove", value_parser = str::parse::<Removal>)]
-        removal: Removal,
+        /// dispatch-remove revokes a former tenant's RoleBindings; track-only leaves them [default: the chart's]
+        #[arg(long, value_name = "STRATEGY", value_parser = str::parse::<Removal>)]
+        removal: Option<Removal>,
     },
     /// Print a shell's completion script
     Completions {
         /// The shell
         shell: clap_complete::Shell,
     },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Goal {
+    /// It holds all that the chart's profile gives a tenant
+    Provisioned,
+    /// Also, the executor and the router are alive, and every running role has confirmed it
+    Served,
+}
+
+#[derive(clap::Args)]
+pub struct Smoke {
+    /// The image of a Fission environment, such as ghcr.io/fission/python-env
+    #[arg(long, value_parser = image)]
+    pub image: String,
+    /// The language of that environment, if it is one of Fission's own
+    #[arg(long, value_enum, default_value_t = Language::Python)]
+    pub language: Language,
+    /// A function of your own that answers GET with 200, for any other environment
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, conflicts_with = "language")]
+    pub code: Option<PathBuf>,
+    /// Where the router answers [default: a port-forward to its pod]
+    #[arg(long, value_name = "URL", value_hint = ValueHint::Url, value_parser = router_url)]
+    pub router_url: Option<Uri>,
+    /// How long to wait for each step, such as 90s or 5m
+    #[arg(long, default_value = "2m", value_parser = humantime::parse_duration)]
+    pub timeout: Duration,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Language {
+    Python,
+    Node,
+}
+
+fn image(name: &str) -> Result<String, &'static str> {
+    let is_word = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_graphic());
+    is_word
+        .then(|| name.to_owned())
+        .ok_or("write an image's name, such as ghcr.io/fission/python-env")
+}
+
+fn router_url(text: &str) -> Result<Uri, &'static str> {
+    let is_plain = |url: &Uri| {
+        let (host, authority) = (
+            url.host().unwrap_or_default(),
+            url.authority().map_or("", |all| all.as_str()),
+        );
+        matches!(url.scheme_str(), Some("http" | "https"))
+            && !host.is_empty()
+            && (authority == host || url.port().is_some())
+            && !text.contains(['@', '?', '#'])
+    };
+    let url = text.parse().ok().filter(is_plain);
+    url.ok_or("write http://HOST[:PORT][/PATH] or the same with https, with no password or query")
 }
 
 fn namespace(name: &str) -> Result<String> {
@@ -96,6 +157,20 @@ impl Common {
     /// As in kubectl, an empty one means the current one.
     fn context(&self) -> Option<&str> {
         self.context.as_deref().filter(|name| !name.is_empty())
+    }
+
+    /// The one that was given, else the chart's, else the default.
+    pub fn selector(&self, chart: Option<&Chart>) -> Selector {
+        let of_chart = || Some(chart?.settings.as_ref()?.selector.clone());
+        let default = || Selector::parse(DEFAULT_SELECTOR).expect("the default selector is valid");
+        self.selector
+            .clone()
+            .or_else(of_chart)
+            .unwrap_or_else(default)
+    }
+
+    pub fn has_selector(&self) -> bool {
+        self.selector.is_some()
     }
 
     pub fn fission_namespace(&self) -> Result<String> {
@@ -115,7 +190,7 @@ impl Common {
         let mut options = nswatch::Options::default();
         options.cluster = self.source();
         options.context = self.context().map(str::to_owned);
-        options.selector = self.selector.to_string();
+        options.selector = self.selector(None).to_string();
         options
             .fission_namespace
             .clone_from(&self.fission_namespace);

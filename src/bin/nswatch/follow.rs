@@ -108,7 +108,7 @@ pub fn watch(common: &Common) -> Ending {
     supervise(&manager, &ended)
 }
 
-pub fn provision(common: &Common, profile: Option<&Path>, removal: Removal) -> Ending {
+pub fn provision(common: &Common, profile: Option<&Path>, removal: Option<Removal>) -> Ending {
     let (_end, ended) = until_interrupted()?;
     let read = |path: &Path| {
         std::fs::read_to_string(path).map_err(|error| {
@@ -119,9 +119,12 @@ pub fn provision(common: &Common, profile: Option<&Path>, removal: Removal) -> E
         })
     };
     let mut options = common.options("provision");
+    options.provision = true;
     options.announce = true;
-    (options.provision, options.removal, options.profile) =
-        (true, removal, profile.map(read).transpose()?);
+    options.profile = profile.map(read).transpose()?;
+    options.selector_from_chart = !common.has_selector();
+    options.removal_from_chart = removal.is_none();
+    options.removal = removal.unwrap_or(Removal::DispatchRemove);
     supervise(&Manager::open(options)?, &ended)
 }
 

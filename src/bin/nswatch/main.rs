@@ -2,11 +2,17 @@
 
 mod args;
 mod doctor;
+mod fields;
 mod follow;
 mod output;
+mod pod;
 mod poll;
+mod served;
+mod smoke;
+mod status;
 mod stop;
-mod tenants;
+mod tenant;
+mod wait;
 
 use std::{io::Write, process::ExitCode};
 
@@ -48,10 +54,13 @@ fn run(Args { common, command }: Args) -> Result<(), Stop> {
             clap_complete::generate(*shell, &mut Args::command(), "nswatch", &mut script);
             return Ok(std::io::stdout().write_all(&script)?);
         }
-        Command::Status => Box::pin(tenants::status(&common)),
-        Command::Wait { namespace, timeout } => {
-            Box::pin(tenants::wait(&common, namespace, *timeout))
-        }
+        Command::Status => Box::pin(status::run(&common)),
+        Command::Wait {
+            namespace,
+            goal,
+            timeout,
+        } => Box::pin(wait::run(&common, namespace, *goal, *timeout)),
+        Command::Smoke(smoke) => Box::pin(smoke::run(&common, smoke)),
         Command::Doctor { namespace } => Box::pin(doctor::run(&common, namespace.as_deref())),
     };
     block_on(work)?

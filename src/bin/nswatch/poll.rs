@@ -9,6 +9,8 @@ use nswatch::{
 
 const FASTEST: Duration = Duration::from_millis(50);
 const SLOWEST: Duration = Duration::from_secs(1);
+/// A try that has taken longer than this says more than the one before it.
+const HUNG: Duration = Duration::from_secs(3);
 
 /// Why a try failed.
 pub enum Obstacle {
@@ -42,12 +44,13 @@ pub async fn until<T>(
     if timeout.is_zero() {
         return attempt().await;
     }
-    let (started, mut last) = (Instant::now(), "no answer has come".to_owned());
+    let (started, mut last, mut asked) = (Instant::now(), None, None);
     let tries = async {
         loop {
+            asked = Some(Instant::now());
             match attempt().await {
                 Err(Obstacle::Passing(cause, least)) => {
-                    last = cause;
+                    (last, asked) = (Some(cause), None);
                     let pause = (started.elapsed() / 10).clamp(FASTEST, SLOWEST);
                     tokio::time::sleep(pause.max(least)).await;
                 }
@@ -56,5 +59,12 @@ pub async fn until<T>(
         }
     };
     let ended = tokio::time::timeout(timeout, tries).await;
-    ended.unwrap_or_else(|_| Err(Obstacle::passing(last)))
+    ended.unwrap_or_else(|_| {
+        let has_hung = asked.is_some_and(|asked| asked.elapsed() > HUNG);
+        Err(Obstacle::passing(match last {
+            None => "no answer has come".to_owned(),
+            Some(last) if has_hung => format!("the last try got no answer; before that, {last}"),
+            Some(last) => last,
+        }))
+    })
 }

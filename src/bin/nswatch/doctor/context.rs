@@ -8,7 +8,7 @@ use nswatch::{
 use super::finding::Finding;
 
 pub struct Doctor<'a> {
-    pub cluster: Cluster,
+    pub cluster: &'a Cluster,
     pub fission_namespace: String,
     /// The one namespace that was asked about.
     pub only: Option<&'a str>,
@@ -44,21 +44,22 @@ impl Doctor<'_> {
     }
 
     /// A check that could not run is a finding, since silence would read as health.
-    pub fn attempt<T: Default>(&mut self, what: &str, result: Result<T>) -> T {
-        result.unwrap_or_else(|error| {
-            let fix = "run doctor as a user who may read that, such as a cluster administrator";
-            self.findings.push(Finding::new(
-                "check-failed",
-                "",
-                format!("could not check {what}: {error}"),
-                fix,
-            ));
-            T::default()
-        })
+    pub fn attempt<T>(&mut self, what: &str, result: Result<T>) -> Option<T> {
+        result
+            .map_err(|error| {
+                let fix = "run doctor as a user who may read that, such as a cluster administrator";
+                self.findings.push(Finding::new(
+                    "check-failed",
+                    "",
+                    format!("could not check {what}: {error}"),
+                    fix,
+                ));
+            })
+            .ok()
     }
 
     pub fn record(&mut self, what: &str, result: Result<Vec<Finding>>) {
         let findings = self.attempt(what, result);
-        self.findings.extend(findings);
+        self.findings.extend(findings.into_iter().flatten());
     }
 }

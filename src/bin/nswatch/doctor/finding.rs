@@ -42,6 +42,15 @@ pub fn shell_word(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
+/// The command that changes values of our chart, and keeps its others.
+pub fn helm_upgrade(fission_namespace: &str, flags: &str) -> String {
+    format!(
+        "helm upgrade nswatch deploy/chart --namespace {fission_namespace} --reuse-values {flags}"
+    )
+    .trim_end()
+    .to_owned()
+}
+
 pub fn print(findings: &[Finding], format: Format) -> std::io::Result<()> {
     if format == Format::Json {
         return output::line(serde_json::json!({"findings": findings}));

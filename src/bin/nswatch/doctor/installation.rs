@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use http::Method;
 use nswatch::{
     Result, Role,
-    internals::{Object, Plan, Query, RBAC},
+    internals::{Chart, Object, Query, RBAC},
 };
 use serde_json::json;
 
@@ -33,10 +33,11 @@ pub async fn check_rights(
     let home = &doctor.fission_namespace;
     let mut lacking = Vec::new();
     for (verb, group, resource) in rights {
+        let (kind, subresource) = resource.split_once('/').unwrap_or((resource, ""));
         let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": {
             "user": format!("system:serviceaccount:{home}:{account}"),
             "groups": ["system:authenticated", "system:serviceaccounts", format!("system:serviceaccounts:{home}")],
-            "resourceAttributes": {"namespace": namespace, "verb": verb, "group": group, "resource": resource},
+            "resourceAttributes": {"namespace": namespace, "verb": verb, "group": group, "resource": kind, "subresource": subresource},
         }});
         let answer = doctor
             .cluster
@@ -60,7 +61,7 @@ pub async fn check_rights(
         .then(|| Finding::new("missing-permission", namespace, message, REINSTALL)))
 }
 
-pub async fn check_provisioner(doctor: &Doctor<'_>) -> Result<Vec<Finding>> {
+pub async fn check_provisioner(doctor: &Doctor<'_>, chart: &Chart) -> Result<Vec<Finding>> {
     let mut accounts = BTreeSet::new();
     let note = |binding: Object| {
         if binding.role_ref.name == PROVISIONER {
@@ -76,10 +77,16 @@ pub async fn check_provisioner(doctor: &Doctor<'_>) -> Result<Vec<Finding>> {
         .await?;
     let mut findings = Vec::new();
     for account in &accounts {
-        let rights = [
+        let mut rights = vec![
             ("create", "", "serviceaccounts"),
             ("create", RBAC_GROUP, "rolebindings"),
         ];
+        rights.extend(
+            chart
+                .settings
+                .is_some()
+                .then_some(("patch", "", "namespaces/status")),
+        );
         findings.extend(check_rights(doctor, account, "", &rights).await?);
     }
     let prefix = "/apis/admissionregistration.k8s.io/v1";
@@ -113,7 +120,7 @@ pub async fn check_provisioner(doctor: &Doctor<'_>) -> Result<Vec<Finding>> {
 
 pub async fn check_roles(
     doctor: &Doctor<'_>,
-    plan: &Plan,
+    Chart { plan, settings }: &Chart,
     workloads: &[Workload],
 ) -> Result<Vec<Finding>> {
     let home = &doctor.fission_namespace;
@@ -124,7 +131,7 @@ pub async fn check_roles(
     let mut findings = Vec::new();
     for (workload, role) in workloads
         .iter()
-        .filter_map(|workload| Some((workload, workload.role?)))
+        .filter_map(|workload| Some((workload, workload.role()?)))
     {
         let Workload {
             name,
@@ -149,7 +156,9 @@ pub async fn check_roles(
     // Fission's chart leaves out the accounts of optional roles that are off.
     let is_needed = |role| {
         matches!(role, Role::Executor | Role::Router)
-            || workloads.iter().any(|workload| workload.role == Some(role))
+            || workloads
+                .iter()
+                .any(|workload| workload.role() == Some(role))
     };
     let mut seen = Vec::new();
     for (role, account) in plan.accounts().filter(|(role, _)| is_needed(*role)) {
@@ -173,6 +182,10 @@ pub async fn check_roles(
                 ("watch", RBAC_GROUP, "rolebindings"),
             ];
             findings.extend(check_rights(doctor, account, "", &rights).await?);
+            if settings.is_some() {
+                let rights = [("patch", "coordination.k8s.io", "leases")];
+                findings.extend(check_rights(doctor, account, home, &rights).await?);
+            }
         }
     }
     Ok(findings)

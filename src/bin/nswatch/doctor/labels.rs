@@ -1,6 +1,9 @@
 //! Namespaces that were probably meant to be tenants.
 
-use nswatch::internals::{Meta, Selector};
+use nswatch::{
+    DEFAULT_SELECTOR,
+    internals::{Meta, Selector},
+};
 
 use super::finding::{Finding, shell_word};
 
@@ -15,7 +18,7 @@ pub fn check(namespace: &Meta, selector: &Selector, asked: bool) -> Option<Findi
         .required_labels()
         .map(|(key, value)| format!("{key}={value}"))
         .collect();
-    let fix = match wanted.as_slice() {
+    let mut fix = match wanted.as_slice() {
         [] => format!("give it labels that match {selector}"),
         labels => format!(
             "kubectl label --overwrite namespace {} {}",
@@ -23,6 +26,12 @@ pub fn check(namespace: &Meta, selector: &Selector, asked: bool) -> Option<Findi
             labels.join(" ")
         ),
     };
+    if wanted != [DEFAULT_SELECTOR] {
+        fix.insert_str(
+            0,
+            "correct the selector (the chart's tenantLabel) if it is mistyped, or else: ",
+        );
+    }
     match selector
         .required_labels()
         .find_map(|(key, value)| near_miss(namespace, key, value))
@@ -37,6 +46,15 @@ pub fn check(namespace: &Meta, selector: &Selector, asked: bool) -> Option<Findi
             )
         }),
     }
+}
+
+/// For a cluster in which the selector matches nothing, though this namespace has the default label.
+pub fn unmatched(name: &str, selector: &Selector) -> Finding {
+    let message = format!(
+        "it has the label {DEFAULT_SELECTOR}, but the selector is {selector}, which matches no namespace"
+    );
+    let fix = "correct the selector (the chart's tenantLabel), or give the tenants its label";
+    Finding::new("near-miss-label", name, message, fix)
 }
 
 fn near_miss(namespace: &Meta, key: &str, value: &str) -> Option<String> {

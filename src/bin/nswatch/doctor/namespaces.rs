@@ -1,57 +1,147 @@
-//! Which namespaces are tenants, read in one pass that keeps nothing of the others.
+//! Which namespaces are tenants, and which others were meant to be. Of the rest, nothing is kept.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use nswatch::{
-    Result,
-    internals::{Cluster, Meta, Object, Query, Selector},
+    DEFAULT_SELECTOR, Result,
+    internals::{Chart, ChartSettings, Meta, Object, Query, RBAC, Selector, recorded_selector},
 };
 
-use super::{finding::Finding, labels};
+use super::{
+    context::Doctor,
+    finding::{Finding, helm_upgrade, shell_word},
+    labels,
+};
+use crate::tenant::Tenant;
 
-#[derive(Default)]
+const NAMES_SHOWN: usize = 3;
+
 pub struct Namespaces {
     /// The labelled ones that were asked about.
-    pub tenants: Vec<Meta>,
+    pub tenants: Vec<Tenant>,
     /// Every labelled or static one, asked about or not.
     pub served: HashSet<String>,
-    /// About those that are not served.
-    pub findings: Vec<Finding>,
 }
 
 impl Namespaces {
-    pub async fn read(cluster: &Cluster, selector: &Selector, only: Option<&str>) -> Result<Self> {
-        let (mut found, mut missing) = (Self::default(), only);
-        let mut note = |Object { mut metadata, .. }| {
-            let is_asked = only.is_none_or(|name| name == metadata.name);
+    pub async fn read(
+        doctor: &mut Doctor<'_>,
+        selector: &Selector,
+        chart: Option<&Chart>,
+        static_namespaces: HashSet<String>,
+    ) -> Result<Self> {
+        let settings = chart.and_then(|chart| chart.settings.as_ref());
+        let unconfirmed = settings.filter(|settings| !settings.is_confirmed());
+        let recorded = match unconfirmed {
+            Some(settings) => earlier_selectors(doctor, settings).await,
+            None => Ok(HashMap::new()),
+        };
+        let recorded = doctor
+            .attempt("for a change of label", recorded)
+            .unwrap_or_default();
+        let is_held_back = |Meta { name, labels, .. }: &Meta| {
+            unconfirmed.is_some_and(|settings| {
+                let mut earlier = settings.previous_selectors.iter().chain(recorded.get(name));
+                !settings.selector.matches(labels) && earlier.any(|earlier| earlier.matches(labels))
+            })
+        };
+
+        let default = Selector::parse(DEFAULT_SELECTOR)?;
+        let mut found = Self {
+            tenants: Vec::new(),
+            served: HashSet::new(),
+        };
+        let (only, mut missing) = (doctor.only, doctor.only);
+        let (mut held_back, mut with_default, mut has_tenants) = (Vec::new(), Vec::new(), false);
+        let mut note = |namespace: Object| {
+            let meta = &namespace.metadata;
+            let is_asked = only.is_none_or(|name| name == meta.name);
+            let (is_labelled, is_static) = (
+                selector.matches(&meta.labels),
+                static_namespaces.contains(&meta.name),
+            );
             missing = missing.filter(|_| !is_asked);
-            if selector.matches(&metadata.labels) {
-                found.served.insert(metadata.name.clone());
-                metadata.annotations.clear();
-                found.tenants.extend(is_asked.then_some(metadata));
-            } else if is_asked {
-                found
-                    .findings
-                    .extend(labels::check(&metadata, selector, only.is_some()));
+            has_tenants |= is_labelled;
+            if (is_labelled || is_static) && !meta.terminating {
+                found.served.insert(meta.name.clone());
+            }
+            if is_asked && is_labelled {
+                found.tenants.push(Tenant::of(namespace));
+            } else if !is_asked || is_static {
+            } else if is_held_back(meta) {
+                held_back.push(meta.name.clone());
+            } else if let Some(finding) = labels::check(meta, selector, only.is_some()) {
+                doctor.findings.push(finding);
+            } else if default.matches(&meta.labels) {
+                with_default.push(meta.name.clone());
             }
         };
-        let listed = cluster.list_each(&Query::namespaces(), &mut note).await;
+        let listed = doctor
+            .cluster
+            .list_each(&Query::namespaces().whole(), &mut note)
+            .await;
         listed.map_err(|failure| failure.explain("list namespaces"))?;
+
+        let unmatched = with_default.iter().filter(|_| !has_tenants);
+        doctor
+            .findings
+            .extend(unmatched.map(|name| labels::unmatched(name, selector)));
+        if let Some(settings) = unconfirmed.filter(|_| !held_back.is_empty()) {
+            doctor
+                .findings
+                .push(unconfirmed_label(doctor, &held_back, &settings.selector));
+        }
         if let Some(name) = missing {
             let fix = format!("kubectl create namespace {name}, then label it {selector}");
-            let message = "the namespace does not exist";
-            found
-                .findings
-                .push(Finding::new("missing-namespace", name, message, fix));
+            doctor.findings.push(Finding::new(
+                "missing-namespace",
+                name,
+                "the namespace does not exist",
+                fix,
+            ));
         }
         Ok(found)
     }
+}
 
-    /// Static namespaces are served without a label.
-    pub fn add_static<'a>(&mut self, names: impl Iterator<Item = &'a String>) {
-        self.served.extend(names.cloned());
-        self.findings.retain(|finding| {
-            finding.check == "missing-namespace" || !self.served.contains(&finding.namespace)
-        });
-    }
+/// The namespaces that were bound under another selector than the chart's, each with that selector.
+async fn earlier_selectors(
+    doctor: &Doctor<'_>,
+    settings: &ChartSettings,
+) -> Result<HashMap<String, Selector>> {
+    let bindings = Query::new(RBAC, doctor.only, "rolebindings").named("nswatch-executor");
+    let earlier = |Object { metadata, .. }| {
+        let selector =
+            recorded_selector(&metadata).filter(|recorded| *recorded != settings.selector)?;
+        Some((metadata.namespace, selector))
+    };
+    Ok(doctor
+        .gather(bindings, earlier)
+        .await?
+        .into_iter()
+        .collect())
+}
+
+fn unconfirmed_label(doctor: &Doctor<'_>, names: &[String], selector: &Selector) -> Finding {
+    let shown = names[..names.len().min(NAMES_SHOWN)].join(", ");
+    let message = format!(
+        "the chart's tenantLabel has changed to {selector}, and {} namespace(s) with only the earlier label are held back, \
+         neither tenants nor cleaned up, such as {shown}",
+        names.len()
+    );
+    let confirm = format!(
+        "--set-string {}",
+        shell_word(&format!("removal.confirmedLabel={selector}"))
+    );
+    let fix = format!(
+        "if the new label is mistyped, correct the chart's tenantLabel; if it is meant, give it to the tenants that stay, \
+         then let the others go, which deletes their workloads: {}",
+        helm_upgrade(&doctor.fission_namespace, &confirm)
+    );
+    Finding::new(
+        "unconfirmed-label",
+        doctor.only.unwrap_or_default(),
+        message,
+        fix,
+    )
 }

@@ -6,9 +6,12 @@ use nswatch::{
     Result,
     internals::{Object, Query},
 };
+use regex::bytes::RegexBuilder;
 
 use super::{context::Doctor, finding::Finding};
 
+const INTERNAL: &str = "fission-function";
+const MAX_PATTERN_BYTES: usize = 1 << 16;
 const METHODS: [&str; 9] = [
     "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "CONNECT", "OPTIONS", "TRACE",
 ];
@@ -53,6 +56,27 @@ impl Route {
         } else {
             &self.path
         }
+    }
+
+    /// The router tries triggers before its own routes, which Fission's roles call at the host `router.NAMESPACE`.
+    fn captures_internal_routes(&self, fission_namespace: &str) -> bool {
+        if !self.host.is_empty() && self.host != format!("router.{fission_namespace}") {
+            return false;
+        }
+        let (pattern, has_more) = first_segment(&self.path);
+        let goes_on = has_more || self.is_prefix;
+        if !pattern.contains("(?:") {
+            return self.path.is_empty() || goes_on && pattern == regex::escape(INTERNAL);
+        }
+        // A pattern may match slashes too.
+        let whole = RegexBuilder::new(&format!("^{pattern}$"))
+            .unicode(false)
+            .size_limit(MAX_PATTERN_BYTES)
+            .build();
+        whole.is_ok_and(|whole| {
+            goes_on && whole.is_match(INTERNAL.as_bytes())
+                || whole.is_match(format!("{INTERNAL}/tenant/function").as_bytes())
+        })
     }
 
     /// The segments of the path, with every `{variable}` as `{}`.
@@ -158,7 +182,47 @@ pub async fn check(doctor: &Doctor<'_>, served: &HashSet<String>) -> Result<Vec<
         }
     };
     doctor.each(triggers, keep).await?;
-    Ok(conflicts(&routes, doctor.only))
+    let mut findings = conflicts(&routes, doctor.only);
+    let home = &doctor.fission_namespace;
+    // From v1.23 those routes have a listener and a Service of their own, which no trigger reaches.
+    let internal = Query::new("/api/v1", Some(home), "services").named("router-internal");
+    let captures: Vec<_> = routes
+        .iter()
+        .filter(|route| route.captures_internal_routes(home))
+        .collect();
+    if !captures.is_empty() && !doctor.finds(internal).await? {
+        findings.extend(captures.into_iter().map(|route| {
+            let message = format!(
+                "the HTTPTrigger {} has the path {}, so it takes the calls that timers, watches and queues make to other functions under /{INTERNAL}/",
+                route.name,
+                route.shown_path()
+            );
+            let fix = "give it a host, or a path with a first segment of its own; the chart's betweenTenants.routes.mode forbids such paths for good";
+            Finding::new("captured-internal-route", &route.namespace, message, fix)
+        }));
+    }
+    Ok(findings)
+}
+
+/// The first segment of a path template as a regular expression, and whether more segments follow.
+fn first_segment(path: &str) -> (String, bool) {
+    let (mut pattern, mut variable, mut depth) = (String::new(), String::new(), 0);
+    for c in path.strip_prefix('/').unwrap_or(path).chars() {
+        match (c, depth) {
+            ('/', 0) => return (pattern, true),
+            ('{', 0) => variable.clear(),
+            (_, 0) => pattern += &regex::escape(c.encode_utf8(&mut [0; 4])),
+            ('}', 1) => {
+                pattern += &format!(
+                    "(?:{})",
+                    variable.split_once(':').map_or("[^/]+", |(_, given)| given)
+                )
+            }
+            _ => variable.push(c),
+        }
+        depth += i32::from(c == '{') - i32::from(c == '}' && depth > 0);
+    }
+    (pattern, false)
 }
 
 /// One finding for each trigger that loses requests, naming one that takes them.
@@ -221,6 +285,33 @@ mod tests {
         ] {
             let routes = [route("a", &first), route("b", &second)];
             assert_eq!(losers(&routes, None), want, "{first} {second}");
+        }
+    }
+
+    #[test]
+    fn a_trigger_captures_internal_routes_if_it_can_match_one() {
+        let url = |path| json!({"relativeurl": path});
+        for (spec, want) in [
+            (json!({"prefix": "/"}), true),
+            (json!({"prefix": "/fission-function"}), true),
+            (json!({"prefix": "/", "host": "router.fission"}), true),
+            (url("/fission-function/victim/hello"), true),
+            (url("/{a}/{b}/{c}"), true),
+            (url("/fission-{a:[^/]{8}}/x"), true),
+            (url("/{rest:.*}"), true),
+            (json!({"prefix": "/", "host": "shop.example"}), false),
+            (json!({"prefix": "/fission"}), false),
+            (url("/"), false),
+            (url("/{id}"), false),
+            (url(r"/{id:\d+}/x"), false),
+            (url("/{broken:(}/x"), false),
+            (url("/acme/fission-function/x"), false),
+        ] {
+            assert_eq!(
+                route("a", &spec).captures_internal_routes("fission"),
+                want,
+                "{spec}"
+            );
         }
     }
 

@@ -1,19 +1,19 @@
-//! What is wrong inside a labelled namespace.
+//! What keeps a labelled namespace from being provisioned and served.
 
-use std::collections::HashMap;
-
-use k8s_openapi::api::core::v1::LimitRangeSpec;
 use nswatch::{
     Result,
-    internals::{Meta, Object, Plan, Query, has_default_for, probe, survey},
+    internals::{Meta, Plan, probe, survey},
 };
 
 use super::{
     context::Doctor,
-    finding::{Finding, shell_word},
+    finding::{Finding, helm_upgrade, shell_word},
     installation::check_rights,
 };
-use crate::tenants::{Row, State};
+use crate::{
+    served::Alive,
+    tenant::{Row, State, Tenant},
+};
 
 pub fn terminating(tenant: &Meta) -> Finding {
     let name = shell_word(&tenant.name);
@@ -28,37 +28,52 @@ pub fn terminating(tenant: &Meta) -> Finding {
     )
 }
 
-pub async fn check_provisioning(
+pub async fn check(
     doctor: &Doctor<'_>,
     plan: &Plan,
-    tenants: &[Meta],
+    tenants: &[Tenant],
+    alive: Option<&Alive<'_>>,
 ) -> Result<Vec<Finding>> {
-    let fingerprints = survey(&doctor.cluster, plan, doctor.only).await?;
+    let fingerprints = survey(doctor.cluster, plan, doctor.only).await?;
+    // With no provisioner to set the condition, the roles are asked. One that is down is reported as that.
+    let asked = alive.filter(|alive| !alive.provisions && alive.lacks_ready.is_none());
     let mut findings = Vec::new();
     let mut sample = None;
     for tenant in tenants {
-        let row = Row::new(tenant, plan, fingerprints.get(&tenant.name));
-        let (check, fix) = match row.state {
-            State::Pending => (
-                "not-provisioned",
-                "run a provisioner (a ported executor, or `nswatch provision`); if one runs, its log says why",
-            ),
-            State::Refused => (
-                "protected-namespace",
-                "remove the label, and use a namespace of the tenant's own",
-            ),
-            State::Provisioned => {
-                sample.get_or_insert(&tenant.name);
-                continue;
+        let name = &tenant.meta.name;
+        let row = Row::new(&tenant.meta, plan, fingerprints.get(name));
+        let reported = tenant
+            .condition
+            .as_ref()
+            .filter(|condition| !condition.is_true());
+        let reported = reported.map(|condition| condition.message.clone());
+        findings.extend(match row.state {
+            State::Terminating => None,
+            State::Refused => {
+                let fix = "remove the label, and use a namespace of the tenant's own";
+                Some(Finding::new(
+                    "protected-namespace",
+                    name,
+                    format!("it {}", row.detail()),
+                    fix,
+                ))
             }
-            State::Terminating => continue,
-        };
-        findings.push(Finding::new(
-            check,
-            &tenant.name,
-            format!("it {}", row.detail()),
-            fix,
-        ));
+            State::Pending => Some(pending(doctor, &row, reported)),
+            State::Provisioned => {
+                sample.get_or_insert(name);
+                let cause = asked.map_or(reported, |alive| alive.obstacle(tenant, &row, plan));
+                let fix =
+                    "mend what the message names; the log of the role that it names says more";
+                cause.map(|cause| {
+                    Finding::new(
+                        "not-served",
+                        name,
+                        format!("it is provisioned, but {cause}"),
+                        fix,
+                    )
+                })
+            }
+        });
     }
     // Every tenant is bound to the same ClusterRoles, so one speaks for all.
     if let Some(namespace) = sample {
@@ -72,37 +87,63 @@ pub async fn check_provisioning(
     Ok(findings)
 }
 
-pub async fn check_quotas(doctor: &Doctor<'_>, tenants: &[Meta]) -> Result<Vec<Finding>> {
-    let mut ranges: HashMap<&str, Vec<LimitRangeSpec>> = tenants
-        .iter()
-        .map(|tenant| (tenant.name.as_str(), Vec::new()))
-        .collect();
-    let note = |range: Object| {
-        if let Some(known) = ranges.get_mut(range.metadata.namespace.as_str()) {
-            known.extend(serde_json::from_value(range.spec).ok());
-        }
-    };
-    doctor
-        .each(Query::new("/api/v1", doctor.only, "limitranges"), note)
-        .await?;
-    let check = |quota: Object| {
-        let Meta {
-            name, namespace, ..
-        } = &quota.metadata;
-        let ranges = ranges.get(namespace.as_str())?;
-        let entries = quota.spec["hard"].as_object()?.keys().map(String::as_str);
-        let bare: Vec<_> = entries
-            .filter(|entry| !has_default_for(entry, ranges.iter()))
-            .collect();
-        let message = format!(
-            "the ResourceQuota {name} counts {}, with no default for it, so Fission's pool pods are refused",
-            bare.join(", ")
+/// `reported` is the message of the tenant's condition, which holds the provisioner's last error.
+fn pending(doctor: &Doctor<'_>, row: &Row, reported: Option<String>) -> Finding {
+    let Some(reported) = reported else {
+        let fix = "run a provisioner (a ported executor, or `nswatch provision`); if one runs, its log says why";
+        return Finding::new(
+            "not-provisioned",
+            &row.name,
+            format!("it {}", row.detail()),
+            fix,
         );
-        let fix =
-            "add a LimitRange with Container defaults, or set the chart's isolation.limitRange";
-        (!bare.is_empty()).then(|| Finding::new("quota-without-limits", namespace, message, fix))
     };
-    doctor
-        .gather(Query::new("/api/v1", doctor.only, "resourcequotas"), check)
-        .await
+    let message = format!("the provisioner reports: {reported}");
+    let lacks_level = row
+        .lacking
+        .iter()
+        .any(|item| item.starts_with("Pod Security"));
+    match reported.split_once("cannot set the Pod Security level") {
+        Some((_, refusal)) if lacks_level => {
+            let fix = allow_pod_security(refusal, &doctor.fission_namespace);
+            Finding::new("pod-security-refused", &row.name, message, fix)
+        }
+        _ => {
+            let fix = "mend what the message names, and see that a provisioner runs: it tries again by itself";
+            Finding::new(
+                "not-provisioned",
+                &row.name,
+                format!("it {}; {message}", row.detail()),
+                fix,
+            )
+        }
+    }
+}
+
+fn allow_pod_security(refusal: &str, fission_namespace: &str) -> String {
+    if refusal.contains("rancher.cattle.io") {
+        let upgrade = helm_upgrade(fission_namespace, "--set namespaceWebhooks.rancher=true");
+        return format!("give the provisioner Rancher's right updatepsa: {upgrade}");
+    }
+    let named = refusal
+        .split_once("this change, list ")
+        .and_then(|(_, rest)| {
+            let (keys, value) = rest.split_once(" in the nswatch chart's namespaceWebhooks.")?;
+            Some((
+                keys,
+                ["labels", "annotations"]
+                    .into_iter()
+                    .find(|kind| value.starts_with(kind))?,
+            ))
+        });
+    match named {
+        Some((keys, kind)) => {
+            let value = shell_word(&format!("namespaceWebhooks.{kind}={{{}}}", keys.replace(' ', "")));
+            let upgrade = helm_upgrade(fission_namespace, &format!("--set {value}"));
+            format!("let the guard accept the webhook's change, keeping any keys that are listed already: {upgrade}")
+        }
+        None => "have whatever refuses let the provisioner set the label pod-security.kubernetes.io/enforce, \
+                 set that label when you create a tenant, or empty the chart's isolation.podSecurity"
+            .to_owned(),
+    }
 }

@@ -1,41 +1,55 @@
-//! The Fission roles that are deployed, and their images.
+//! The parts of Fission that are deployed, known by their arguments.
+
+use std::collections::BTreeMap;
 
 use nswatch::{
     Result, Role,
-    internals::{Object, Query},
+    internals::{Chart, Meta, Object, Query},
 };
 use serde_json::Value;
 
-use super::{
-    context::Doctor,
-    finding::{Finding, shell_word},
+use super::context::Doctor;
+use crate::{
+    fields::{condition, items, label_pairs, text},
+    pod::{Pod, Trouble},
 };
 
-/// The flag that makes fission-bundle play each role. storagesvc gets no binding, so it has none.
-const ROLE_FLAGS: [(&str, Option<Role>); 10] = [
-    ("--executorPort", Some(Role::Executor)),
-    ("--routerPort", Some(Role::Router)),
-    ("--builderMgr", Some(Role::Buildermgr)),
-    ("--timer", Some(Role::Timer)),
-    ("--kubewatcher", Some(Role::Kubewatcher)),
-    ("--mqt", Some(Role::Kafka)),
-    ("--mqt_keda", Some(Role::Keda)),
-    ("--canaryConfig", Some(Role::Canaryconfig)),
-    ("--logger", Some(Role::Logger)),
-    ("--storageServicePort", None),
+pub const PROVISIONER: &str = "provisioner";
+/// The one part that follows no namespace, and so does not announce itself.
+pub const WEBHOOK: &str = "webhook";
+
+/// The argument that makes fission-bundle, or nswatch, play each part.
+const PARTS: [(&str, &str); 12] = [
+    ("--executorPort", "executor"),
+    ("--routerPort", "router"),
+    ("--builderMgr", "buildermgr"),
+    ("--timer", "timer"),
+    ("--kubewatcher", "kubewatcher"),
+    ("--mqt", "kafka"),
+    ("--mqt_keda", "keda"),
+    ("--canaryConfig", "canaryconfig"),
+    ("--logger", "logger"),
+    ("--storageServicePort", "storagesvc"),
+    ("--webhookPort", WEBHOOK),
+    ("provision", PROVISIONER),
 ];
 
 pub struct Workload {
     /// Such as `deployment/router`.
     pub name: String,
-    pub role: Option<Role>,
+    /// As in an announcement.
+    pub part: &'static str,
     pub service_account: String,
     pub static_namespaces: Vec<String>,
-    container: String,
-    image: String,
+    pub container: String,
+    /// The number of pods that it should have, once its controller has said.
+    pub wanted: Option<u64>,
+    pub is_rolling_out: bool,
+    pub refusal: Option<Trouble>,
+    selector: BTreeMap<String, String>,
 }
 
-pub async fn find(doctor: &Doctor<'_>) -> Result<Vec<Workload>> {
+pub async fn find(doctor: &Doctor<'_>, chart: Option<&Chart>) -> Result<Vec<Workload>> {
     let mut found = Vec::new();
     for (kind, resource) in [("deployment", "deployments"), ("daemonset", "daemonsets")] {
         let query = Query::new("/apis/apps/v1", Some(&doctor.fission_namespace), resource);
@@ -45,35 +59,46 @@ pub async fn find(doctor: &Doctor<'_>) -> Result<Vec<Workload>> {
                 .await?,
         );
     }
+    // Fission's chart cannot leave every role out, so an unused one is scaled to 0, and disabled in ours.
+    let is_disabled =
+        |role| chart.is_some_and(|chart| chart.plan.accounts().all(|(bound, _)| bound != role));
+    found
+        .retain(|workload| workload.wanted != Some(0) || !workload.role().is_some_and(is_disabled));
     Ok(found)
 }
 
-fn items<'a>(value: &'a Value, key: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
-    value[key].as_array().into_iter().flatten()
+fn part(container: &Value) -> Option<&'static str> {
+    let words = || {
+        items(&container["command"])
+            .chain(items(&container["args"]))
+            .map(text)
+    };
+    let is_ours =
+        || text(&container["name"]) == PROVISIONER || words().any(|word| word.ends_with("nswatch"));
+    let mut flags = words().filter_map(|word| word.split('=').next());
+    let (_, part) = flags.find_map(|flag| PARTS.into_iter().find(|(known, _)| *known == flag))?;
+    Some(part).filter(|part| *part != PROVISIONER || is_ours())
 }
 
 fn workload(kind: &str, object: &Object) -> Option<Workload> {
-    let pod = &object.spec["template"]["spec"];
-    let (container, role) = items(pod, "containers").find_map(|container| {
-        let mut flags = items(container, "command")
-            .chain(items(container, "args"))
-            .filter_map(|word| word.as_str()?.split('=').next());
-        flags
-            .find_map(|flag| ROLE_FLAGS.iter().find(|(known, _)| *known == flag))
-            .map(|(_, role)| (container, *role))
-    })?;
+    let Object { spec, status, .. } = object;
+    let pod = &spec["template"]["spec"];
+    let (container, part) =
+        items(&pod["containers"]).find_map(|container| Some((container, part(container)?)))?;
     let lists_namespaces = |variable: &&Value| {
         matches!(
-            variable["name"].as_str(),
-            Some("FISSION_DEFAULT_NAMESPACE" | "FISSION_RESOURCE_NAMESPACES")
+            text(&variable["name"]),
+            "FISSION_DEFAULT_NAMESPACE" | "FISSION_RESOURCE_NAMESPACES"
         )
     };
-    let lists = items(container, "env")
+    let lists = items(&container["env"])
         .filter(lists_namespaces)
-        .filter_map(|variable| variable["value"].as_str());
+        .map(|variable| text(&variable["value"]));
+    let count = |field: &str| status[field].as_u64().unwrap_or_default();
+    let selector = label_pairs(&spec["selector"]["matchLabels"]);
     Some(Workload {
         name: format!("{kind}/{}", object.metadata.name),
-        role,
+        part,
         service_account: pod["serviceAccountName"]
             .as_str()
             .unwrap_or("default")
@@ -83,65 +108,56 @@ fn workload(kind: &str, object: &Object) -> Option<Workload> {
             .map(str::to_owned)
             .collect(),
         container: container["name"].as_str()?.to_owned(),
-        image: container["image"].as_str()?.to_owned(),
+        wanted: spec["replicas"]
+            .as_u64()
+            .or(status["desiredNumberScheduled"].as_u64()),
+        is_rolling_out: count("updatedReplicas") < count("replicas")
+            || count("updatedNumberScheduled") < count("currentNumberScheduled"),
+        refusal: refusal(object),
+        selector: selector
+            .map(|(key, value)| (key.to_owned(), value.to_owned()))
+            .collect(),
     })
 }
 
-/// Whether this is one of Fission's own releases, from its registry or a mirror.
-fn is_stock(image: &str) -> bool {
-    let named = image.split('@').next().unwrap_or(image);
-    let (repository, tag) = named
-        .rsplit_once(':')
-        .filter(|(_, tag)| !tag.contains('/'))
-        .unwrap_or((named, "latest"));
-    let is_release = tag == "latest"
-        || tag
-            .trim_start_matches('v')
-            .split('.')
-            .all(|part| part.parse::<u32>().is_ok());
-    is_release && format!("/{repository}").ends_with("/fission/fission-bundle")
+/// Why a Deployment cannot make its pods, if it says so.
+pub fn refusal(deployment: &Object) -> Option<Trouble> {
+    let failure = condition(&deployment.status, "ReplicaFailure");
+    let progress = condition(&deployment.status, "Progressing");
+    let said = match () {
+        () if failure["status"] == "True" => failure,
+        () if progress["reason"] == "ReplicaSetCreateError" => progress,
+        () => return None,
+    };
+    let Meta {
+        name, namespace, ..
+    } = &deployment.metadata;
+    Some(Trouble {
+        cause: format!(
+            "deployment/{name} cannot make its pods: {}",
+            text(&said["message"])
+        ),
+        fix: format!(
+            "lift the refusal that the message names, such as a quota or a Pod Security level; \
+             Kubernetes tries again within minutes, or at once after: kubectl rollout restart -n {namespace} deployment/{name}"
+        ),
+    })
 }
 
 impl Workload {
-    pub fn check_image(&self, fission_namespace: &str) -> Option<Finding> {
-        let Self {
-            name,
-            image,
-            container,
-            ..
-        } = self;
-        let harm = if self.role.is_some() {
-            "ignores the label"
-        } else {
-            "prunes the archives of labelled tenants"
-        };
-        let (target, container) = (shell_word(name), shell_word(container));
-        let fix = format!(
-            "build a ported bundle, then: kubectl set image -n {fission_namespace} {target} {container}=YOUR_IMAGE"
-        );
-        is_stock(image).then(|| {
-            Finding::new(
-                "no-watcher",
-                "",
-                format!("{name} runs the stock image {image}, which {harm}"),
-                fix,
-            )
-        })
+    /// `None` for a part that gets no binding in tenants.
+    pub fn role(&self) -> Option<Role> {
+        self.part
+            .parse()
+            .ok()
+            .filter(|role| *role != Role::Storagesvc)
     }
-}
 
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_stock_image_is_told_from_a_port() {
-        for (image, want) in [
-            ("ghcr.io/fission/fission-bundle:v1.22.0", true),
-            ("mirror.example:5000/fission/fission-bundle", true),
-            ("fission/fission-bundle:v1.24.0@sha256:00", true),
-            ("ghcr.io/fission/fission-bundle:v1.22.0-mt1", false),
-            ("example/fission-bundle:v1.22.0", false),
-        ] {
-            assert_eq!(super::is_stock(image), want, "{image}");
-        }
+    pub fn owns(&self, pod: &Pod) -> bool {
+        !self.selector.is_empty()
+            && self
+                .selector
+                .iter()
+                .all(|(key, value)| pod.meta.labels.get(key) == Some(value))
     }
 }

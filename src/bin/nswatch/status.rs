@@ -1,0 +1,74 @@
+//! `status`: whether each tenant is provisioned and served.
+
+use nswatch::internals::{Query, load_chart, printable, survey};
+use serde_json::json;
+
+use crate::{
+    args::Common,
+    output::{self, BAD, Format, GOOD, NOTABLE},
+    served::Roles,
+    stop::Stop,
+    tenant::{Row, ServedRow, Tenant},
+};
+
+pub async fn run(common: &Common) -> Result<(), Stop> {
+    let (cluster, home) = (common.cluster("status")?, common.fission_namespace()?);
+    let chart = load_chart(&cluster, &home).await;
+    let selector = common.selector(chart.as_ref().ok());
+    let tenants = Tenant::list(&cluster, Query::namespaces().labelled(&selector)).await?;
+    let chart = chart?;
+    let fingerprints = survey(&cluster, &chart.plan, None).await?;
+    // `status` needs no right to read the Leases, and under the chart of 0.1 no role can write one.
+    let roles = match chart.settings {
+        Some(_) => Roles::read(&cluster, &home).await.ok(),
+        None => None,
+    };
+    let alive = roles.as_ref().map(Roles::alive);
+    let rows = tenants.iter().map(|tenant| {
+        let row = Row::new(
+            &tenant.meta,
+            &chart.plan,
+            fingerprints.get(&tenant.meta.name),
+        );
+        let obstacle = alive
+            .as_ref()
+            .map(|alive| alive.obstacle(tenant, &row, &chart.plan));
+        let served = obstacle.as_ref().map(Option::is_none);
+        let detail = match obstacle.flatten() {
+            Some(obstacle) if row.provisioned => printable(&obstacle),
+            _ => row.detail(),
+        };
+        (ServedRow { row, served }, detail)
+    });
+    if common.output == Format::Json {
+        let rows: Vec<_> = rows.map(|(row, _)| row).collect();
+        return Ok(output::line(json!({"tenants": rows}))?);
+    }
+    if tenants.is_empty() {
+        return Ok(output::line(format_args!(
+            "No namespace matches {selector}."
+        ))?);
+    }
+    let width = tenants
+        .iter()
+        .map(|tenant| tenant.meta.name.len())
+        .fold("NAMESPACE".len(), usize::max);
+    output::line(format_args!(
+        "{:width$}   PROVISIONED   SERVED    DETAIL",
+        "NAMESPACE"
+    ))?;
+    for (ServedRow { row, served }, detail) in rows {
+        let (provisioned, served) = (cell(Some(row.provisioned), 14), cell(served, 10));
+        output::line(format!("{:width$}   {provisioned}{served}{detail}", row.name).trim_end())?;
+    }
+    Ok(())
+}
+
+fn cell(answer: Option<bool>, width: usize) -> String {
+    let (style, word) = match answer {
+        Some(true) => (GOOD, "yes"),
+        Some(false) => (BAD, "no"),
+        None => (NOTABLE, "unknown"),
+    };
+    format!("{style}{word}{style:#}{:1$}", "", width - word.len())
+}

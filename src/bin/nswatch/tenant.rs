@@ -1,0 +1,109 @@
+//! A tenant as the cluster has it now, and whether it is provisioned.
+
+use nswatch::{
+    Result,
+    internals::{
+        Cluster, Fingerprints, Meta, Object, Plan, Query, ServedCondition, printable,
+        served_condition,
+    },
+};
+use serde::Serialize;
+
+const LACKING_SHOWN: usize = 3;
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Provisioned,
+    Pending,
+    Terminating,
+    /// It belongs to Kubernetes or Fission.
+    Refused,
+}
+
+#[derive(Serialize)]
+pub struct Row {
+    pub name: String,
+    uid: String,
+    pub provisioned: bool,
+    pub state: State,
+    pub lacking: Vec<String>,
+}
+
+impl Row {
+    pub fn new(namespace: &Meta, plan: &Plan, fingerprints: Option<&Fingerprints>) -> Self {
+        let mut lacking =
+            plan.lacking(namespace.into(), &fingerprints.copied().unwrap_or_default());
+        let state = match () {
+            () if namespace.terminating => State::Terminating,
+            () if plan.protects(&namespace.name) => State::Refused,
+            () if lacking.is_empty() => State::Provisioned,
+            () => State::Pending,
+        };
+        lacking.retain(|_| state == State::Pending);
+        let (name, uid) = (printable(&namespace.name), printable(&namespace.uid));
+        Self {
+            name,
+            uid,
+            provisioned: state == State::Provisioned,
+            state,
+            lacking,
+        }
+    }
+
+    pub fn detail(&self) -> String {
+        match (self.state, self.lacking.len()) {
+            (State::Provisioned, _) => String::new(),
+            (State::Terminating, _) => "is terminating".to_owned(),
+            (State::Refused, _) => {
+                "belongs to Kubernetes or Fission, and cannot be a tenant".to_owned()
+            }
+            (State::Pending, ..=LACKING_SHOWN) => format!("lacks {}", self.lacking.join(", ")),
+            (State::Pending, count) => {
+                format!(
+                    "lacks {} and {} more",
+                    self.lacking[..LACKING_SHOWN].join(", "),
+                    count - LACKING_SHOWN
+                )
+            }
+        }
+    }
+}
+
+/// What `status` and `wait --for served` print.
+#[derive(Serialize)]
+pub struct ServedRow {
+    #[serde(flatten)]
+    pub row: Row,
+    /// `None` if that cannot be known.
+    pub served: Option<bool>,
+}
+
+pub struct Tenant {
+    pub meta: Meta,
+    pub condition: Option<ServedCondition>,
+}
+
+impl Tenant {
+    pub fn of(namespace: Object) -> Self {
+        let condition = served_condition(&namespace);
+        let meta = Meta {
+            annotations: Default::default(),
+            ..namespace.metadata
+        };
+        Self { meta, condition }
+    }
+
+    /// In the order of their names.
+    pub async fn list(cluster: &Cluster, query: Query) -> Result<Vec<Self>> {
+        let mut found = Vec::new();
+        let listed = cluster
+            .list_each(&query.whole(), &mut |namespace| {
+                found.push(Self::of(namespace))
+            })
+            .await;
+        listed.map_err(|failure| failure.explain("list namespaces"))?;
+        found.sort_unstable_by(|a, b| a.meta.name.cmp(&b.meta.name));
+        Ok(found)
+    }
+}
