@@ -60,8 +60,11 @@ impl<'a> Announcer<'a> {
 
     /// A failure never makes the process unhealthy: tenants are served without an announcement.
     pub async fn run(&self) {
+        if !self.shared.settings.announces {
+            return;
+        }
         let (mut failures, mut has_warned, mut rng) = (0_u32, false, fastrand::Rng::new());
-        while self.shared.settings.announces {
+        loop {
             sleep(GATHER).await;
             let (word, transitions) = (self.current(), self.transitions());
             let Err(failure) = self.publish(&word, SystemTime::now()).await else {

@@ -55,7 +55,10 @@ impl Load {
             }
             let take_retry = || match self.next_retry.get() {
                 at if at > now => Err(at),
-                _ => Ok(self.next_retry.set(now + 10 * TICK)),
+                _ => {
+                    self.next_retry.set(now + 10 * TICK);
+                    Ok(())
+                }
             };
             loop {
                 match self.schedule.poll(now, take_retry) {
