@@ -116,13 +116,16 @@ func TestStaticNamespacesAreServedBeforeAndAfterTheChart(t *testing.T) {
 	must(t, err)
 	must(t, forks.WaitSynced(t.Context()))
 	heard.awaitLast(t, static, "added")
+	must(t, cluster.Eventually(t.Context(), func() error {
+		if log := strings.Join(executor.log.of(""), ""); strings.Count(log, "level=WARN") != 1 || !strings.Contains(log, "nswatch chart") {
+			return fmt.Errorf("want one warning of what is missing, got:\n%s", log)
+		}
+		return nil
+	}))
 
 	must(t, c.InstallChart(t.Context(), nil))
 	executor.awaitConfirmed(t, tenant)
 	heard.awaitLast(t, tenant, "added")
-	if said := strings.Count(strings.Join(executor.log.of(""), ""), "cannot list resource \\\"namespaces"); said != 1 {
-		t.Errorf("it said %d times what was missing", said)
-	}
 
 	// An open watch outlives its rights, but not the API server.
 	uninstallChart(t)
