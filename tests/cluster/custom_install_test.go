@@ -6,6 +6,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"nswatch"
 )
 
 func TestProvisionCommandServesACustomInstallation(t *testing.T) {
@@ -39,6 +41,15 @@ func TestProvisionCommandServesACustomInstallation(t *testing.T) {
 	check(t, plane.PatchLabels(t.Context(), tenant, map[string]any{"example.com/tenant": nil}))
 	waitForBindings(t, tenant, 0)
 	p.endsQuietlyOn(t, syscall.SIGTERM)
+}
+
+func TestMistypedSelectorRevokesNothingUnderACustomLabel(t *testing.T) {
+	useChart(t, customValues)
+	mistypedSelectorRevokesNothing(t, func() nswatch.Options {
+		options := as(t, account{"faas", "nswatch-provisioner"})
+		options.FissionNamespace = "faas"
+		return options
+	}, "example.com/tenant", "1", boundRoles-1)
 }
 
 func TestProvisionCommandRefusesAnInvalidProfile(t *testing.T) {

@@ -1,8 +1,15 @@
 package cluster_test
 
 import (
+	"errors"
 	"fmt"
 	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"nswatch"
 )
 
 // A subscriber never hears of a tenant that leaves while its add is queued, but
@@ -15,9 +22,7 @@ func TestRightsAreRevokedIfTheLabelGoesBehindABacklog(t *testing.T) {
 	check(t, plane.Label(t.Context(), last))
 	waitForBindings(t, last, boundRoles)
 	stop(t, m)
-	for range 60 {
-		newTenant(t)
-	}
+	labelAll(t, newNamespaces(t, "tenant", 60))
 
 	options := as(t, executorAccount)
 	options.Provision = true
@@ -31,4 +36,62 @@ func TestRightsAreRevokedIfTheLabelGoesBehindABacklog(t *testing.T) {
 	})
 	check(t, plane.Unlabel(t.Context(), last))
 	waitForBindings(t, last, 0)
+}
+
+// The backlog is there at the start, as after an outage, or comes as a burst of labels.
+func TestLiveTenantGoesAheadOfABacklog(t *testing.T) {
+	useChart(t, defaultValues)
+	for _, backlogComes := range []string{"before the start", "in a burst"} {
+		t.Run(backlogComes, func(t *testing.T) {
+			// Its name is in the middle, so that no order of names favours it.
+			count := size(32, 450)
+			backlog := append(newNamespaces(t, "a", count), newNamespaces(t, "z", count)...)
+			live := newNamespace(t, "m")
+			options := as(t, executorAccount)
+			options.Provision = true
+			var m nswatch.NamespaceManager
+			if backlogComes == "in a burst" {
+				m = startProvisioner(t)
+				labelAll(t, backlog)
+			} else {
+				labelAll(t, backlog)
+				m = open(t, options)
+				eventually(t, func() error {
+					if len(ourBindings(t, "")) == 0 {
+						return errors.New("the provisioner has not begun on the backlog")
+					}
+					return nil
+				})
+			}
+
+			start := time.Now()
+			label := []byte(`{"metadata": {"labels": {"fission.io/managed": "true"}}}`)
+			labelled, err := plane.Client.CoreV1().Namespaces().Patch(t.Context(), live, types.MergePatchType, label, metav1.PatchOptions{})
+			check(t, err)
+			waitUntilActive(t, m, []string{live})
+			took := time.Since(start)
+			waitUntilActive(t, m, backlog)
+
+			// The router's binding is a tenant's last write.
+			done := map[string]int{}
+			for _, binding := range ourBindings(t, "") {
+				if binding.Name == "nswatch-router" {
+					done[binding.Namespace] = writtenAt(t, &binding)
+				}
+			}
+			waiting, overtaken := 0, 0
+			for _, tenant := range backlog {
+				if done[tenant] > writtenAt(t, labelled) {
+					waiting++
+				}
+				if done[tenant] > done[live] {
+					overtaken++
+				}
+			}
+			t.Logf("labelled while %d others waited, it was done ahead of %d of them, after %v", waiting, overtaken, took)
+			if 2*overtaken <= waiting {
+				t.Error("the live tenant waited for most of the backlog")
+			}
+		})
+	}
 }

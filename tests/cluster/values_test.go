@@ -14,7 +14,7 @@ const defaultValues = "{}"
 
 var tenantLabel = map[string]string{"fission.io/managed": "true"}
 
-// isolatedValues is the shipped Layer 2 profile, on the fork's accounts.
+// isolatedValues is the shipped isolation profile, on the fork's accounts.
 func isolatedValues(t *testing.T) string {
 	t.Helper()
 	shipped, err := os.ReadFile(filepath.Join(cluster.Chart(), "values-isolation.yaml"))

@@ -3,6 +3,7 @@ package cluster_test
 import (
 	"context"
 	"encoding/json"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"net/http"
@@ -49,7 +50,7 @@ webhooks:
       - name: accounts
         expression: '"system:serviceaccounts" in request.userInfo.groups || request.?name.orValue("") == %q'
 `, server.URL, webhookProbe))
-	configuration.Webhooks[0].ClientConfig.CABundle = cluster.CertificateOf(server)
+	configuration.Webhooks[0].ClientConfig.CABundle = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 	probe := func() error {
 		return errOf(plane.Client.CoreV1().ConfigMaps("default").Create(context.Background(), &corev1.ConfigMap{ObjectMeta: named(webhookProbe)}, dryCreate))
 	}

@@ -1,7 +1,7 @@
 package cluster
 
 import (
-	"encoding/pem"
+	"crypto/tls"
 	"io"
 	"log"
 	"net"
@@ -9,12 +9,14 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"path/filepath"
 	"sync/atomic"
 
 	"k8s.io/client-go/rest"
 )
 
-// Proxy stands before the API server, on loopback. CloseClientConnections resets what runs through it.
+// Proxy stands before the API server, on loopback and with its certificate.
+// CloseClientConnections resets what runs through it.
 type Proxy struct {
 	*httptest.Server
 	// Connections counts those that clients have made.
@@ -24,6 +26,10 @@ type Proxy struct {
 // StartProxy passes each request on, unless failure gives it an HTTP status. A 429 asks for a pause of one second.
 func (c *Cluster) StartProxy(failure func(*http.Request) int) (*Proxy, error) {
 	target, err := url.Parse(c.Admin.Host)
+	if err != nil {
+		return nil, err
+	}
+	certificate, err := tls.LoadX509KeyPair(filepath.Join(c.Dir, "certs", "apiserver.crt"), filepath.Join(c.Dir, "certs", "apiserver.key"))
 	if err != nil {
 		return nil, err
 	}
@@ -46,6 +52,7 @@ func (c *Cluster) StartProxy(failure func(*http.Request) int) (*Proxy, error) {
 		}
 		http.Error(w, http.StatusText(code), code)
 	}))}
+	p.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"h2", "http/1.1"}}
 	p.EnableHTTP2, p.Config.ErrorLog = true, quiet
 	p.Config.ConnState = func(_ net.Conn, state http.ConnState) {
 		if state == http.StateNew {
@@ -61,9 +68,4 @@ func (p *Proxy) Close() {
 	_ = p.Listener.Close() // Server.Close closes it again.
 	p.CloseClientConnections()
 	p.Server.Close()
-}
-
-// CertificateOf returns what a client must trust to reach a test server, as PEM.
-func CertificateOf(server *httptest.Server) []byte {
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 }
