@@ -44,7 +44,7 @@ func followWithNSWatch(ctx context.Context, kubeconfig, selector string, heard f
 func client(kubeconfig string) kubernetes.Interface {
 	klog.SetLogger(logr.Discard())
 	config := must(clientcmd.BuildConfigFromFlags("", kubeconfig))
-	config.ContentType = runtime.ContentTypeProtobuf
+	config.ContentType, config.QPS = runtime.ContentTypeProtobuf, -1
 	// A dialer of its own keeps client-go from sharing a connection between contenders.
 	config.Dial = (&net.Dialer{}).DialContext
 	return must(kubernetes.NewForConfig(config))

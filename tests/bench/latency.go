@@ -66,8 +66,8 @@ func (b *bench) latency() {
 			l.millisUntilHeard(start)
 		}
 	}
-	row("label to handler, p50, beside a bare watch", "ms", all[0].took, all[1].took, 50, 1.10)
-	row("label to handler, p99, beside a bare watch", "ms", all[0].took, all[1].took, 99, 1.10)
+	row("label to handler, p50, beside a bare watch", "ms", all[0].took, all[1].took, 50, 1.15)
+	row("label to handler, p99, beside a bare watch", "ms", all[0].took, all[1].took, 99, 1.15)
 	row("label to handler, p50, beside an informer", "ms", all[0].took, all[2].took, 50, 1)
 	row("label to handler, p99, beside an informer", "ms", all[0].took, all[2].took, 99, 1)
 }

@@ -1,6 +1,6 @@
 // Bench measures nswatch beside its peers in one run, and prints the ratios.
 //
-//	go run ./bench [latency] [sync] [restart] [scale] [reads]
+//	go run ./bench [-burst-tenants N] [-reset-tenants N] [reads] [scale] [burst] [latency] [restart] [sync] [reset]
 //
 // A missed target is printed, not failed: times are no test.
 package main
@@ -8,6 +8,7 @@ package main
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"log"
 	"os"
@@ -21,18 +22,26 @@ type bench struct {
 	plane *cluster.Cluster
 	// kubeconfig is the router's, so every contender has the rights that we ship.
 	kubeconfig string
+	tenants    int
 }
+
+var (
+	burstTenants = flag.Int("burst-tenants", 1000, "how many tenants the measure burst labels at once")
+	resetTenants = flag.Int("reset-tenants", tenants, "how many tenants the measure reset follows")
+)
 
 var measures = []struct {
 	name        string
-	needsServer bool
+	sharedPlane bool
 	run         func(*bench)
 }{
 	{"reads", false, (*bench).reads},
 	{"scale", false, (*bench).scale},
+	{"burst", false, (*bench).burst},
 	{"latency", true, (*bench).latency},
 	{"restart", true, (*bench).restart},
 	{"sync", true, (*bench).firstSync},
+	{"reset", true, (*bench).reset},
 }
 
 func main() {
@@ -41,7 +50,11 @@ func main() {
 		probe(os.Args[2], os.Args[3], os.Args[4])
 		return
 	}
-	wanted := os.Args[1:]
+	flag.Parse()
+	if *burstTenants < 1 || *resetTenants < 1 {
+		log.Fatal("-burst-tenants and -reset-tenants must be at least 1")
+	}
+	wanted := flag.Args()
 	var names []string
 	for _, measure := range measures {
 		names = append(names, measure.name)
@@ -58,7 +71,7 @@ func main() {
 		if len(wanted) > 0 && !slices.Contains(wanted, measure.name) {
 			continue
 		}
-		if measure.needsServer && b.plane == nil {
+		if measure.sharedPlane && b.plane == nil {
 			b.plane = must(cluster.Start(cluster.Options{}))
 			defer func() { check(b.plane.Close()) }()
 			check(b.plane.InstallChart(b.ctx, nil))

@@ -41,5 +41,19 @@ func row(measure, unit string, ours, peer samples, percentile int, target float6
 		verdict = fmt.Sprintf("%.2f MISSED", target)
 	}
 	value := func(s samples) string { return fmt.Sprintf("%.2f %s", s.percentile(percentile), unit) }
-	fmt.Printf(rowFormat, measure, value(ours), value(peer), fmt.Sprintf("%.2f (%.2f-%.2f)", ratio, low, high), verdict)
+	interval := fmt.Sprintf("(%.2f-%.2f)", low, high)
+	if len(ours) == 1 {
+		interval = "(one run)"
+	}
+	fmt.Printf(rowFormat, measure, value(ours), value(peer), fmt.Sprintf("%.2f %s", ratio, interval), verdict)
+}
+
+// limitRow prints a figure whose target is a limit of its own, not a ratio.
+func limitRow(measure, unit string, ours, peer, limit float64) {
+	value := func(v float64) string { return fmt.Sprintf("%.3g %s", v, unit) }
+	verdict := " met"
+	if ours > limit {
+		verdict = " MISSED"
+	}
+	fmt.Printf(rowFormat, measure, value(ours), value(peer), "", value(limit)+verdict)
 }

@@ -80,18 +80,30 @@ func (s *series) measure(ctx context.Context, name string, kubeconfig func(count
 	s.peak = append(s.peak, full.PeakMB-base.PeakMB)
 }
 
-func (b *bench) firstSync() {
-	const writers = 16
-	var creating sync.WaitGroup
-	for writer := range writers {
-		creating.Go(func() {
-			for number := writer; number < tenants; number += writers {
-				must(b.plane.Client.CoreV1().Namespaces().Create(b.ctx, tenant(number), metav1.CreateOptions{}))
+// inParallel calls work with each number below count, sixteen at a time.
+func inParallel(count int, work func(number int)) {
+	const workers = 16
+	var running sync.WaitGroup
+	for worker := range workers {
+		running.Go(func() {
+			for number := worker; number < count; number += workers {
+				work(number)
 			}
 		})
 	}
-	creating.Wait()
+	running.Wait()
+}
 
+// createTenants adds tenants to the shared control plane until it has this many.
+func (b *bench) createTenants(count int) {
+	inParallel(count-b.tenants, func(number int) {
+		must(b.plane.Client.CoreV1().Namespaces().Create(b.ctx, tenant(b.tenants+number), metav1.CreateOptions{}))
+	})
+	b.tenants = max(b.tenants, count)
+}
+
+func (b *bench) firstSync() {
+	b.createTenants(tenants)
 	var ours, informer series
 	names, all := []string{"nswatch", "informer"}, []*series{&ours, &informer}
 	random := rand.New(rand.NewPCG(1, 1))
