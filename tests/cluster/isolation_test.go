@@ -1,8 +1,6 @@
 package cluster_test
 
 import (
-	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -196,21 +194,7 @@ func TestInvalidProfileIsRefusedAtStartByField(t *testing.T) {
 
 func TestInvalidProfileInTheClusterIsReportedUntilMended(t *testing.T) {
 	useChart(t, isolatedValues(t))
-	configMaps := plane.Client.CoreV1().ConfigMaps(fissionNS)
-	write := func(profile string) (previous string) {
-		configMap, err := configMaps.Get(context.Background(), "nswatch", metav1.GetOptions{})
-		check(t, err)
-		previous, configMap.Data["profile.json"] = configMap.Data["profile.json"], profile
-		// As Helm's own field manager, so that its next upgrade meets no conflict.
-		patch, err := json.Marshal(map[string]any{"apiVersion": "v1", "kind": "ConfigMap", "data": configMap.Data,
-			"metadata": map[string]any{"labels": configMap.Labels, "annotations": configMap.Annotations}})
-		check(t, err)
-		force := true
-		check(t, errOf(configMaps.Patch(context.Background(), "nswatch", types.ApplyPatchType, patch, metav1.PatchOptions{FieldManager: "helm", Force: &force})))
-		return previous
-	}
-	good := write(profileWith(`"isolation": {"podSecurity": "strict"}`))
-	t.Cleanup(func() { write(good) })
+	good := writeChartData(t, "profile.json", profileWith(`"isolation": {"podSecurity": "strict"}`))
 	tenant := newTenant(t)
 	options := as(t, executorAccount)
 	options.Provision = true
@@ -218,7 +202,7 @@ func TestInvalidProfileInTheClusterIsReportedUntilMended(t *testing.T) {
 	waitUnhealthy(t, m, "podSecurity")
 	waitForBindings(t, tenant, 0)
 
-	write(good)
+	writeChartData(t, "profile.json", good)
 	waitForPhase(t, m, tenant, nswatch.NamespacePhaseActive)
 	waitForBindings(t, tenant, boundRoles)
 }

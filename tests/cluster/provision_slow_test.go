@@ -12,22 +12,29 @@ import (
 	"nswatch"
 )
 
-// There are more slow tenants than a provisioner would work on at once.
 func TestHangingWritesHoldUpNoOtherTenant(t *testing.T) {
 	useChart(t, defaultValues)
-	for _, count := range []int{8, size(24, 100)} {
-		t.Run(fmt.Sprint(count, " tenants"), func(t *testing.T) {
-			slow, healthy := newNamespaces(t, "slow", count), newNamespace(t, "healthy")
+	for _, c := range []struct {
+		count int
+		// With more slow tenants than it works on at once, the provisioner has them take
+		// turns. A write that it drops this early was dropped for that, and did not time out.
+		turn time.Duration
+	}{{8, 0}, {size(24, 100), 10 * time.Second}} {
+		t.Run(fmt.Sprint(c.count, " tenants"), func(t *testing.T) {
+			slow, healthy := newNamespaces(t, "slow", c.count), newNamespace(t, "healthy")
 			var hanging sync.Map
 			var abandoned atomic.Int64
 			released := make(chan struct{})
 			serveWebhook(t, func(ctx context.Context, write *admissionRequest) (string, error) {
 				if strings.HasPrefix(write.Namespace, "slow") {
 					hanging.Store(write.Namespace, true)
+					start := time.Now()
 					select {
 					case <-released:
 					case <-ctx.Done():
-						abandoned.Add(1)
+						if time.Since(start) > c.turn {
+							abandoned.Add(1)
+						}
 					}
 				}
 				return "", nil
