@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"net"
 
-	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -14,7 +13,6 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/klog/v2"
 
 	"nswatch"
 	"nswatch/native"
@@ -42,7 +40,6 @@ func followWithNSWatch(ctx context.Context, kubeconfig, selector string, heard f
 
 // client speaks protobuf, which is client-go at its fastest.
 func client(kubeconfig string) kubernetes.Interface {
-	klog.SetLogger(logr.Discard())
 	config := must(clientcmd.BuildConfigFromFlags("", kubeconfig))
 	config.ContentType, config.QPS = runtime.ContentTypeProtobuf, -1
 	// A dialer of its own keeps client-go from sharing a connection between contenders.

@@ -14,6 +14,9 @@ import (
 	"os"
 	"slices"
 
+	"github.com/go-logr/logr"
+	"k8s.io/klog/v2"
+
 	"nswatch-tests/internal/cluster"
 )
 
@@ -46,6 +49,7 @@ var measures = []struct {
 
 func main() {
 	log.SetFlags(0)
+	klog.SetLogger(logr.Discard())
 	if len(os.Args) > 1 && os.Args[1] == probeCommand {
 		probe(os.Args[2], os.Args[3], os.Args[4])
 		return

@@ -217,7 +217,9 @@ func TestRoleKeepsItsLastSettingsWhenItCannotReadThem(t *testing.T) {
 	})
 	t.Run("deleted", func(t *testing.T) {
 		writeChartData(t, "settings.json", chartData(t, "settings.json"))
-		reviews := func() int { return len(p.requests(func(r request) bool { return r.resource == "selfsubjectaccessreviews" })) }
+		reviews := func() int {
+			return len(p.requests(func(r request) bool { return r.resource == "selfsubjectaccessreviews" }))
+		}
 		before := reviews()
 		check(t, plane.Client.CoreV1().ConfigMaps(fissionNS).Delete(t.Context(), "nswatch", metav1.DeleteOptions{}))
 		eventually(t, func() error {
