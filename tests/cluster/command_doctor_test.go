@@ -1,7 +1,6 @@
 package cluster_test
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -93,10 +92,7 @@ func TestDoctorFindsWhatBlocksATenantsFunctions(t *testing.T) {
 	check(t, errOf(plane.Client.CoreV1().LimitRanges(tenant).Create(t.Context(),
 		parse[corev1.LimitRange](t, `{metadata: {name: theirs}, spec: {limits: [{type: Container, default: {cpu: "1"}}]}}`), metav1.CreateOptions{})))
 	// From v1.23 the routes under /fission-function have a listener of their own.
-	services := plane.Client.CoreV1().Services(fissionNS)
-	check(t, errOf(services.Create(t.Context(),
-		parse[corev1.Service](t, `{metadata: {name: router-internal}, spec: {ports: [{port: 8889}]}}`), metav1.CreateOptions{})))
-	t.Cleanup(func() { check(t, services.Delete(context.Background(), "router-internal", metav1.DeleteOptions{})) })
+	createService(t, `{metadata: {name: router-internal}, spec: {ports: [{port: 8889}]}}`)
 	diagnoses(t, nil, "route-conflict "+tenant)
 }
 
@@ -113,7 +109,7 @@ func TestDoctorFindsABrokenInstallation(t *testing.T) {
 	installed = nil
 	check(t, errOf(plane.Kubectl(t.Context(), "", "delete", "validatingadmissionpolicybinding/nswatch-guard",
 		"clusterrolebinding/nswatch-watcher", "clusterrole/nswatch-tenant-timer", "clusterrole/nswatch-report")))
-	executorAccount.loses(t, tenant, "create events")
+	executorAccount.loses(t, "", "create events")
 	routerAccount.loses(t, "", "list namespaces")
 	account{fissionNS, "fission-timer"}.loses(t, tenant, "get packages.fission.io")
 	check(t, plane.Client.CoreV1().ServiceAccounts(fissionNS).Delete(t.Context(), "fission-router", metav1.DeleteOptions{}))

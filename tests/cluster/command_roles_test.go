@@ -147,3 +147,12 @@ func showCondition(t *testing.T, tenant string, status corev1.ConditionStatus, m
 	namespace.Status.Conditions = []corev1.NamespaceCondition{{Type: "FissionServed", Status: status, Message: message, LastTransitionTime: metav1.Now()}}
 	check(t, errOf(namespaces.UpdateStatus(t.Context(), namespace, metav1.UpdateOptions{})))
 }
+
+// createService puts a Service, given as YAML, in Fission's namespace until the test ends.
+func createService(t *testing.T, manifest string) {
+	t.Helper()
+	services := plane.Client.CoreV1().Services(fissionNS)
+	service, err := services.Create(t.Context(), parse[corev1.Service](t, manifest), metav1.CreateOptions{})
+	check(t, err)
+	t.Cleanup(func() { check(t, services.Delete(context.Background(), service.Name, metav1.DeleteOptions{})) })
+}

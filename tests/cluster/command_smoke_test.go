@@ -139,3 +139,20 @@ func TestSmokeExplainsAFailureAndAlwaysRemovesItsNamespace(t *testing.T) {
 		"namespace:pass served:fail function:skip call:skip cleanup:pass 2 1", "")
 	says(t, report.Findings, "CrashLoopBackOff")
 }
+
+// The pod has no node here, so the API server's own refusal is as far as a port-forward gets.
+func TestSmokePortForwardsToAPodOfTheRoutersService(t *testing.T) {
+	standInFission(t, defaultValues)
+	startCommand(t, executorAccount, "provision")
+	fails := func(mention string) {
+		t.Helper()
+		p := startCommand(t, operator, "smoke", "--image", "runtime", "--timeout", "4s")
+		finishDeletion(t)
+		if p.exits(t, 1, nil); !strings.Contains(p.stdout.String(), mention) {
+			t.Errorf("smoke does not say %q", mention)
+		}
+	}
+	fails("no Service fission/router")
+	createService(t, `{metadata: {name: router}, spec: {selector: {svc: router}, ports: [{port: 80, targetPort: 8888}]}}`)
+	fails("router-pod does not have a host assigned")
+}
