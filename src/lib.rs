@@ -69,7 +69,7 @@ pub mod internals {
             item::{RBAC, ROLE_LABEL, recorded_selector},
             profile::Profile,
             quantity::millis,
-            served::{ServedCondition, Verdict, served_condition, verdict},
+            served::{Confirmations, ServedCondition, Verdict, served_condition},
             validation::has_default_for,
         },
         state::settings::fission_namespace,

@@ -1,11 +1,17 @@
 //! Whether a tenant is served, and the Namespace condition that says so.
 
+use std::collections::{BTreeMap, HashMap, HashSet};
+
 use serde::{Deserialize, Serialize};
 
-use super::{announcement::RoleProcess, desired::Plan};
+use super::{
+    announcement::{Announcement, RoleProcess},
+    desired::Plan,
+};
 use crate::base::{
     model::Role,
-    object::{Meta, Object},
+    object::{Meta, Object, or_default},
+    selector::Selector,
 };
 
 pub(crate) const CONDITION: &str = "FissionServed";
@@ -37,6 +43,7 @@ pub struct ServedCondition {
     pub status: String,
     pub reason: String,
     pub message: String,
+    #[serde(deserialize_with = "or_default")]
     pub last_transition_time: String,
 }
 
@@ -53,70 +60,131 @@ pub fn served_condition(namespace: &Object) -> Option<ServedCondition> {
     ServedCondition::deserialize(conditions.find(|condition| condition["type"] == CONDITION)?).ok()
 }
 
-/// Judges a labelled namespace, given what [`Plan::lacking`] says of it and the live processes.
-pub fn verdict(
-    namespace: &Meta,
-    lacking: &[String],
-    plan: &Plan,
-    live: &[&RoleProcess],
-) -> Verdict {
-    let not_served = |reason, message| Verdict::NotServed { reason, message };
-    if namespace.terminating {
-        return not_served(TERMINATING, "the namespace is being deleted".to_owned());
-    }
-    if !lacking.is_empty() {
-        return not_served(
-            "NotProvisioned",
-            format!("it lacks {}", summary(lacking, ", ")),
-        );
-    }
-    let (mut causes, mut behind) = (Vec::new(), Vec::new());
-    for (role, _) in plan.accounts() {
-        let mut processes = live
-            .iter()
-            .filter(|process| process.role == role.as_str())
-            .peekable();
-        // The other roles are optional in Fission, and functions are served without them.
-        if processes.peek().is_none() && matches!(role, Role::Executor | Role::Router) {
-            causes.push(format!(
-                "no {role} is running, or none that announces itself"
-            ));
-        }
-        for process in processes {
-            let (pod, word) = (&process.pod, &process.announcement);
-            let trouble = if word.error.is_empty() {
-                String::new()
-            } else {
-                format!(": {}", word.error)
-            };
-            if !word.synced {
-                causes.push(format!(
-                    "the {role} {pod} has not started to follow tenants{trouble}"
+/// The processes of one role that follow the same selector, as far as the slowest has come.
+struct Group {
+    selector: Option<Selector>,
+    namespaces_version: u64,
+    /// Why a tenant that they do not select is not served, and why one that they have not reached.
+    if_unselected: String,
+    if_behind: String,
+}
+
+/// The live processes' word, condensed. A role may have a process on every node, and judging a
+/// tenant must not take longer for that.
+pub struct Confirmations {
+    /// What keeps every tenant from being served.
+    outages: Vec<String>,
+    groups: Vec<Group>,
+    /// For each unconfirmed tenant, one cause for each role.
+    waiting: HashMap<String, BTreeMap<Role, String>>,
+}
+
+impl Confirmations {
+    /// Takes the processes of the roles that the plan binds.
+    pub fn new(plan: &Plan, live: &[&RoleProcess]) -> Self {
+        let mut all = Self {
+            outages: Vec::new(),
+            groups: Vec::new(),
+            waiting: HashMap::new(),
+        };
+        for (role, _) in plan.accounts() {
+            let processes = live.iter().filter(|process| process.role == role.as_str());
+            let mut processes: Vec<_> = processes.collect();
+            // The other roles are optional in Fission, and functions are served without them.
+            if processes.is_empty() && matches!(role, Role::Executor | Role::Router) {
+                all.outages.push(format!(
+                    "no {role} is running, or none that announces itself"
                 ));
-            } else if !process
+            }
+            processes.sort_by_key(|process| reached(&process.announcement));
+            let mut selectors = HashSet::new();
+            for process in processes {
+                let word = &process.announcement;
+                all.add(
+                    role,
+                    process,
+                    selectors.insert((word.synced, &word.selector)),
+                );
+            }
+        }
+        all
+    }
+
+    fn add(&mut self, role: Role, process: &RoleProcess, is_slowest: bool) {
+        let (who, word) = (format!("the {role} {}", process.pod), &process.announcement);
+        for (tenant, cause) in &word.waiting {
+            let causes = self.waiting.entry(tenant.clone()).or_default();
+            causes
+                .entry(role)
+                .or_insert_with(|| format!("{who} has not confirmed it: {cause}"));
+        }
+        let trouble = if word.error.is_empty() {
+            String::new()
+        } else {
+            format!(": {}", word.error)
+        };
+        match (is_slowest, word.synced) {
+            (false, _) => {}
+            (true, false) => self
+                .outages
+                .push(format!("{who} has not started to follow tenants{trouble}")),
+            (true, true) => self.groups.push(Group {
+                selector: process.selector.clone(),
+                namespaces_version: reached(word),
+                if_unselected: format!("{who} follows {}, which does not match", word.selector),
+                if_behind: match word.more_waiting {
+                    true => format!("{who} has a long backlog of tenants"),
+                    false => format!("{who} has not confirmed it yet{trouble}"),
+                },
+            }),
+        }
+    }
+
+    /// Judges a labelled namespace, given what [`Plan::lacking`] says of it.
+    pub fn verdict(&self, namespace: &Meta, lacking: &[String]) -> Verdict {
+        let not_served = |reason, message| Verdict::NotServed { reason, message };
+        if namespace.terminating {
+            return not_served(TERMINATING, "the namespace is being deleted".to_owned());
+        }
+        if !lacking.is_empty() {
+            return not_served(
+                "NotProvisioned",
+                format!("it lacks {}", summary(lacking, ", ")),
+            );
+        }
+        let (mut causes, mut behind) = (self.outages.clone(), Vec::new());
+        for group in &self.groups {
+            if !group
                 .selector
                 .as_ref()
                 .is_some_and(|selector| selector.matches(&namespace.labels))
             {
-                causes.push(format!(
-                    "the {role} {pod} follows {}, which does not match",
-                    word.selector
-                ));
-            } else if let Some(cause) = word.waiting.get(&namespace.name) {
-                causes.push(format!("the {role} {pod} has not confirmed it: {cause}"));
-            } else if word.more_waiting {
-                behind.push(format!("the {role} {pod} has a long backlog of tenants"));
-            } else if word.namespaces_version < namespace.version() {
-                behind.push(format!(
-                    "the {role} {pod} has not confirmed it yet{trouble}"
-                ));
+                causes.push(group.if_unselected.clone());
+            } else if group.namespaces_version < namespace.version() {
+                behind.push(group.if_behind.clone());
             }
         }
+        causes.extend(
+            self.waiting
+                .get(&namespace.name)
+                .into_iter()
+                .flat_map(BTreeMap::values)
+                .cloned(),
+        );
+        match (causes.as_slice(), behind.as_slice()) {
+            ([], []) => Verdict::Served,
+            ([], behind) => Verdict::Unconfirmed(summary(behind, "; ")),
+            (causes, _) => not_served("NotConfirmed", summary(causes, "; ")),
+        }
     }
-    match (causes.as_slice(), behind.as_slice()) {
-        ([], []) => Verdict::Served,
-        ([], behind) => Verdict::Unconfirmed(summary(behind, "; ")),
-        (causes, _) => not_served("NotConfirmed", summary(causes, "; ")),
+}
+
+/// The version up to which a tenant that a process does not name is confirmed.
+fn reached(word: &Announcement) -> u64 {
+    if word.more_waiting {
+        0
+    } else {
+        word.namespaces_version
     }
 }
 
@@ -140,7 +208,7 @@ mod tests {
     use super::*;
     use crate::plan::{announcement::Holder, profile::Profile};
 
-    /// The verdict with a healthy executor, and one more process that differs from it so.
+    /// The verdict with a healthy executor, a healthy process of a role, and one that differs so.
     fn beside_an_executor(role: &str, difference: &Value) -> String {
         let process = |role: &str, difference: &Value| {
             let mut word = json!({"selector": "a=1", "synced": true, "namespacesVersion": 7});
@@ -160,15 +228,15 @@ mod tests {
         let profile = json!({"version": 1, "fissionNamespace": "fission", "bindings": bindings});
         let plan = Plan::new(Profile::parse(&profile.to_string()).unwrap());
         let namespace = json!({"name": "acme", "resourceVersion": "7", "labels": {"a": "1"}});
-        let live = [&process("executor", &json!({})), &process(role, difference)];
+        let live = [
+            &process("executor", &json!({})),
+            &process(role, &json!({})),
+            &process(role, difference),
+        ];
         format!(
             "{:?}",
-            verdict(
-                &serde_json::from_value(namespace).unwrap(),
-                &[],
-                &plan,
-                &live
-            )
+            Confirmations::new(&plan, &live)
+                .verdict(&serde_json::from_value(namespace).unwrap(), &[])
         )
     }
 

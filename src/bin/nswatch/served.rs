@@ -1,11 +1,12 @@
 //! Whether a tenant is served, by what the roles that are alive now say.
 
-use std::{collections::HashMap, time::SystemTime};
+use std::{cell::OnceCell, collections::HashMap, time::SystemTime};
 
 use nswatch::{
     Result, Role,
     internals::{
-        Cluster, Object, Plan, Query, RoleProcess, Verdict, is_denied, list_announcements, verdict,
+        Cluster, Confirmations, Object, Plan, Query, RoleProcess, Verdict, is_denied,
+        list_announcements,
     },
 };
 
@@ -54,6 +55,7 @@ impl Roles {
                 .iter()
                 .any(|process| process.announcement.provisions),
             processes,
+            confirmations: OnceCell::new(),
         }
     }
 }
@@ -75,6 +77,7 @@ pub struct Alive<'a> {
     pub provisions: bool,
     /// A role that every call needs, and that has no process to take it.
     pub lacks_ready: Option<Role>,
+    confirmations: OnceCell<Confirmations>,
 }
 
 impl Alive<'_> {
@@ -84,7 +87,10 @@ impl Alive<'_> {
             return Some(format!("it {}", row.detail()));
         }
         let condition = tenant.condition.as_ref().filter(|_| self.provisions);
-        match (verdict(&tenant.meta, &[], plan, &self.processes), condition) {
+        let confirmations = self
+            .confirmations
+            .get_or_init(|| Confirmations::new(plan, &self.processes));
+        match (confirmations.verdict(&tenant.meta, &[]), condition) {
             (Verdict::NotServed { message, .. }, _) => Some(message),
             (_, Some(condition)) if !condition.is_true() => Some(condition.message.clone()),
             (Verdict::Unconfirmed(message), None) => Some(message),

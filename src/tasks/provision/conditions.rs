@@ -29,7 +29,7 @@ use crate::{
     plan::{
         desired::Plan,
         policy::Policy,
-        served::{CONDITION, ServedCondition, UNLABELLED, Verdict, served_condition, verdict},
+        served::{CONDITION, ServedCondition, UNLABELLED, Verdict, served_condition},
     },
     state::shared::Shared,
     tasks::{
@@ -223,9 +223,7 @@ impl<'a> Conditions<'a> {
             });
         }
         let lacking = self.plan.lacking(meta.into(), &inventory.get(name));
-        let mut verdict = self
-            .roster
-            .with_live(|live| verdict(meta, &lacking, self.plan, live));
+        let mut verdict = self.roster.verdict(self.plan, meta, &lacking);
         if let (Verdict::NotServed { message, .. }, Some(error)) =
             (&mut verdict, self.waiters.trouble(name))
         {

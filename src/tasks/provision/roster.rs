@@ -7,9 +7,13 @@ use std::{
 };
 
 use crate::{
-    base::object::Object,
+    base::object::{Meta, Object},
     cluster::client::Cluster,
-    plan::announcement::{Announcement, COORDINATION, RENEW_EVERY, RoleProcess, VALID_FOR},
+    plan::{
+        announcement::{Announcement, COORDINATION, RENEW_EVERY, RoleProcess, VALID_FOR},
+        desired::Plan,
+        served::{Confirmations, Verdict},
+    },
     state::shared::Shared,
     tasks::{
         announcer::leases,
@@ -36,18 +40,32 @@ pub(super) enum Change<'a> {
 pub(super) struct Roster {
     /// By the name of the Lease.
     live: RefCell<BTreeMap<String, Entry>>,
+    /// Made when first needed after a change.
+    confirmations: RefCell<Option<Confirmations>>,
 }
 
 impl Roster {
-    pub fn with_live<T>(&self, read: impl FnOnce(&[&RoleProcess]) -> T) -> T {
-        read(&Vec::from_iter(
-            self.live.borrow().values().map(|entry| &entry.process),
-        ))
+    pub fn verdict(&self, plan: &Plan, namespace: &Meta, lacking: &[String]) -> Verdict {
+        let live = self.live.borrow();
+        let condense = || {
+            Confirmations::new(
+                plan,
+                &Vec::from_iter(live.values().map(|entry| &entry.process)),
+            )
+        };
+        self.confirmations
+            .borrow_mut()
+            .get_or_insert_with(condense)
+            .verdict(namespace, lacking)
     }
 
     /// Leases expire by a clock that moves only while renewals arrive, our own among them. So
     /// neither an outage nor another machine's clock makes a live process look dead.
     pub async fn follow(&self, shared: &Shared, cluster: &Cluster, on_change: impl Fn(Change<'_>)) {
+        let on_change = |change: Change<'_>| {
+            self.confirmations.take();
+            on_change(change);
+        };
         let namespace = &shared.settings.fission_namespace;
         let mut reflector = Reflector::new(shared, cluster, None, leases(namespace), Some);
         let (mut clock, mut last_update) = (Duration::ZERO, Instant::now());
