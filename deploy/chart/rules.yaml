@@ -1,6 +1,7 @@
 # What each role may do: `tenant` in each tenant, and `informers` (list and
 # watch) everywhere when informers.mode is cluster. `svc` is the label of its
-# pods in Fission's chart. `starts` is the role as which the pods that it starts run.
+# pods in Fission's chart, if they serve our metrics. `starts` names the role whose
+# account runs the pods that it starts.
 #
 # `tenant` is what Fission's chart, v1.22.0 to v1.24.0, grants in a listed
 # namespace, less three things: making ServiceAccounts, Roles and RoleBindings
@@ -132,6 +133,5 @@ roles:
   # The archive pruner must see the packages of former tenants too, so it has no
   # tenant binding, and reads everywhere in both modes.
   storagesvc:
-    svc: storagesvc
     informers:
       fission.io: [packages]

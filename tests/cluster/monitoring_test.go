@@ -98,6 +98,7 @@ func TestPodMonitorFindsEachRolesPodOnce(t *testing.T) {
 		{"logger", "logger", "127.0.0.3", "127.0.0.3"},
 		{"logger", "fluentbit", "127.0.0.3", "127.0.0.3"},
 		{"mqtrigger-keda", "keda", "::1", "[::1]:8080"},
+		{"storagesvc", "storagesvc", "127.0.0.5", "127.0.0.5:8000"},
 		{"webhook-service", "webhook", "127.0.0.4", "127.0.0.4:9443"},
 	} {
 		if selector.Matches(labels.Set{"svc": c.svc}) {

@@ -137,8 +137,9 @@ func TestUnauthorizedWritesShareTheBudgetAndReloadCredentialsInTurn(t *testing.T
 	check(t, err)
 	count := strings.Count(string(runs), "(")
 	t.Logf("%d reloads of the credentials", count)
-	if connections > allowed {
-		t.Errorf("%d connections, want at most %d", connections, allowed)
+	// Only new credentials are a reason to connect again.
+	if connections > count+2 {
+		t.Errorf("%d connections for %d reloads", connections, count)
 	}
 	if count < 2 || count > allowed || strings.Contains(string(runs), "((") {
 		t.Errorf("want from 2 to %d reloads, one at a time; they began and ended as %s", allowed, runs)

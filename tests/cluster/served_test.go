@@ -148,7 +148,7 @@ func TestTenantIsNotServedWithoutARouter(t *testing.T) {
 
 func TestConditionTurnsFalseOnceTheRouterHasBeenGoneForAWhile(t *testing.T) {
 	if !fullSize {
-		t.Skip("it waits a minute for a Lease to end: set NSWATCH_FULL_SIZE=1 to run it")
+		t.Skip("it waits out the 30 seconds for which a True condition stands: set NSWATCH_FULL_SIZE=1 to run it")
 	}
 	useChart(t, defaultValues)
 	startRole(t, nswatch.RoleExecutor)
