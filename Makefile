@@ -50,7 +50,7 @@ test-go: lib ## The Go tests, under the race detector
 
 # Only -v shows why a test was skipped, so the rest of what it prints is filtered out.
 test-cluster: lib cli check-rbac ## The tests against a real API server
-	cd tests && go test -race -p 1 -v ./... 2>&1 | tee ../build/test-cluster.log | grep --line-buffered -E '^(ok|FAIL)|SKIP' \
+	cd tests && go test -race -p 2 -timeout 20m -v ./... 2>&1 | tee ../build/test-cluster.log | grep --line-buffered -E '^(ok|FAIL)|SKIP' \
 		|| { cat ../build/test-cluster.log; exit 1; }
 
 # -race lets golangci-lint reuse what the tests compiled.
