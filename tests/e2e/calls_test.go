@@ -39,7 +39,9 @@ var client = &http.Client{Timeout: patience, Transport: &http.Transport{
 
 func get(url string) response { return send(http.MethodGet, url) }
 
-func send(method, url string) response {
+func send(method, url string) response { return sendBy(client, method, url) }
+
+func sendBy(client *http.Client, method, url string) response {
 	request, err := http.NewRequest(method, url, nil)
 	if err != nil {
 		return response{err: err}
@@ -102,7 +104,7 @@ func traffic(t *testing.T, functions ...string) (stop func() calls) {
 	return startTraffic(t, false, functions)
 }
 
-// trafficAcrossRouters repeats, once and after a second, a call that lost its
+// trafficAcrossRouters repeats, once and after a pause, a call that lost its
 // connection. Fission's router, stock or ported, exits before its Service has
 // let go of it, and how many calls that catches is chance.
 func trafficAcrossRouters(t *testing.T, functions ...string) (stop func() calls) {
@@ -121,7 +123,7 @@ func startTraffic(t *testing.T, repeat bool, functions []string) (stop func() ca
 				r := call(function)
 				lost := repeat && r.err != nil && time.Since(began) < patience
 				if lost {
-					time.Sleep(time.Second)
+					time.Sleep(2 * time.Second) // kube-proxy may take one to follow.
 					r = call(function)
 				}
 				mu.Lock()

@@ -151,11 +151,14 @@ func (w *world) measureLabelTo200(t *testing.T) {
 	forEach(t, waiting, createRest)
 	w.awaitAllServed(t, floors)
 
+	// It keeps its connection, so that its polling takes little from what is timed.
+	poller := &http.Client{Timeout: patience, Transport: &http.Transport{}}
 	timeTo200 := func(name string, act func(string) error) time.Duration {
 		time.Sleep(300 * time.Millisecond) // The last sample's pool is replacing its pod.
 		began := time.Now()
 		check(t, act(name))
-		awaitServed(t, name+"/hello")
+		function := name + "/hello"
+		eventually(t, "200 from "+function, func() error { return sendBy(poller, http.MethodGet, routerURL+"/"+function).from(function) })
 		return time.Since(began)
 	}
 	var label, floor []time.Duration

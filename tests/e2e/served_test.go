@@ -44,7 +44,7 @@ func (w *world) startWithNoChart(t *testing.T) {
 	check(t, call(tenant+"/hello").from(tenant+"/hello"))
 }
 
-const noChartWarning = "cannot list namespaces"
+const noChartWarning = "grant that right, as the nswatch chart does"
 
 // firstCall labels namespaces that have their objects, and calls each once, as soon as kubectl says that it is served.
 func (w *world) firstCall(t *testing.T) {

@@ -67,7 +67,7 @@ func newWorld(t *testing.T) *world {
 	w := &world{Node: must(node.Connect())(t), all: t, exits: map[types.UID]int32{}}
 	check(t, w.Nswatch("--version").Want(0))
 	runtime := filepath.Join(t.TempDir(), "runtime")
-	build := exec.Command("go", "build", "-o", runtime, "./runtime")
+	build := exec.Command("go", "build", "-race=false", "-o", runtime, "./runtime")
 	build.Dir, build.Env = filepath.Join(cluster.Root(), "tests", "e2e"), append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("build the function runtime: %v\n%s", err, output)
