@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"net/http"
 	"slices"
@@ -96,11 +97,11 @@ func (w *world) everyRole(t *testing.T) {
 		check(t, unless(code == strings.ToUpper(codeOf(tenant)), "its code is %q", code))
 	})
 	t.Run("TimeTriggerFires", func(t *testing.T) {
-		patiently(t, "the timer", func() error { return unless(call(tenant + "/hello").Heard["timer"] > 0, "the function was not called") })
+		patiently(t, "the timer", func() error { return unless(w.heard(t, tenant, "timer") > 0, "the function was not called") })
 	})
 	t.Run("WatchTriggerFires", func(t *testing.T) {
-		// One that cannot work comes first, and must hold up no other: the role may not watch Jobs.
-		check(t, errors.Join(w.createWatchTrigger(tenant, "broken", "job"), w.createWatchTrigger(tenant, "watch", "replicationcontroller")))
+		w.createBrokenWatchTrigger(t) // It comes first, and must hold up no other.
+		check(t, w.createWatchTrigger(tenant, "watch", "replicationcontroller"))
 		w.requireWatchFires(t, tenant)
 	})
 	t.Run("ChangedSecretRecyclesThePod", func(t *testing.T) {
@@ -142,10 +143,35 @@ func (w *world) requireRecycled(t *testing.T, tenant, resource string, change fu
 	})
 }
 
+// heard counts a trigger's calls over all pods of the function hello, since Fission may use several.
+func (w *world) heard(t *testing.T, tenant, trigger string) (calls int) {
+	for _, pod := range must(w.Client.CoreV1().Pods(tenant).List(t.Context(), metav1.ListOptions{LabelSelector: "functionName=hello"}))(t).Items {
+		calls += get("http://" + pod.Status.PodIP + ":8888").Heard[trigger]
+	}
+	return calls
+}
+
+// createBrokenWatchTrigger takes away the kubewatcher's right to watch in the
+// static namespace, since Fission's webhook admits no trigger that is wrong in itself.
+func (w *world) createBrokenWatchTrigger(t *testing.T) {
+	bindings, ctx := w.Client.RbacV1().RoleBindings(staticNamespace), context.Background()
+	binding := must(bindings.Get(ctx, "fission-kubewatcher", metav1.GetOptions{}))(t)
+	check(t, bindings.Delete(ctx, binding.Name, metav1.DeleteOptions{}))
+	t.Cleanup(func() {
+		binding.ResourceVersion = ""
+		must(bindings.Create(ctx, binding, metav1.CreateOptions{}))(t)
+	})
+	w.useStaticNamespace(t)
+	check(t, w.createWatchTrigger(staticNamespace, "broken", "job"))
+	patiently(t, "the kubewatcher to be refused", func() error {
+		return unless(strings.Contains(w.logOf(t, w.role(t, "kubewatcher")), "jobs.batch is forbidden"), "its log does not say so")
+	})
+}
+
 // requireWatchFires keeps making objects: with etcd 3.4, a new watch does not
 // start until there is a later event of its kind.
 func (w *world) requireWatchFires(t *testing.T, tenant string) {
-	before := awaitServed(t, tenant+"/hello").Heard["watch"]
+	before := w.heard(t, tenant, "watch")
 	watched := &corev1.ReplicationController{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: "watched-"},
 		Spec: corev1.ReplicationControllerSpec{Replicas: new(int32), Template: &corev1.PodTemplateSpec{
@@ -155,6 +181,6 @@ func (w *world) requireWatchFires(t *testing.T, tenant string) {
 	}
 	patiently(t, "the watch trigger", func() error {
 		must(w.Client.CoreV1().ReplicationControllers(tenant).Create(t.Context(), watched, metav1.CreateOptions{}))(t)
-		return unless(call(tenant + "/hello").Heard["watch"] > before, "the function was not called")
+		return unless(w.heard(t, tenant, "watch") > before, "the function was not called")
 	})
 }

@@ -43,16 +43,15 @@ func (w *world) awaitSettings(t *testing.T, selector, strategy string) {
 // untouched returns a check that a tenant has lost no call, workload or binding.
 // The check first waits out the grace period, after which a wrong removal would show.
 func (w *world) untouched(t *testing.T, tenant string) (verify func()) {
-	patiently(t, "the pool to replace the pod that was called", func() error {
-		names, err := w.workloads(tenant)
-		return errors.Join(err, unless(len(names) == 3, "want a Deployment and two pods, found %q", names))
-	})
 	workloads, bindings, verifyCalls := must(w.workloads(tenant))(t), w.bindings(t, tenant), undisturbed(t, tenant+"/hello")
 	return func() {
 		t.Helper()
 		time.Sleep(2 * grace)
 		verifyCalls()
-		check(t, w.hasOnly(tenant, workloads...))
+		// Fission may add pods meanwhile.
+		left := must(w.workloads(tenant))(t)
+		lost := slices.ContainsFunc(workloads, func(name string) bool { return !slices.Contains(left, name) })
+		check(t, unless(len(workloads) > 0 && !lost, "the workloads of %s were %q, and are %q", tenant, workloads, left))
 		now := w.bindings(t, tenant)
 		check(t, unless(len(now) > 0 && slices.Equal(now, bindings), "the bindings of %s were %q, and are %q", tenant, bindings, now))
 	}

@@ -6,6 +6,7 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"io"
 	"io/fs"
 	"log"
 	"net/http"
@@ -90,6 +91,7 @@ func (f *function) specialize(w http.ResponseWriter, request *http.Request) {
 }
 
 func (f *function) answer(w http.ResponseWriter, request *http.Request) {
+	_, _ = io.Copy(io.Discard, request.Body) // An answer before this would cut the router off in mid-write.
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.Function == "" {
