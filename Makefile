@@ -58,7 +58,7 @@ lint: lib ## Run the linters; needs golangci-lint, shellcheck and mypy
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	unformatted=$$(gofmt -l $(GO_MODULES)); [ -z "$$unformatted" ] || { echo "run gofmt on: $$unformatted" >&2; exit 1; }
-	for module in $(GO_MODULES); do (cd $$module && GOFLAGS="$$(go env GOFLAGS) -race" golangci-lint run --timeout 10m ./...); done
+	for module in $(GO_MODULES); do (cd $$module && GOFLAGS="$$(go env GOFLAGS) -race" golangci-lint run --timeout 15m ./...); done
 	git grep -lE '^#!.*\b(ba)?sh\b' | xargs shellcheck
 	mypy --strict --cache-dir build/mypy examples/python
 
