@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -22,7 +23,7 @@ type changes []change
 
 func (c change) copied() bool { return strings.HasPrefix(c.name, moduleHome+"/") }
 
-func (c change) upstream() bool { return !c.copied() && glueFiles[c.name] == "" }
+func (c change) upstream() bool { return !c.copied() && !bytes.HasPrefix(c.after, []byte(generated)) }
 
 func (all changes) names() string {
 	var out strings.Builder

@@ -25,11 +25,6 @@ const (
 //go:embed glue/*.in
 var glue embed.FS
 
-var glueFiles = map[string]string{
-	"pkg/utils/nswatch.go":          "glue/utils.go.in",
-	"cmd/fission-bundle/nswatch.go": "glue/main.go.in",
-}
-
 // forkFiles exist only in the fork that has a namespace watcher of its own.
 var forkFiles = []string{
 	"pkg/utils/namespace_manager.go",
@@ -50,7 +45,8 @@ func plan(checkout fs.FS, moduleDir string) (changes, error) {
 	if err != nil {
 		return nil, err
 	}
-	wanted, err := editSeams(checkout, fission)
+	needed := partsFor(releaseOf(checkout))
+	wanted, err := editSeams(checkout, needed.seams, fission)
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +54,7 @@ func plan(checkout fs.FS, moduleDir string) (changes, error) {
 		return nil, err
 	}
 	wanted["go.mod"] = goMod
-	if err := addGlue(checkout, fission, wanted); err != nil {
+	if err := addGlue(checkout, needed.glue, fission, wanted); err != nil {
 		return nil, err
 	}
 	if err := addModule(checkout, moduleDir, wanted); err != nil {
@@ -116,7 +112,7 @@ func requireModule(checkout fs.FS) (content []byte, modulePath string, err error
 	return content, file.Module.Mod.Path, nil
 }
 
-func addGlue(checkout fs.FS, fission string, wanted map[string][]byte) error {
+func addGlue(checkout fs.FS, glueFiles map[string]string, fission string, wanted map[string][]byte) error {
 	for name, template := range glueFiles {
 		if old, err := fs.ReadFile(checkout, name); err == nil && !bytes.HasPrefix(old, []byte(generated)) {
 			return fmt.Errorf("%s exists, and nswatch-port did not write it: move it away", name)

@@ -37,21 +37,42 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func fixture(t *testing.T) (stock, ported tree) {
-	archive, err := txtar.ParseFile("testdata/tree.txt")
+// fixtureOf joins the trees in testdata, tree.txt first. A file that several of
+// them name is their texts in a row. "-- NAME 23- --" is there from v1.23 on, and
+// "-- NAME 22-23 --" in those releases.
+func fixtureOf(t *testing.T, minor int) (stock, ported tree) {
+	names, err := filepath.Glob("testdata/tree*.txt")
 	must(t, err)
 	stock, ported = tree{}, tree{}
-	for _, file := range archive.Files {
-		for line := range strings.Lines(string(file.Data)) {
-			if line[0] != '+' {
-				stock[file.Name] += strings.TrimPrefix(line, "-")
+	for _, name := range names {
+		archive, err := txtar.ParseFile(name)
+		must(t, err)
+		for _, file := range archive.Files {
+			name, span, _ := strings.Cut(file.Name, " ")
+			var only part
+			_, _ = fmt.Sscanf(span, "%d-%d", &only.from, &only.through)
+			if !only.isFor(minor) {
+				continue
 			}
-			if line[0] != '-' {
-				ported[file.Name] += strings.TrimPrefix(line, "+")
+			for line := range strings.Lines(string(file.Data)) {
+				if line[0] != '+' {
+					stock[name] += strings.TrimPrefix(line, "-")
+				}
+				if line[0] != '-' {
+					ported[name] += strings.TrimPrefix(line, "+")
+				}
 			}
 		}
 	}
 	return stock, ported
+}
+
+func fixture(t *testing.T) (stock, ported tree) { return fixtureOf(t, releases[len(releases)-1].minor) }
+
+func eachRelease(t *testing.T, name string, test func(t *testing.T, minor int)) {
+	for _, release := range releases {
+		t.Run(fmt.Sprintf("%s v1.%d", name, release.minor), func(t *testing.T) { test(t, release.minor) })
+	}
 }
 
 func (files tree) write(t *testing.T) string {
@@ -124,15 +145,15 @@ func TestPortEditsEverySeamAndIsIdempotent(t *testing.T) {
 		"half ported": func(stock, ported tree) { stock[poolPods], stock["go.mod"] = ported[poolPods], ported["go.mod"] },
 	}
 	for name, vary := range variants {
-		t.Run(name, func(t *testing.T) {
-			stock, ported := fixture(t)
+		eachRelease(t, name, func(t *testing.T, minor int) {
+			stock, ported := fixtureOf(t, minor)
 			vary(stock, ported)
 			dir := stock.write(t)
 			portWith(t, module, 0, dir)
 			once := read(t, dir)
 			requireFiles(t, once, ported)
 			requireFiles(t, once, tree{moduleHome + "/doc.go": module["doc.go"], moduleHome + "/" + archive: module[archive], moduleHome + "/go.mod": copiedGoMod})
-			if extra := len(once) - len(ported); extra != len(glueFiles)+3 {
+			if extra := len(once) - len(ported); extra != len(partsFor(minor).glue)+3 {
 				t.Errorf("%d new files, want the glue and three of the module's", extra)
 			}
 			if glue := once["pkg/utils/nswatch.go"]; !strings.Contains(glue, `"example.test/fission/pkg/error"`) {
@@ -148,11 +169,13 @@ func TestPortEditsEverySeamAndIsIdempotent(t *testing.T) {
 
 // The fixture has on one line what a release has on two, in each of two functions.
 func TestPortChangesFewOfFissionsLines(t *testing.T) {
-	stock, _ := fixture(t)
+	stock, ported := fixture(t)
+	edited := maps.Clone(stock)
+	maps.DeleteFunc(edited, func(name, text string) bool { return text == ported[name] })
 	var files, added, removed int
 	_, err := fmt.Sscanf(portWith(t, module, 0, stock.write(t)), "Edited %d of Fission's files: %d lines added, %d removed", &files, &added, &removed)
 	must(t, err)
-	if files != len(stock) || removed == 0 || (added+2)+(removed+2) > 61 {
+	if files != len(edited) || removed == 0 || (added+2)+(removed+2) > 100 {
 		t.Errorf("%d files, %d lines added and %d removed", files, added, removed)
 	}
 }
@@ -208,16 +231,18 @@ func requireRefusal(t *testing.T, files, module tree, want ...string) {
 }
 
 func TestEachMissedSeamIsNamed(t *testing.T) {
-	for _, s := range seams {
-		stock, _ := fixture(t)
-		file, err := parse(s.file, []byte(stock[s.file]))
-		must(t, err)
-		for _, f := range file.functions() {
-			if f.Name.Name == s.function {
-				stock[s.file] = string(file.apply([]edit{file.replace(f.Body, "{}")}))
+	for _, p := range parts {
+		for _, s := range p.seams {
+			stock, _ := fixtureOf(t, max(p.from, releases[0].minor))
+			file, err := parse(s.file, []byte(stock[s.file]))
+			must(t, err)
+			for _, f := range file.functions() {
+				if f.Name.Name == s.function {
+					stock[s.file] = string(file.apply([]edit{file.replace(f.Body, "{}")}))
+				}
 			}
+			requireRefusal(t, stock, module, s.file, s.function, s.what)
 		}
-		requireRefusal(t, stock, module, s.file, s.function, s.what)
 	}
 }
 
@@ -306,7 +331,9 @@ func TestGlueIsFormattedAndMatchesBothSides(t *testing.T) {
 
 	var glueText, portedText string
 	var inGlue, inBundle []string
-	for _, template := range glueFiles {
+	templates, err := fs.Glob(glue, "glue/*.in")
+	must(t, err)
+	for _, template := range templates {
 		text, err := glue.ReadFile(template)
 		must(t, err)
 		if formatted, err := format.Source(text); err != nil || !bytes.Equal(formatted, text) {

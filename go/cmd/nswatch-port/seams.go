@@ -32,7 +32,15 @@ const (
 	queues     = "pkg/mqtrigger/mqtmanager.go"
 )
 
-var seams = []seam{
+func init() {
+	register(part{seams: tenantSeams, glue: map[string]string{
+		"pkg/utils/nswatch.go":          "glue/utils.go.in",
+		"cmd/fission-bundle/nswatch.go": "glue/main.go.in",
+	}})
+}
+
+// tenantSeams make every role follow tenants.
+var tenantSeams = []seam{
 	{"cmd/fission-bundle/main.go", "main", "the call of startRequestedService", 1, "startTenancy(", startTenancy},
 
 	// One informer or factory for all tenants, in place of one per namespace.
@@ -93,12 +101,12 @@ func (s seam) find(file *source) ([]edit, error) {
 }
 
 // editSeams returns the new text of each file that has a seam, or names every seam that it missed.
-func editSeams(checkout fs.FS, fission string) (map[string][]byte, error) {
+func editSeams(checkout fs.FS, seams []seam, fission string) (map[string][]byte, error) {
 	edited := map[string][]byte{}
 	var missed []error
 	for _, first := range seams {
 		if _, seen := edited[first.file]; !seen {
-			text, err := editFile(checkout, first.file, fission)
+			text, err := editFile(checkout, seams, first.file, fission)
 			edited[first.file], missed = text, append(missed, err)
 		}
 	}
@@ -108,7 +116,7 @@ func editSeams(checkout fs.FS, fission string) (map[string][]byte, error) {
 	return edited, nil
 }
 
-func editFile(checkout fs.FS, name, fission string) ([]byte, error) {
+func editFile(checkout fs.FS, seams []seam, name, fission string) ([]byte, error) {
 	text, err := fs.ReadFile(checkout, name)
 	if err != nil {
 		return nil, err
