@@ -6,6 +6,14 @@ const (
 	ManagedNamespaceLabelValue = "true"
 )
 
+// The labels that an operator may add to a tenant. A change of either is a resynced event.
+const (
+	// PlanLabelKey names one of the chart's plans.
+	PlanLabelKey = "nswatch.fission.io/plan"
+	// SuspendedLabelKey suspends the tenant, with any value but "false" or none.
+	SuspendedLabelKey = "nswatch.fission.io/suspended"
+)
+
 // ManagedNamespaceLabelSelector returns the default selector of tenants.
 func ManagedNamespaceLabelSelector() string {
 	return ManagedNamespaceLabelKey + "=" + ManagedNamespaceLabelValue

@@ -121,6 +121,10 @@ type NamespaceRecord struct {
 	Sources []NamespaceSource `json:"sources"`
 	// Labels holds those of Options.KeepLabels that the namespace has.
 	Labels map[string]string `json:"labels,omitempty"`
+	// Plan is the value of PlanLabelKey, or empty.
+	Plan string `json:"plan,omitempty"`
+	// Suspended says that SuspendedLabelKey is set. A suspended tenant is still a tenant.
+	Suspended bool `json:"suspended,omitempty"`
 	// Reason is set once the tenant is retained, leaving or gone.
 	Reason      RemovalReason     `json:"reason,omitempty"`
 	UpdatedAt   time.Time         `json:"updatedAt"`
