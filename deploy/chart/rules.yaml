@@ -1,7 +1,7 @@
 # What each role may do: `tenant` in each tenant, and `informers` (list and
 # watch) everywhere when informers.mode is cluster. `svc` is the label of its
 # pods in Fission's chart, if they serve our metrics. `starts` names the role whose
-# account runs the pods that it starts.
+# account runs the pods that it starts. `calls` marks a role that calls functions.
 #
 # `tenant` is what Fission's chart, v1.22.0 to v1.24.0, grants in a listed
 # namespace, less three things: making ServiceAccounts, Roles and RoleBindings
@@ -72,6 +72,7 @@ roles:
 
   timer:
     svc: timer
+    calls: true
     tenant:
       - {apiGroups: [fission.io], resources: [environments, functions, packages, timetriggers], verbs: *all}
       - {apiGroups: [fission.io], resources: [timetriggers/status], verbs: *status}
@@ -80,6 +81,7 @@ roles:
 
   kubewatcher:
     svc: kubewatcher
+    calls: true
     tenant:
       - {apiGroups: [fission.io], resources: [environments, functions, kuberneteswatchtriggers, packages], verbs: *all}
       - {apiGroups: [fission.io], resources: [kuberneteswatchtriggers/status], verbs: *status}
@@ -90,6 +92,7 @@ roles:
 
   kafka:
     svc: mqtrigger
+    calls: true
     tenant:
       - {apiGroups: [fission.io], resources: [environments, functions, messagequeuetriggers, packages], verbs: *all}
       - {apiGroups: [fission.io], resources: [messagequeuetriggers/status], verbs: *status}

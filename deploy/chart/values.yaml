@@ -83,6 +83,8 @@ namespaceWebhooks:
   annotations: []
 
 betweenTenants:
+  # Never serve an object that breaks these rules, however it got there. Otherwise it is only reported.
+  enforce: false
   references:
     # A tenant's Fission objects may name only its own namespace, and these.
     enabled: true
@@ -94,6 +96,53 @@ betweenTenants:
     mode: any
     pathPrefix: /
     hostSuffix: ""
+  # Two allow-lists. In an entry, {namespace} is the tenant's name and a last * matches any rest.
+  # "{namespace}-*" would let the tenant a match the names of a-b. "{namespace}.*" does not.
+  ingress:
+    # An HTTPTrigger's Ingress may have only these annotation keys and TLS Secrets.
+    restricted: false
+    annotations: []
+    tlsSecrets: []
+  topics:
+    # A Kafka trigger may name only these topics.
+    restricted: false
+    allowed: []
+
+callers:
+  # anyone: the router admits every call.
+  # authenticated: a call needs a token whose owner has the right `invoke` on the function.
+  mode: anyone
+  # The audience that a token must have. Never the API server's own.
+  audience: nswatch
+  # How long the router remembers that a token and its right were good.
+  cacheSeconds: 30
+
+customer:
+  # The account in each tenant for which the ClusterRole nswatch-customer may make tokens.
+  serviceAccount: fission-caller
+
+# The namespace label nswatch.fission.io/plan=NAME picks one. Each field is optional.
+#   NAME:
+#     resourceQuota: {}      # in place of isolation.resourceQuota
+#     limitRange: {}         # in place of isolation.limitRange
+#     requestsPerSecond: 10  # these three count in each router
+#     burst: 20
+#     concurrentCalls: 5
+plans: {}
+
+usage:
+  # Count each function's calls, time and bytes.
+  enabled: false
+  # How much time one usage record covers.
+  intervalSeconds: 10
+  # Where the router posts billing events, as CloudEvents. With none, there are only metrics.
+  url: ""
+  # A Secret in fissionNamespace. Its key "token" is sent to the URL as a bearer token.
+  tokenSecret: ""
+
+archives:
+  # Keep tenants from each other's archives even where no key proves who asks.
+  isolate: false
 
 # Both need the Prometheus Operator. Their labels are for your Prometheus to select them by.
 monitoring:

@@ -65,7 +65,37 @@ data:
     }
   settings.json: |
     {
+      "archives": {
+        "isolate": false
+      },
+      "betweenTenants": {
+        "enforce": false,
+        "ingress": {
+          "annotations": [],
+          "restricted": false,
+          "tlsSecrets": []
+        },
+        "references": {
+          "enabled": true,
+          "sharedNamespaces": []
+        },
+        "routes": {
+          "hostSuffix": "",
+          "mode": "any",
+          "pathPrefix": "/"
+        },
+        "topics": {
+          "allowed": [],
+          "restricted": false
+        }
+      },
+      "callers": {
+        "audience": "nswatch",
+        "cacheSeconds": 30,
+        "mode": "anyone"
+      },
       "confirmedSelector": "",
+      "plans": {},
       "previousSelectors": [],
       "provisioner": "executor",
       "removal": "dispatch-remove",
@@ -75,6 +105,12 @@ data:
         "pathPrefix": "/"
       },
       "selector": "fission.io/managed=true",
+      "usage": {
+        "enabled": false,
+        "intervalSeconds": 10,
+        "tokenSecret": "",
+        "url": ""
+      },
       "version": 1
     }
 ---

@@ -1,4 +1,4 @@
-{{/* `helm upgrade --reuse-values` leaves out the values that an older chart lacked, so those are read as (.Values.a).b. */}}
+{{/* `helm upgrade --reuse-values` leaves out the values that an older chart lacked, so those are read as (.Values.a).b, or from nswatch.settings. */}}
 
 {{/* Not managed-by=nswatch: that label marks what the provisioner made, and may delete. */}}
 {{- define "nswatch.labels" -}}
@@ -53,11 +53,37 @@ subjects:
   {{- end }}
 {{- end }}
 
-{{/* Opens nothing. It tells a role that cannot read the settings that there are some. */}}
+{{/* A binding for .roles, and the start of its ClusterRole, or Role in Fission's namespace. The caller adds the rules. */}}
+{{- define "nswatch.grant" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ .kind }}Binding
+{{ include "nswatch.grant.metadata" . }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ .kind }}, name: {{ .name }}}
+{{ include "nswatch.subjects" . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ .kind }}
+{{ include "nswatch.grant.metadata" . }}
+rules:
+{{- end }}
+
+{{- define "nswatch.grant.metadata" -}}
+metadata:
+  name: {{ .name }}
+  {{- if eq .kind "Role" }}
+  namespace: {{ quote .root.Values.fissionNamespace }}
+  {{- end }}
+  {{- include "nswatch.labels" .root | nindent 2 }}
+{{- end }}
+
+{{/* Opens nothing. It tells a role that cannot read the settings that there are some, and whether it must then refuse. */}}
 {{- define "nswatch.settingsMarker" -}}
+{{- $settings := include "nswatch.settings" . | fromJson }}
+{{- $refuses := or (eq $settings.callers.mode "authenticated") $settings.plans $settings.betweenTenants.enforce $settings.archives.isolate -}}
 - apiGroups: ["nswatch.fission.io"]
   resources: ["settings"]
-  verbs: ["read"]
+  verbs: ["read"{{ if $refuses }},"enforce"{{ end }}]
 {{- end }}
 
 {{/* A policy's binding. With an operator, In or NotIn, it holds only in or only outside namespaces with .selectors. */}}

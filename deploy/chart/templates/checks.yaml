@@ -16,24 +16,69 @@
 {{- fail (printf "fissionNamespace is %s, which does not exist: set it to where Fission runs, or install with --namespace %s --create-namespace" .Values.fissionNamespace .Values.fissionNamespace) }}
 {{- end }}
 
+{{- $ours := list "nswatch.fission.io/plan" "nswatch.fission.io/suspended" }}
+{{- if has .Values.tenantLabel.key $ours }}
+{{- fail (printf "tenantLabel.key is %s, which already has a meaning: choose another key" .Values.tenantLabel.key) }}
+{{- end }}
 {{- range (.Values.namespaceWebhooks).labels }}
-{{- if or (eq . $.Values.tenantLabel.key) (hasPrefix "pod-security.kubernetes.io/" .) }}
+{{- if or (eq . $.Values.tenantLabel.key) (has . $ours) (hasPrefix "pod-security.kubernetes.io/" .) }}
 {{- fail (printf "namespaceWebhooks.labels lists %s, which the guard must protect: remove it" .) }}
 {{- end }}
 {{- end }}
 
+{{- /* The arguments .quota and .range each name the values, such as "isolation", that hold that object. */}}
+{{- define "nswatch.checkQuota" }}
 {{- $defaults := dict "default" dict "defaultRequest" dict }}
-{{- range .Values.isolation.limitRange.limits }}
+{{- range dig "limitRange" "limits" list .limits }}
 {{- if eq .type "Container" }}
 {{- /* The API server fills a missing default from max, and a missing defaultRequest from default or min. */ -}}
 {{- $_ := merge $defaults.default (.default | default dict) (.max | default dict) }}
 {{- $_ := merge $defaults.defaultRequest (.defaultRequest | default dict) (.min | default dict) $defaults.default }}
 {{- end }}
 {{- end }}
-{{- range $key, $_ := .Values.isolation.resourceQuota.hard }}
+{{- range $key, $_ := dig "resourceQuota" "hard" dict .limits }}
 {{- $resource := $key | trimPrefix "limits." | trimPrefix "requests." }}
 {{- $field := ternary "default" "defaultRequest" (hasPrefix "limits." $key) }}
 {{- if and (has $resource (list "cpu" "memory")) (not (hasKey (get $defaults $field) $resource)) }}
-{{- fail (printf "isolation.resourceQuota.hard limits %s, which would refuse Fission's pods: add a Container limit with %s.%s to isolation.limitRange.limits" $key $field $resource) }}
+{{- fail (printf "%s.resourceQuota.hard limits %s, which would refuse Fission's pods: add a Container limit with %s.%s to %s.limitRange.limits" $.quota $key $field $resource $.range) }}
 {{- end }}
+{{- end }}
+{{- end }}
+{{- include "nswatch.checkQuota" (dict "limits" .Values.isolation "quota" "isolation" "range" "isolation") }}
+
+{{- $settings := include "nswatch.settings" . | fromJson }}
+{{- range $name, $plan := $settings.plans }}
+{{- if not (regexMatch "^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$" $name) }}
+{{- fail (printf "plans has the name %q, which no label can hold: use at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end" $name) }}
+{{- end }}
+{{- if and $plan.burst (not $plan.requestsPerSecond) }}
+{{- fail (printf "plans.%s has a burst but no requestsPerSecond, so it would limit nothing: set both, or neither" $name) }}
+{{- end }}
+{{- $limits := dict "resourceQuota" (or $plan.resourceQuota $.Values.isolation.resourceQuota) "limitRange" (or $plan.limitRange $.Values.isolation.limitRange) }}
+{{- $own := print "plans." $name }}
+{{- include "nswatch.checkQuota" (dict "limits" $limits "quota" (ternary $own "isolation" (hasKey $plan "resourceQuota")) "range" $own) }}
+{{- end }}
+
+{{- with $settings.betweenTenants }}
+{{- range $name, $entries := dict "ingress.annotations" .ingress.annotations "ingress.tlsSecrets" .ingress.tlsSecrets "topics.allowed" .topics.allowed }}
+{{- range $entries }}
+{{- if not (and . (regexMatch "^([-A-Za-z0-9_./]|[{]namespace[}])*[*]?$" .)) }}
+{{- fail (printf "betweenTenants.%s has the entry %q, which can match nothing: use letters, digits, '-', '_', '.', '/' and {namespace}, with * only at the end" $name .) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- with $settings.usage }}
+{{- /* The URL is not quoted, since a mistaken one may hold a password. */}}
+{{- if and .url (not (regexMatch "^https?://([-A-Za-z0-9_.]+|\\[[0-9A-Fa-f:.]+\\])(:[0-9]{1,5})?([/?][-A-Za-z0-9._~!$&'()*+,;=:@%/?]*)?$" .url)) }}
+{{- fail "usage.url must be http://HOST[:PORT][/PATH] or the same with https, with no space, fragment or password: put a credential in usage.tokenSecret" }}
+{{- end }}
+{{- if and .tokenSecret (not .url) }}
+{{- fail "usage.tokenSecret is set, but usage.url is empty: set the URL that the token is for" }}
+{{- end }}
+{{- end }}
+
+{{- if and (eq $settings.callers.mode "authenticated") (not .Values.roles.router.enabled) }}
+{{- fail "callers.mode is authenticated, but roles.router.enabled is false, so no router could review a token: enable the role" }}
 {{- end }}

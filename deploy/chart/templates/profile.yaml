@@ -31,22 +31,9 @@ egress: {{ toJson . }}
 {{- end }}
 {{- $profile := dict "version" 1 "fissionNamespace" .Values.fissionNamespace "revokeAfterSeconds" (int .Values.removal.revokeAfterSeconds) "bindings" $bindings }}
 
-{{- $isolation := dict }}
-{{- range $key := list "podSecurity" "resourceQuota" "limitRange" }}
-{{- with get $.Values.isolation $key }}
-{{- $_ := set $isolation $key . }}
-{{- end }}
-{{- end }}
-{{- /* YAML lets a quantity be a number; the profile wants text. */}}
-{{- $isolation = deepCopy $isolation }}
-{{- $quantities := list (dig "resourceQuota" "hard" dict $isolation) }}
-{{- range dig "limitRange" "limits" list $isolation }}
-{{- $quantities = concat $quantities (values (omit . "type")) }}
-{{- end }}
-{{- range $list := $quantities }}
-{{- range $resource, $amount := $list }}
-{{- $_ := set $list $resource (toJson $amount | trimAll "\"") }}
-{{- end }}
+{{- $isolation := include "nswatch.resourceLimits" .Values.isolation | fromJson }}
+{{- with .Values.isolation.podSecurity }}
+{{- $_ := set $isolation "podSecurity" . }}
 {{- end }}
 {{- if .Values.isolation.networkPolicy.enabled }}
 {{- $_ := set $isolation "networkPolicy" (include "nswatch.networkPolicy" . | fromYaml) }}
@@ -64,11 +51,11 @@ data:
   profile.json: |
     {{- toPrettyJson $profile | nindent 4 }}
   settings.json: |
-    {{- dict "version" 1
+    {{- include "nswatch.settings" . | fromJson | merge (dict "version" 1
       "selector" (include "nswatch.selector" .)
       "confirmedSelector" (.Values.removal.confirmedLabel | default "")
       "previousSelectors" (include "nswatch.previousSelectors" . | fromJsonArray)
       "removal" .Values.removal.strategy
       "provisioner" .Values.provisioner.mode
-      "routes" .Values.betweenTenants.routes
+      "routes" .Values.betweenTenants.routes)
       | toPrettyJson | nindent 4 }}

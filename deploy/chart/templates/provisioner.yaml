@@ -26,7 +26,11 @@ rules:
       - nswatch-tenant-{{ $name }}
       {{- end }}
       {{- end }}
-  {{- range $resource, $wanted := dict "networkpolicies" $isolation.networkPolicy.enabled "resourcequotas" $isolation.resourceQuota "limitranges" $isolation.limitRange }}
+  {{- $plans := (include "nswatch.settings" . | fromJson).plans }}
+  {{- $ranges := $isolation.limitRange }}
+  {{- range $plans }}{{ $ranges = or $ranges .limitRange }}{{ end }}
+  {{- /* With any plan there can be an unknown one, whose tenants get a quota that admits no pod. */}}
+  {{- range $resource, $wanted := dict "networkpolicies" $isolation.networkPolicy.enabled "resourcequotas" (or $isolation.resourceQuota $plans) "limitranges" $ranges }}
   {{- if $wanted }}
   {{- $group := ternary "networking.k8s.io" "" (eq $resource "networkpolicies") }}
   - apiGroups: [{{ quote $group }}]

@@ -1,0 +1,34 @@
+{{- /* The rights that authenticated calls and billing need. */ -}}
+{{- $settings := include "nswatch.settings" . | fromJson }}
+{{- if eq $settings.callers.mode "authenticated" }}
+{{- include "nswatch.grant" (dict "root" . "name" "nswatch-review-callers" "kind" "ClusterRole" "roles" (list "router")) }}
+  - apiGroups: ["authentication.k8s.io"]
+    resources: ["tokenreviews"]
+    verbs: ["create"]
+  - apiGroups: ["authorization.k8s.io"]
+    resources: ["subjectaccessreviews"]
+    verbs: ["create"]
+  - nonResourceURLs: ["/openid/v1/jwks"]
+    verbs: ["get"]
+{{- range $name, $role := include "nswatch.roles" . | fromJson }}
+{{- if $role.calls }}
+{{- include "nswatch.grant" (dict "root" $ "name" (print "nswatch-invoke-" $name) "kind" "ClusterRole" "roles" (list $name)) }}
+  # Everywhere, since static namespaces have triggers too.
+  - apiGroups: ["fission.io"]
+    resources: ["functions"]
+    verbs: ["invoke"]
+{{- include "nswatch.grant" (dict "root" $ "name" (print "nswatch-token-" $name) "kind" "Role" "roles" (list $name)) }}
+  - apiGroups: [""]
+    resources: ["serviceaccounts/token"]
+    verbs: ["create"]
+    resourceNames: [{{ quote $role.serviceAccount }}]
+{{- end }}
+{{- end }}
+{{- end }}
+{{- if and $settings.usage.enabled $settings.usage.tokenSecret .Values.roles.router.enabled }}
+{{- include "nswatch.grant" (dict "root" . "name" "nswatch-usage" "kind" "Role" "roles" (list "router")) }}
+  - apiGroups: [""]
+    resources: ["secrets"]
+    verbs: ["get"]
+    resourceNames: [{{ quote $settings.usage.tokenSecret }}]
+{{- end }}
