@@ -1,6 +1,6 @@
 .PHONY: e2e bench-informers
 
-E2E_PATHS := FISSION_BUNDLE FISSION_SRC FISSION_FETCHER FISSION_BUILDER E2E_STOCK_BUNDLE E2E_OLD_BUNDLE E2E_OLD_CHART E2E_NODE
+E2E_PATHS := FISSION_BUNDLE FISSION_SRC FISSION_FETCHER FISSION_BUILDER FISSION_CLI E2E_STOCK_BUNDLE E2E_OLD_BUNDLE E2E_OLD_CHART E2E_NODE
 
 # Make exports the variables of its command line, so a path stays a path whatever it holds.
 # The tests run in their own folder, and so need absolute ones.

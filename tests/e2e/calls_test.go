@@ -10,22 +10,32 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 )
 
-const routerURL = "http://router.fission"
+const (
+	routerURL    = "http://router.fission"
+	tokenHeader  = "X-Fission-Tenant-Token"
+	callerHeader = "X-Fission-Tenant-Caller"
+)
 
 // reply is what a function answers: see runtime/main.go.
 type reply struct {
 	Function, Pod, Code, Mounted string
 	Heard                        map[string]int
+	Headers                      http.Header
+	Sleeping                     int
+	Triggered                    map[string]http.Header
 }
 
 type response struct {
 	status int
+	header http.Header
 	body   string
 	err    error
 	reply
@@ -41,18 +51,28 @@ func get(url string) response { return send(http.MethodGet, url) }
 
 func send(method, url string) response { return sendBy(client, method, url) }
 
-func sendBy(client *http.Client, method, url string) response {
+// sendBy takes headers as pairs of a name, which is sent as it is spelled, and a value. It leaves out an empty one.
+func sendBy(client *http.Client, method, url string, headers ...string) response {
 	request, err := http.NewRequest(method, url, nil)
 	if err != nil {
 		return response{err: err}
 	}
+	for pair := range slices.Chunk(headers, 2) {
+		if pair[1] != "" {
+			request.Header[pair[0]] = append(request.Header[pair[0]], pair[1])
+		}
+	}
+	return do(client, request)
+}
+
+func do(client *http.Client, request *http.Request) response {
 	answer, err := client.Do(request)
 	if err != nil {
 		return response{err: err}
 	}
 	defer func() { _ = answer.Body.Close() }()
 	body, err := io.ReadAll(answer.Body)
-	r := response{status: answer.StatusCode, body: string(body), err: err}
+	r := response{status: answer.StatusCode, header: answer.Header, body: string(body), err: err}
 	_ = json.Unmarshal(body, &r.reply) // Only a function's answer is JSON.
 	return r
 }
@@ -73,7 +93,13 @@ func (r response) from(function string) error {
 }
 
 // call calls the route of a function, which is named "namespace/name".
-func call(function string) response { return get(routerURL + "/" + function) }
+func call(function string) response {
+	token, _ := operatorToken.Load().(string)
+	return sendBy(client, http.MethodGet, routerURL+"/"+function, tokenHeader, token)
+}
+
+// operatorToken may invoke every function. It is set only during a step that runs forStrangers.
+var operatorToken atomic.Value
 
 func awaitServed(t *testing.T, function string) (r response) {
 	t.Helper()

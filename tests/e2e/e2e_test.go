@@ -5,6 +5,7 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"slices"
 	"testing"
 
 	"nswatch-tests/internal/node"
@@ -21,6 +22,38 @@ func TestMain(m *testing.M) {
 	os.Exit(node.Run(m, given.node))
 }
 
+type step struct {
+	name string
+	run  func(*testing.T)
+}
+
+// A stage is a stretch of steps that share an installation, since changing it takes time.
+type stage int
+
+const (
+	// withDefaults has our chart's default values.
+	withDefaults stage = iota
+	// withEverythingOn has values-layer3.yaml: see forStrangers.
+	withEverythingOn
+)
+
+var added = map[stage][]func(*world) step{}
+
+// addStep is for a file's init function. The step finds its stage's installation in place.
+func addStep(to stage, name string, run func(*world, *testing.T)) {
+	added[to] = append(added[to], func(w *world) step {
+		install := map[stage]func(func(*testing.T)) func(*testing.T){withDefaults: w.installed, withEverythingOn: w.forStrangers}[to]
+		return step{name, install(func(t *testing.T) { run(w, t) })}
+	})
+}
+
+func (w *world) stepsOf(at stage) (steps []step) {
+	for _, add := range added[at] {
+		steps = append(steps, add(w))
+	}
+	return steps
+}
+
 // The steps share one node and run in order. Each makes its own tenants, so any
 // of them can run alone.
 func TestBundle(t *testing.T) {
@@ -28,10 +61,7 @@ func TestBundle(t *testing.T) {
 		t.Skip("FISSION_BUNDLE is not set: run make e2e FISSION_BUNDLE=path FISSION_SRC=path")
 	}
 	w := newWorld(t)
-	for _, step := range []struct {
-		name string
-		run  func(*testing.T)
-	}{
+	for _, step := range slices.Concat([]step{
 		{"StartWithNoChart", w.startWithNoChart},
 
 		{"LabelThenObjects", w.installed(w.labelThenObjects)},
@@ -41,7 +71,7 @@ func TestBundle(t *testing.T) {
 		{"EveryRole", w.installed(w.everyRole)},
 		{"Smoke", w.installed(w.smoke)},
 		{"FirstCall", w.installed(w.firstCall)},
-
+	}, w.stepsOf(withDefaults), []step{
 		{"FetcherAccountDeleted", w.underTraffic(w.fetcherAccountDeleted)},
 		{"Unlabel", w.underTraffic(w.unlabel)},
 		{"DeleteAndRecreate", w.underTraffic(w.deleteAndRecreate)},
@@ -51,7 +81,7 @@ func TestBundle(t *testing.T) {
 		{"UnlabelWhileDown", w.installed(w.unlabelWhileDown)},
 		{"Outages", w.installed(w.outages)},
 		{"Upgrade", w.upgrade},
-
+	}, w.stepsOf(withEverythingOn), []step{
 		// From here on, the roles that Fission's chart leaves out by default run too.
 		{"OptionalRoles", w.withEveryRole(w.optionalRoles)},
 		{"APIServerOutage", w.withEveryRole(w.apiServerOutage)},
@@ -60,7 +90,7 @@ func TestBundle(t *testing.T) {
 		{"RestartWritesNothing", w.withEveryRole(w.restartWritesNothing)},
 		{"LabelTo200", w.withEveryRole(w.measureLabelTo200)},
 		{"RouterRestartAtScale", w.withEveryRole(w.measureRouterRestart)},
-	} {
+	}) {
 		t.Run(step.name, func(t *testing.T) {
 			defer w.explainFailure(t)
 			defer w.requireNoRoleExited(t)

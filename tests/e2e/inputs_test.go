@@ -14,6 +14,8 @@ import (
 // inputs are the variables of `make e2e`.
 type inputs struct {
 	checkout, bundle, fetcher, builder string
+	// cli is the stock command fission, or empty.
+	cli string
 	// The upgrade needs these three.
 	stockBundle, oldBundle, oldChart string
 
@@ -36,6 +38,7 @@ func (i *inputs) read() error {
 	i.bundle = path("FISSION_BUNDLE", "", "a ported fission-bundle")
 	i.fetcher = path("FISSION_FETCHER", filepath.Join(filepath.Dir(i.bundle), "fetcher"), "the program built from Fission's cmd/fetcher")
 	i.builder = path("FISSION_BUILDER", filepath.Join(filepath.Dir(i.bundle), "builder"), "the program built from Fission's cmd/builder")
+	i.cli = path("FISSION_CLI", "", "the program built from Fission's cmd/fission-cli")
 	i.stockBundle = path("E2E_STOCK_BUNDLE", "", "a fission-bundle that is not ported")
 	i.oldBundle = path("E2E_OLD_BUNDLE", "", "a fission-bundle ported by the earlier nswatch")
 	i.oldChart = path("E2E_OLD_CHART", "", "deploy/chart of the earlier nswatch")

@@ -1,6 +1,10 @@
 // Command runtime is the function runtime of the end-to-end tests. It runs no
 // code: it answers each call with what Fission's fetcher has given it. Under the
 // name "build" it is their build command, which turns the source to upper case.
+// With the argument "receiver" it receives billing events.
+//
+// A call's query can ask for a delay (sleep=2s) and a status (status=500). A
+// function whose code is "redirect URL" answers every call with that redirect.
 package main
 
 import (
@@ -12,7 +16,11 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
 	"sync"
+	"time"
 )
 
 type function struct {
@@ -25,6 +33,11 @@ type function struct {
 	Mounted string
 	// Heard counts the calls by each kind of trigger.
 	Heard map[string]int
+	// Headers are those of this call, and Triggered those of each kind of trigger's last call.
+	Headers   http.Header
+	Triggered map[string]http.Header
+	// Sleeping counts the calls that are in their delay.
+	Sleeping int
 }
 
 var triggerHeaders = map[string]string{"timer": "X-Fission-Timer-Name", "watch": "X-Kubernetes-Event-Type"}
@@ -36,7 +49,11 @@ func main() {
 		}
 		return
 	}
-	f := &function{Function: os.Getenv("FUNCTION"), Pod: os.Getenv("HOSTNAME"), Heard: map[string]int{}}
+	if slices.Contains(os.Args, "receiver") {
+		log.Fatal(http.ListenAndServe(":8888", newReceiver(os.Getenv("TOKEN"))))
+	}
+	go func() { log.Fatal(http.ListenAndServe(":8887", http.HandlerFunc(actForTest))) }()
+	f := &function{Function: os.Getenv("FUNCTION"), Pod: os.Getenv("HOSTNAME"), Heard: map[string]int{}, Triggered: map[string]http.Header{}}
 	http.HandleFunc("/specialize", f.specialize)
 	http.HandleFunc("/v2/specialize", f.specialize)
 	http.HandleFunc("/", f.answer)
@@ -88,12 +105,24 @@ func (f *function) specialize(w http.ResponseWriter, request *http.Request) {
 	defer f.mu.Unlock()
 	f.Function = load.FunctionMetadata.Namespace + "/" + load.FunctionMetadata.Name
 	f.Code, f.Mounted = string(content[0]), string(content[1])+string(content[2])
+	log.Print("loaded ", f.Function)
 }
 
 func (f *function) answer(w http.ResponseWriter, request *http.Request) {
 	_, _ = io.Copy(io.Discard, request.Body) // An answer before this would cut the router off in mid-write.
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	query := request.URL.Query()
+	if delay, err := time.ParseDuration(query.Get("sleep")); err == nil {
+		f.Sleeping++
+		f.mu.Unlock()
+		select {
+		case <-time.After(delay):
+		case <-request.Context().Done():
+		}
+		f.mu.Lock()
+		f.Sleeping--
+	}
 	if f.Function == "" {
 		http.Error(w, "this pod has not been specialized", http.StatusInternalServerError)
 		return
@@ -101,7 +130,15 @@ func (f *function) answer(w http.ResponseWriter, request *http.Request) {
 	for trigger, header := range triggerHeaders {
 		if request.Header.Get(header) != "" {
 			f.Heard[trigger]++
+			f.Triggered[trigger] = request.Header
 		}
 	}
+	if target, ok := strings.CutPrefix(f.Code, "redirect "); ok {
+		w.Header().Set("Location", target)
+		w.WriteHeader(http.StatusTemporaryRedirect)
+	} else if status, err := strconv.Atoi(query.Get("status")); err == nil {
+		w.WriteHeader(status)
+	}
+	f.Headers = request.Header
 	_ = json.NewEncoder(w).Encode(f) // It fails only if the caller has gone.
 }

@@ -1,0 +1,43 @@
+package main
+
+import (
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+)
+
+// actForTest lets a test do what a function's code could: open a connection
+// from this pod (CONNECT), and read its own environment (/env) and files.
+func actForTest(w http.ResponseWriter, request *http.Request) {
+	switch {
+	case request.Method == http.MethodConnect:
+		connect(w, request.Host)
+	case request.URL.Path == "/env":
+		_, _ = io.WriteString(w, strings.Join(os.Environ(), "\n"))
+	default:
+		http.ServeFile(w, request, request.URL.Path)
+	}
+}
+
+func connect(w http.ResponseWriter, address string) {
+	server, err := net.Dial("tcp", address)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadGateway)
+		return
+	}
+	defer func() { _ = server.Close() }()
+	test, _, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		return
+	}
+	defer func() { _ = test.Close() }()
+	// An error from here on is one side hanging up, which the other then sees.
+	_, _ = io.WriteString(test, "HTTP/1.1 200 OK\r\n\r\n")
+	go func() {
+		_, _ = io.Copy(server, test)
+		_ = server.Close()
+	}()
+	_, _ = io.Copy(test, server)
+}
