@@ -1,0 +1,111 @@
+package calls
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"sync/atomic"
+
+	"nswatch"
+)
+
+// meter notes one call's status, and counts the bytes of its bodies as they pass.
+type meter struct {
+	http.ResponseWriter
+	status int
+	// A proxy copies in goroutines of its own, which can outlast the call.
+	in, out atomic.Uint64
+}
+
+func (m *meter) result(unanswered int) nswatch.CallResult {
+	return nswatch.CallResult{Status: cmp.Or(m.status, unanswered), BytesIn: m.in.Load(), BytesOut: m.out.Load()}
+}
+
+func (m *meter) answer(status int) { m.status = cmp.Or(m.status, status) }
+
+func (m *meter) WriteHeader(status int) {
+	// Any other 1xx comes before the answer.
+	if status >= http.StatusOK || status == http.StatusSwitchingProtocols {
+		m.answer(status)
+	}
+	m.ResponseWriter.WriteHeader(status)
+}
+
+func (m *meter) Write(data []byte) (int, error) {
+	m.answer(http.StatusOK)
+	n, err := m.ResponseWriter.Write(data)
+	m.out.Add(uint64(n))
+	return n, err
+}
+
+func (m *meter) Unwrap() http.ResponseWriter { return m.ResponseWriter }
+
+func (m *meter) Flush() { _ = m.FlushError() }
+
+func (m *meter) FlushError() error {
+	m.answer(http.StatusOK)
+	return http.NewResponseController(m.ResponseWriter).Flush()
+}
+
+func (m *meter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	conn, buffers, err := http.NewResponseController(m.ResponseWriter).Hijack()
+	if err != nil {
+		return nil, nil, err
+	}
+	m.answer(http.StatusSwitchingProtocols)
+	return meteredConn{conn, m}, buffers, nil
+}
+
+// request returns a copy, since the server looks at the type of its own request's body.
+func (m *meter) request(r *http.Request) *http.Request {
+	if r.Body == nil || r.Body == http.NoBody {
+		return r
+	}
+	metered := *r
+	metered.Body = meteredBody{r.Body, m, r.Trailer}
+	return &metered
+}
+
+type meteredBody struct {
+	io.ReadCloser
+	meter   *meter
+	trailer http.Header
+}
+
+func (b meteredBody) Read(data []byte) (int, error) {
+	n, err := b.ReadCloser.Read(data)
+	b.meter.in.Add(uint64(n))
+	if err != nil {
+		// The trailers have only now come in.
+		removeOurs(b.trailer)
+	}
+	return n, err
+}
+
+type meteredConn struct {
+	net.Conn
+	meter *meter
+}
+
+func (c meteredConn) Read(data []byte) (int, error) {
+	n, err := c.Conn.Read(data)
+	c.meter.in.Add(uint64(n))
+	return n, err
+}
+
+func (c meteredConn) Write(data []byte) (int, error) {
+	n, err := c.Conn.Write(data)
+	c.meter.out.Add(uint64(n))
+	return n, err
+}
+
+// CloseWrite lets a proxy pass on that the function has finished sending.
+func (c meteredConn) CloseWrite() error {
+	if conn, ok := c.Conn.(interface{ CloseWrite() error }); ok {
+		return conn.CloseWrite()
+	}
+	return errors.ErrUnsupported
+}
