@@ -137,10 +137,13 @@ func TestPortEditsEverySeamAndIsIdempotent(t *testing.T) {
 			}
 		},
 		"ported by 0.1": func(stock, ported tree) {
+			earlier, err := editSeams(os.DirFS(stock.write(t)), tenantSeams, "example.test/fission")
+			must(t, err)
 			laterSeams := regexp.MustCompile(`.*(Lock\w*Trigger|routeTableInUse).*\n`)
-			for name, text := range ported {
-				stock[name] = laterSeams.ReplaceAllString(text, "")
+			for name, text := range earlier {
+				stock[name] = laterSeams.ReplaceAllString(string(text), "")
 			}
+			stock["go.mod"] = ported["go.mod"]
 		},
 		"half ported": func(stock, ported tree) { stock[poolPods], stock["go.mod"] = ported[poolPods], ported["go.mod"] },
 	}

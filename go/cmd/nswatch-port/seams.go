@@ -134,7 +134,7 @@ func editFile(checkout fs.FS, seams []seam, name, fission string) ([]byte, error
 		}
 	}
 	if slices.ContainsFunc(edits, func(e edit) bool { return strings.Contains(e.text, "utils.") }) {
-		found, err := file.addImport(fission + "/pkg/utils")
+		found, err := file.addImport(fission, "/pkg/utils")
 		if edits = append(edits, found...); err != nil {
 			missed = append(missed, fmt.Errorf("%s: %w", name, err))
 		}

@@ -69,20 +69,23 @@ func (s *source) lineAfter(node ast.Node, format string, args ...any) edit {
 	return s.insertAt(node.End(), "%s%s", s.newLine(node), fmt.Sprintf(format, args...))
 }
 
-// addImport keeps the imports sorted, by going after the last smaller one.
-func (s *source) addImport(path string) ([]edit, error) {
-	quoted := strconv.Quote(path)
-	var previous *ast.ImportSpec
-	for _, spec := range s.tree.Imports {
-		if spec.Path.Value == quoted && spec.Name == nil {
-			return nil, nil
-		}
-		if previous == nil || (spec.Path.Value < quoted && strings.Contains(spec.Path.Value, ".")) {
-			previous = spec
-		}
+// addImport keeps the imports sorted, by going among those of the same module if there are any.
+func (s *source) addImport(module, path string) ([]edit, error) {
+	quoted, imports := strconv.Quote(module+path), s.tree.Imports
+	if slices.ContainsFunc(imports, func(spec *ast.ImportSpec) bool { return spec.Path.Value == quoted && spec.Name == nil }) {
+		return nil, nil
 	}
-	if previous == nil || !s.tree.Decls[0].(*ast.GenDecl).Lparen.IsValid() {
+	if len(imports) == 0 || !s.tree.Decls[0].(*ast.GenDecl).Lparen.IsValid() {
 		return nil, fmt.Errorf("no import block to add %s to", quoted)
+	}
+	previous := imports[len(imports)-1]
+	for _, spec := range imports {
+		if !strings.HasPrefix(spec.Path.Value, `"`+module+"/") {
+			continue
+		}
+		if previous = spec; spec.Path.Value > quoted {
+			return []edit{s.lineBefore(spec, "%s", quoted)}, nil
+		}
 	}
 	return []edit{s.lineAfter(previous, "%s", quoted)}, nil
 }
