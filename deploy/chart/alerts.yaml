@@ -24,3 +24,18 @@ groups:
         annotations:
           summary: "The subscriber {{ $labels.subscriber }} in {{ $labels.pod }} does not return from a call."
           description: The pod's /status names the tenant. Restart the pod if the call never ends.
+      - alert: NswatchBillingEventsDropped
+        expr: max by (namespace, pod) (increase(nswatch_billing_events_dropped_total[15m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.pod }} has dropped billing events, so some usage will not be billed."
+          description: The receiver at usage.url is down, slow or refusing. The router's log gives the cause.
+      - alert: NswatchBillingEventsWaiting
+        expr: >-
+          max by (namespace, pod) (nswatch_billing_events_queued) > 0
+          unless max by (namespace, pod) (increase(nswatch_billing_events_delivered_total[5m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pod }} holds {{ $value }} billing events, and delivers none."
+          description: Repair the receiver at usage.url before the buffer fills. A restart of the router loses these events.

@@ -104,7 +104,7 @@ betweenTenants:
     annotations: []
     tlsSecrets: []
   topics:
-    # A Kafka trigger may name only these topics.
+    # A message queue trigger may name only these topics.
     restricted: false
     allowed: []
 
@@ -118,7 +118,8 @@ callers:
   cacheSeconds: 30
 
 customer:
-  # The account in each tenant for which the ClusterRole nswatch-customer may make tokens.
+  # The account for which the ClusterRole nswatch-customer may make tokens. While callers are
+  # authenticated, each tenant gets it, with the right to invoke that tenant's functions.
   serviceAccount: fission-caller
 
 # The namespace label nswatch.fission.io/plan=NAME picks one. Each field is optional.

@@ -95,6 +95,9 @@ data:
         "mode": "anyone"
       },
       "confirmedSelector": "",
+      "customer": {
+        "serviceAccount": "fission-caller"
+      },
       "plans": {},
       "previousSelectors": [],
       "provisioner": "executor",
@@ -113,6 +116,49 @@ data:
       },
       "version": 1
     }
+---
+# Source: nswatch/templates/customer.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatch-customer
+  labels:
+    app.kubernetes.io/part-of: nswatch
+rules:
+  - apiGroups: ["fission.io"]
+    resources: ["canaryconfigs","environments","functions","httptriggers","kuberneteswatchtriggers","messagequeuetriggers","packages","timetriggers"]
+    verbs: ["get","list","watch","create","update","patch","delete","deletecollection"]
+  # Its functions can read these anyway. Only the guard keeps a writer from our Secret.
+  - apiGroups: [""]
+    resources: ["configmaps","secrets"]
+    verbs: ["get","list","watch","create","update","patch","delete"]
+  - apiGroups: [""]
+    resources: ["events","limitranges","pods","resourcequotas"]
+    verbs: ["get","list","watch"]
+  # Through a RoleBinding, namespaces means the tenant's own.
+  - apiGroups: [""]
+    resources: ["namespaces","pods/log"]
+    verbs: ["get"]
+  - apiGroups: [""]
+    resources: ["serviceaccounts/token"]
+    verbs: ["create"]
+    resourceNames: ["fission-caller"]
+  # Opens nothing. It lets the guard see who is a customer.
+  - apiGroups: ["nswatch.fission.io"]
+    resources: ["tenants"]
+    verbs: ["use"]
+---
+# Source: nswatch/templates/customer.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatch-tenant-caller
+  labels:
+    app.kubernetes.io/part-of: nswatch
+rules:
+  - apiGroups: ["fission.io"]
+    resources: ["functions"]
+    verbs: ["invoke"]
 ---
 # Source: nswatch/templates/provisioner.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -137,6 +183,7 @@ rules:
     verbs: ["bind"]
     # Disabled roles too, since an empty list would mean every ClusterRole.
     resourceNames:
+      - nswatch-tenant-caller
       - nswatch-tenant-builder
       - nswatch-tenant-buildermgr
       - nswatch-tenant-canaryconfig
@@ -833,7 +880,7 @@ items:
             (variables.deleting ? oldObject : object).metadata.name
         - name: subjects
           expression: >-
-            {"nswatch-builder":"fission-builder","nswatch-buildermgr":"fission-buildermgr","nswatch-canaryconfig":"fission-canaryconfig","nswatch-executor":"fission-executor","nswatch-fetcher":"fission-fetcher","nswatch-kafka":"fission-kafka","nswatch-keda":"fission-keda","nswatch-kubewatcher":"fission-kubewatcher","nswatch-logger":"fission-fluentbit","nswatch-router":"fission-router","nswatch-timer":"fission-timer"}
+            {"nswatch-builder":"fission-builder","nswatch-buildermgr":"fission-buildermgr","nswatch-caller":"fission-caller","nswatch-canaryconfig":"fission-canaryconfig","nswatch-executor":"fission-executor","nswatch-fetcher":"fission-fetcher","nswatch-kafka":"fission-kafka","nswatch-keda":"fission-keda","nswatch-kubewatcher":"fission-kubewatcher","nswatch-logger":"fission-fluentbit","nswatch-router":"fission-router","nswatch-timer":"fission-timer"}
         - name: reserved
           expression: >-
             namespaceObject.metadata.name.startsWith("kube-") || namespaceObject.metadata.name == "fission"
@@ -871,7 +918,7 @@ items:
             (variables.resource == "rolebindings"
               ? variables.name in variables.subjects || variables.revoking
               : variables.resource == "serviceaccounts"
-                ? request.operation == "CREATE" && variables.name in ["fission-builder","fission-fetcher"]
+                ? request.operation == "CREATE" && variables.name in ["fission-caller","fission-builder","fission-fetcher"]
                 : variables.name == "nswatch") ||
             variables.stock
         - reason: Forbidden
@@ -884,7 +931,7 @@ items:
               object.subjects[0].kind == "ServiceAccount" &&
               object.subjects[0].name == variables.subjects[variables.name] &&
               object.subjects[0].?namespace.orValue("") ==
-                (variables.name in ["nswatch-builder","nswatch-fetcher"] ? request.namespace : "fission"))
+                (variables.name in ["nswatch-caller","nswatch-builder","nswatch-fetcher"] ? request.namespace : "fission"))
   - apiVersion: admissionregistration.k8s.io/v1
     kind: ValidatingAdmissionPolicyBinding
     metadata:
@@ -1131,6 +1178,92 @@ items:
         app.kubernetes.io/part-of: nswatch
     spec:
       policyName: nswatch-guard-leases
+      validationActions: [Deny]
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicy
+    metadata:
+      name: nswatch-guard-customer-secrets
+      labels:
+        app.kubernetes.io/part-of: nswatch
+    spec:
+      failurePolicy: Fail
+      matchConstraints:
+        resourceRules:
+          - {apiGroups: [""], apiVersions: ["*"], resources: [secrets], operations: [CREATE, UPDATE, DELETE]}
+      variables:
+        - name: customer
+          expression: >-
+            authorizer.group("nswatch.fission.io").resource("tenants").namespace(request.namespace).check("use").allowed() &&
+            !authorizer.group("nswatch.fission.io").resource("tenants").namespace(request.namespace).check("administer").allowed()
+        - name: secret
+          expression: >-
+            request.operation == "DELETE" ? oldObject : object
+      validations:
+        - reason: Forbidden
+          message: a customer may not write a Secret whose name starts with fission-internal-auth, which holds the tenant's key
+          expression: >-
+            !variables.secret.metadata.name.startsWith("fission-internal-auth") || !variables.customer
+        # Kubernetes would fill it with a token of any account in the namespace.
+        - reason: Forbidden
+          message: a customer may not write a Secret of the type kubernetes.io/service-account-token; use kubectl create token fission-caller
+          expression: >-
+            variables.secret.?type.orValue("") != "kubernetes.io/service-account-token" || !variables.customer
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicyBinding
+    metadata:
+      name: nswatch-guard-customer-secrets
+      labels:
+        app.kubernetes.io/part-of: nswatch
+    spec:
+      policyName: nswatch-guard-customer-secrets
+      validationActions: [Deny]
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicy
+    metadata:
+      name: nswatch-guard-customer-pods
+      labels:
+        app.kubernetes.io/part-of: nswatch
+    spec:
+      failurePolicy: Fail
+      matchConstraints:
+        resourceRules:
+          - {apiGroups: [fission.io], apiVersions: [v1], resources: [environments, functions, messagequeuetriggers], operations: [CREATE, UPDATE]}
+      variables:
+        - name: customer
+          expression: >-
+            authorizer.group("nswatch.fission.io").resource("tenants").namespace(request.namespace).check("use").allowed() &&
+            !authorizer.group("nswatch.fission.io").resource("tenants").namespace(request.namespace).check("administer").allowed()
+      # An update may keep what an administrator has set.
+      validations:
+        - reason: Forbidden
+          message: a customer may not set serviceAccountName, serviceAccount, nodeName, tolerations, priorityClassName or runtimeClassName in spec.podspec; ask the cluster's administrator
+          expression: >-
+            ["serviceAccountName","serviceAccount","nodeName","tolerations","priorityClassName","runtimeClassName"].all(field,
+              !object.?spec.?podspec[?field].hasValue() ||
+              oldObject != null && oldObject.?spec.?podspec[?field] == object.?spec.?podspec[?field]) ||
+            !variables.customer
+        - reason: Forbidden
+          message: a customer may not set serviceAccountName, serviceAccount, nodeName, tolerations, priorityClassName or runtimeClassName in spec.runtime.podspec; ask the cluster's administrator
+          expression: >-
+            ["serviceAccountName","serviceAccount","nodeName","tolerations","priorityClassName","runtimeClassName"].all(field,
+              !object.?spec.?runtime.?podspec[?field].hasValue() ||
+              oldObject != null && oldObject.?spec.?runtime.?podspec[?field] == object.?spec.?runtime.?podspec[?field]) ||
+            !variables.customer
+        - reason: Forbidden
+          message: a customer may not set serviceAccountName, serviceAccount, nodeName, tolerations, priorityClassName or runtimeClassName in spec.builder.podspec; ask the cluster's administrator
+          expression: >-
+            ["serviceAccountName","serviceAccount","nodeName","tolerations","priorityClassName","runtimeClassName"].all(field,
+              !object.?spec.?builder.?podspec[?field].hasValue() ||
+              oldObject != null && oldObject.?spec.?builder.?podspec[?field] == object.?spec.?builder.?podspec[?field]) ||
+            !variables.customer
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicyBinding
+    metadata:
+      name: nswatch-guard-customer-pods
+      labels:
+        app.kubernetes.io/part-of: nswatch
+    spec:
+      policyName: nswatch-guard-customer-pods
       validationActions: [Deny]
   - apiVersion: admissionregistration.k8s.io/v1
     kind: ValidatingAdmissionPolicy

@@ -1,6 +1,7 @@
 package cluster_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -40,9 +41,46 @@ func TestChartRefusesBadValuesByName(t *testing.T) {
 		`namespaceWebhooks: {annotations: ['a"]']}`:                "annotations",
 		`monitoring: {podMonitor: {port: metrics}}`:                "port",
 		`betweenTenants: {routes: {mode: host}}`:                   "hostSuffix",
+
+		`namespaceWebhooks: {labels: [nswatch.fission.io/plan]}`: "namespaceWebhooks.labels",
+		`plans: {"free tier": {}}`:                               `"free tier", which no label can hold`,
+		`plans: {a: {requestsPerSecond: 0}}`:                     "requestsPerSecond",
+		`plans: {a: {burst: 5}}`:                                 "plans.a has a burst but no requestsPerSecond",
+		`plans: {a: {resourceQuota: {hard: {cpu: 1}}}}`:          "defaultRequest.cpu to plans.a.limitRange",
+		`usage: {url: "ftp://meter"}`:                            "usage.url",
+		`usage: {url: "https://me:password@meter"}`:              "usage.url",
+		`usage: {tokenSecret: meter}`:                            "usage.url is empty",
+		`betweenTenants: {topics: {allowed: ["{tenant}.*"]}}`:    "betweenTenants.topics.allowed",
+		`customer: {serviceAccount: fission-fetcher}`:            "customer.serviceAccount",
 	} {
 		if _, err := render(t, values, policyAPI); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: want an error that names %s, got: %v", values, want, err)
+		}
+	}
+}
+
+func TestEachFeatureBringsOnlyItsOwnRights(t *testing.T) {
+	const (
+		enforce = `verbs: ["read","enforce"]`
+		quotas  = `resources: ["resourcequotas"]`
+		ranges  = `resources: ["limitranges"]`
+		reviews = `resources: ["tokenreviews"]`
+		secret  = `resourceNames: ["meter"]`
+	)
+	for values, want := range map[string][]string{
+		defaultValues:                   nil,
+		`plans: {a: {}, removed: null}`: {enforce, quotas},
+		`plans: {a: {limitRange: {limits: [{type: Pod, max: {cpu: 1}}]}}}`:              {enforce, quotas, ranges},
+		`callers: {mode: authenticated}`:                                                {enforce, reviews},
+		`betweenTenants: {enforce: true}`:                                               {enforce},
+		`usage: {enabled: true, url: "https://[::1]:8/events?a=b", tokenSecret: meter}`: {secret},
+	} {
+		manifest, err := render(t, values, policyAPI)
+		check(t, err)
+		for _, right := range []string{enforce, quotas, ranges, reviews, secret} {
+			if got := strings.Contains(manifest, right); got != slices.Contains(want, right) {
+				t.Errorf("%s: %s is granted: %v", values, right, got)
+			}
 		}
 	}
 }

@@ -1,10 +1,11 @@
 package cluster_test
 
 import (
-	"fmt"
+	"reflect"
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatch-tests/internal/cluster"
@@ -49,10 +50,20 @@ func TestUpgradeFromTheReleasedChartKeepsTheProfileAndGuardsBeforeItGrants(t *te
 		t.Errorf("the profile became:\n%s\nwas:\n%s", got, profile)
 	}
 	guardsCameFirst(t, "nswatch-report", "nswatch-announce", "nswatch-announcements")
-	const want = `{confirmedSelector: "", previousSelectors: [], provisioner: executor, removal: dispatch-remove,
-		routes: {hostSuffix: "", mode: prefix, pathPrefix: /}, selector: fission.io/managed=true, version: 1}`
-	if got := chartData(t, "settings.json"); fmt.Sprint(parse[cluster.Values](t, got)) != fmt.Sprint(parse[cluster.Values](t, want)) {
-		t.Errorf("settings.json is %s", got)
+
+	// The released chart's values lack the newer ones, which must get their defaults.
+	upgraded := chartData(t, "settings.json")
+	manifest, err := render(t, isolatedValues(t), policyAPI, "--show-only=templates/profile.yaml")
+	check(t, err)
+	if want := parse[corev1.ConfigMap](t, manifest).Data["settings.json"]; strings.TrimSpace(upgraded) != strings.TrimSpace(want) {
+		t.Errorf("settings.json is:\n%s\na new install has:\n%s", upgraded, want)
+	}
+	settings := *parse[cluster.Values](t, upgraded)
+	for key, want := range *parse[cluster.Values](t, `{confirmedSelector: "", previousSelectors: [], provisioner: executor, removal: dispatch-remove,
+		routes: {hostSuffix: "", mode: prefix, pathPrefix: /}, selector: fission.io/managed=true, version: 1}`) {
+		if !reflect.DeepEqual(settings[key], want) {
+			t.Errorf("settings.json has %s: %v, want %v", key, settings[key], want)
+		}
 	}
 }
 

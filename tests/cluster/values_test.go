@@ -14,12 +14,21 @@ const defaultValues = "{}"
 
 var tenantLabel = map[string]string{"fission.io/managed": "true"}
 
+// chartFile returns one of the chart's values files.
+func chartFile(t *testing.T, name string) string {
+	t.Helper()
+	shipped, err := os.ReadFile(filepath.Join(cluster.Chart(), name))
+	check(t, err)
+	return string(shipped)
+}
+
+// strangersValues turns everything on.
+func strangersValues(t *testing.T) string { return chartFile(t, "values-layer3.yaml") }
+
 // isolatedValues is the shipped isolation profile, on the fork's accounts.
 func isolatedValues(t *testing.T) string {
 	t.Helper()
-	shipped, err := os.ReadFile(filepath.Join(cluster.Chart(), "values-isolation.yaml"))
-	check(t, err)
-	return string(shipped) + `
+	return chartFile(t, "values-isolation.yaml") + `
 roles: {buildermgr: {serviceAccount: fission-executor}}
 betweenTenants:
   references: {sharedNamespaces: [runtimes]}

@@ -32,9 +32,10 @@ matchConditions:
 
 {{/* What the provisioner may write inside a namespace. */}}
 {{- define "nswatch-guard" -}}
-{{- $subjects := dict }}
-{{- $inTenant := list }}
-{{- $accounts := list }}
+{{- $caller := (include "nswatch.settings" . | fromJson).customer.serviceAccount }}
+{{- $subjects := dict "nswatch-caller" $caller }}
+{{- $inTenant := list "nswatch-caller" }}
+{{- $accounts := list $caller }}
 {{- range $name, $role := include "nswatch.roles" . | fromJson }}
 {{- if $role.tenant }}
 {{- $_ := set $subjects (print "nswatch-" $name) $role.serviceAccount }}
@@ -231,4 +232,36 @@ spec:
       expression: >-
         variables.lease.metadata.name.startsWith("nswatch-" + variables.role + "-") && (variables.deleting || variables.role in variables.own) ||
         authorizer.group("coordination.k8s.io").resource("leases").namespace(request.namespace).name(variables.lease.metadata.name).check("update").allowed()
+{{- end }}
+
+{{/* A trigger role makes tokens of its own account for the router. This keeps a stolen token from making a lasting one. */}}
+{{- define "nswatch-guard-tokens" -}}
+{{- $audience := (include "nswatch.settings" . | fromJson).callers.audience }}
+{{- $users := list }}
+{{- range include "nswatch.roles" . | fromJson }}
+{{- if .calls }}
+{{- $users = append $users (printf "system:serviceaccount:%s:%s" $.Values.fissionNamespace .serviceAccount) }}
+{{- end }}
+{{- end -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nswatch-guard-tokens
+  {{- include "nswatch.labels" . | nindent 2 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: {{ quote .Values.fissionNamespace }}}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: ["*"], resources: [serviceaccounts/token], operations: [CREATE]}
+  matchConditions:
+    - name: trigger-role
+      expression: >-
+        request.userInfo.username in {{ uniq $users | toJson }}
+  validations:
+    - reason: Forbidden
+      message: a trigger role may make a token only for the nswatch chart's callers.audience, and for at most a day
+      expression: >-
+        object.spec.?audiences.orValue([]) == [{{ toJson $audience }}] && object.spec.?expirationSeconds.orValue(0) <= 86400
 {{- end }}

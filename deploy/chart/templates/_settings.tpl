@@ -25,6 +25,7 @@ betweenTenants:
   ingress: {restricted: false, annotations: [], tlsSecrets: []}
   topics: {restricted: false, allowed: []}
 callers: {mode: anyone, audience: nswatch, cacheSeconds: 30}
+customer: {serviceAccount: fission-caller}
 usage: {enabled: false, intervalSeconds: 10, url: "", tokenSecret: ""}
 archives: {isolate: false}
 {{- end }}

@@ -82,3 +82,9 @@
 {{- if and (eq $settings.callers.mode "authenticated") (not .Values.roles.router.enabled) }}
 {{- fail "callers.mode is authenticated, but roles.router.enabled is false, so no router could review a token: enable the role" }}
 {{- end }}
+
+{{- range $name := list "fetcher" "builder" }}
+{{- if eq $settings.customer.serviceAccount (get $.Values.roles $name).serviceAccount }}
+{{- fail (printf "customer.serviceAccount is also the %s's account, whose rights every caller would get: choose another name" $name) }}
+{{- end }}
+{{- end }}

@@ -5,9 +5,13 @@ kind: List
 metadata: {name: nswatch-grant}
 items:
   {{- if include "nswatch.hasPolicies" . }}
-  {{- range list "nswatch-guard" "nswatch-guard-namespaces" "nswatch-guard-status" "nswatch-guard-events" "nswatch-guard-leases" }}
+  {{- range list "nswatch-guard" "nswatch-guard-namespaces" "nswatch-guard-status" "nswatch-guard-events" "nswatch-guard-leases" "nswatch-guard-customer-secrets" "nswatch-guard-customer-pods" }}
   - {{ include . $ | nindent 4 | trim }}
   - {{ include "nswatch.policyBinding" (dict "name" .) | nindent 4 | trim }}
+  {{- end }}
+  {{- if eq (include "nswatch.settings" . | fromJson).callers.mode "authenticated" }}
+  - {{ include "nswatch-guard-tokens" . | nindent 4 | trim }}
+  - {{ include "nswatch.policyBinding" (dict "name" "nswatch-guard-tokens") | nindent 4 | trim }}
   {{- end }}
   {{- if and .Values.roles.executor.enabled (eq .Values.removal.strategy "dispatch-remove") }}
   {{- $served := include "nswatch.servedSelectors" . | fromJsonArray }}

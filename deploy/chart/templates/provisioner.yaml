@@ -21,6 +21,7 @@ rules:
     verbs: ["bind"]
     # Disabled roles too, since an empty list would mean every ClusterRole.
     resourceNames:
+      - nswatch-tenant-caller
       {{- range $name, $role := (.Files.Get "rules.yaml" | fromYaml).roles }}
       {{- if $role.tenant }}
       - nswatch-tenant-{{ $name }}

@@ -13,6 +13,12 @@ tests:
       - {series: 'nswatch_deliveries{namespace="fission", pod="broken", subscriber="router", state="stuck"}', values: '1x10'}
       - {series: 'nswatch_deliveries{namespace="fission", pod="brief", subscriber="router", state="stuck"}', values: '1x3 0x6'}
       - {series: 'nswatch_deliveries{namespace="fission", pod="brief", subscriber="router", state="queued"}', values: '5x10'}
+      - {series: 'nswatch_billing_events_dropped_total{namespace="fission", pod="broken"}', values: '0x7 5x2'}
+      - {series: 'nswatch_billing_events_dropped_total{namespace="fission", pod="brief"}', values: '7x10'}
+      - {series: 'nswatch_billing_events_queued{namespace="fission", pod="broken"}', values: '40x10'}
+      - {series: 'nswatch_billing_events_queued{namespace="fission", pod="brief"}', values: '3x10'}
+      - {series: 'nswatch_billing_events_delivered_total{namespace="fission", pod="broken"}', values: '9x10'}
+      - {series: 'nswatch_billing_events_delivered_total{namespace="fission", pod="brief"}', values: '9x3 10+5x6'}
     promql_expr_test:
       - {expr: 'ALERTS{alertstate="firing"}', eval_time: 3m, exp_samples: []}
     alert_rule_test:
@@ -41,3 +47,17 @@ tests:
             exp_annotations:
               summary: The subscriber router in broken does not return from a call.
               description: The pod's /status names the tenant. Restart the pod if the call never ends.
+      - alertname: NswatchBillingEventsDropped
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: fission, pod: broken}
+            exp_annotations:
+              summary: broken has dropped billing events, so some usage will not be billed.
+              description: The receiver at usage.url is down, slow or refusing. The router's log gives the cause.
+      - alertname: NswatchBillingEventsWaiting
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: fission, pod: broken}
+            exp_annotations:
+              summary: broken holds 40 billing events, and delivers none.
+              description: Repair the receiver at usage.url before the buffer fills. A restart of the router loses these events.
