@@ -54,6 +54,7 @@ pub mod internals {
             names::check_namespace,
             object::{Meta, Object},
             selector::Selector,
+            terms::{PLAN_LABEL, SUSPENDED_LABEL, Terms},
         },
         cluster::{
             client::Cluster,
@@ -64,12 +65,16 @@ pub mod internals {
         ffi::exports as ffi,
         plan::{
             announcement::{Announcement, RoleProcess},
-            chart::{ChartSettings, Routes},
+            calls::{CallerSettings, TenantPlan, UsageSettings},
+            chart::{ArchiveSettings, ChartSettings, Routes},
             desired::{Fingerprints, Plan, TargetNamespace},
             item::{RBAC, ROLE_LABEL, recorded_selector},
             profile::Profile,
             quantity::millis,
-            served::{Confirmations, ServedCondition, Verdict, served_condition},
+            rules::*,
+            served::{
+                Confirmations, SUSPENDED, ServedCondition, UNKNOWN_PLAN, Verdict, served_condition,
+            },
             validation::has_default_for,
         },
         state::settings::fission_namespace,

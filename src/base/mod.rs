@@ -2,10 +2,12 @@
 
 pub(crate) mod backoff;
 pub(crate) mod error;
+pub(crate) mod lifecycle;
 pub(crate) mod model;
 pub(crate) mod names;
 pub(crate) mod object;
 pub(crate) mod selector;
+pub(crate) mod terms;
 
 /// This library's version.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

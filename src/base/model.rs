@@ -8,6 +8,7 @@ use std::{
 use super::{
     error::{Error, Result},
     object::PodSecurity,
+    terms::Terms,
 };
 
 /// Declares an open enum whose variants have stable names.
@@ -109,7 +110,8 @@ named_enum! {
     EventKind {
         /// Serve this tenant.
         Added = "added",
-        /// Look at this tenant again: a resync was asked for, or a kept label changed.
+        /// Look at this tenant again: a resync was asked for, or a kept label, its plan, its
+        /// suspension or the rules between tenants changed.
         Resynced = "resynced",
         /// Clean up after this tenant.
         Removed = "removed",
@@ -222,6 +224,7 @@ pub struct Tenant {
     pub(crate) labels: Labels,
     pub(crate) sources: Sources,
     pub(crate) pod_security: Option<PodSecurity>,
+    pub(crate) terms: Terms,
     pub(crate) updated_at: SystemTime,
 }
 
@@ -246,6 +249,16 @@ impl Tenant {
         self.sources
     }
 
+    /// What its label `nswatch.fission.io/plan` names.
+    pub fn plan(&self) -> Option<&str> {
+        self.terms.plan.as_deref()
+    }
+
+    /// Whether its label `nswatch.fission.io/suspended` is set. It is still a tenant then.
+    pub fn is_suspended(&self) -> bool {
+        self.terms.is_suspended
+    }
+
     /// When this process last saw it change.
     pub fn updated_at(&self) -> SystemTime {
         self.updated_at
@@ -253,6 +266,11 @@ impl Tenant {
 
     pub(crate) fn is_retained(&self) -> bool {
         self.sources.is_empty()
+    }
+
+    /// Whether it is a tenant by its label, present or past, so that its namespace is followed.
+    pub(crate) fn is_followed(&self) -> bool {
+        self.is_labelled() || self.is_retained()
     }
 
     pub(crate) fn is_labelled(&self) -> bool {

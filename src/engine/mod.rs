@@ -17,6 +17,7 @@ use std::{
 use crate::{
     base::{
         error::Result,
+        lifecycle::LifecycleEvent,
         model::{Changes, Removal, Source, Tenant},
     },
     engine::{
@@ -67,6 +68,11 @@ impl Engine {
 
     pub fn registry(&self) -> &Registry {
         &self.registry
+    }
+
+    pub fn take_lifecycle(&mut self) -> Vec<LifecycleEvent> {
+        let events = self.registry.lifecycle.as_mut();
+        events.map(std::mem::take).unwrap_or_default()
     }
 
     pub fn reserve(&mut self, total: usize) {

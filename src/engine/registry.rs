@@ -12,8 +12,10 @@ use foldhash::HashSet;
 
 use crate::base::{
     error::{Error, ErrorKind, Result},
+    lifecycle::{LifecycleEvent, Step, steps},
     model::{Labels, Reason, Removal, Source, Sources, Tenant},
     object::PodSecurity,
+    terms::Terms,
 };
 
 /// A namespace that matches the selector, as last seen.
@@ -23,7 +25,9 @@ pub(crate) struct Observed {
     pub uid: Box<str>,
     pub labels: Labels,
     pub pod_security: Option<PodSecurity>,
+    pub terms: Terms,
     pub terminating: bool,
+    pub version: u64,
 }
 
 /// How a tenant went.
@@ -76,6 +80,10 @@ impl Eq for ByName {}
 
 pub(crate) struct Registry {
     pub removal: Removal,
+    /// The resourceVersion of the namespace that is being handled.
+    pub version: u64,
+    /// `None` unless someone drains them.
+    pub lifecycle: Option<Vec<LifecycleEvent>>,
     tenants: HashSet<ByName>,
     transitions: VecDeque<Transition>,
 }
@@ -84,6 +92,8 @@ impl Registry {
     pub fn new(removal: Removal) -> Self {
         Self {
             removal,
+            version: 0,
+            lifecycle: None,
             tenants: HashSet::default(),
             transitions: VecDeque::new(),
         }
@@ -109,6 +119,7 @@ impl Registry {
     }
 
     pub fn handle_labelled(&mut self, seen: Observed, now: SystemTime) {
+        self.version = seen.version;
         let known = self.get(&seen.name).cloned();
         let recreated = known
             .as_ref()
@@ -130,6 +141,7 @@ impl Registry {
             labels: seen.labels,
             sources: Sources::default().with(Source::Watcher),
             pod_security: seen.pod_security,
+            terms: seen.terms,
             updated_at: now,
         };
         let Some(old) = known else {
@@ -145,6 +157,7 @@ impl Registry {
             tenant.sources,
             tenant.pod_security,
         ) == (&old.uid, &old.labels, old.sources, old.pod_security)
+            && tenant.terms == old.terms
         {
             return;
         }
@@ -170,11 +183,41 @@ impl Registry {
         if let Some(reason) = leaves.filter(|_| rest.is_empty()) {
             self.leave(&old, reason, now);
         } else if rest != old.sources {
-            self.put(Tenant {
+            let mut tenant = Tenant {
                 sources: rest,
                 updated_at: now,
                 ..(*old).clone()
+            };
+            if !tenant.is_followed() {
+                // Nothing would ever tell us that they have changed.
+                tenant.terms = Terms::default();
+            }
+            self.put(tenant);
+        }
+    }
+
+    /// A retained tenant is outside the watch, so its plan and suspension come from a look.
+    pub fn handle_terms(&mut self, name: &str, terms: Terms, now: SystemTime) {
+        let retained = self.get(name).filter(|old| old.is_retained());
+        if let Some(old) = retained.filter(|old| old.terms != terms) {
+            self.put(Tenant {
+                terms,
+                updated_at: now,
+                ..(**old).clone()
             });
+        }
+    }
+
+    /// Starts or stops noting lifecycle events. It starts with a join of each tenant that is there.
+    pub fn note_lifecycle(&mut self, is_wanted: bool) {
+        if is_wanted != self.lifecycle.is_some() {
+            let joins = self.all().filter(|tenant| tenant.is_followed());
+            let joins = joins.map(|tenant| LifecycleEvent {
+                step: Step::Joined,
+                tenant: tenant.clone(),
+                version: self.version,
+            });
+            self.lifecycle = is_wanted.then(|| joins.collect());
         }
     }
 
@@ -194,6 +237,7 @@ impl Registry {
                 labels: Labels::default(),
                 sources: Sources::default().with(source),
                 pod_security: None,
+                terms: Terms::default(),
                 updated_at: now,
             });
             return true;
@@ -238,10 +282,7 @@ impl Registry {
 
     /// The labelled and retained tenants that a complete list lacks. The list cannot say why.
     pub fn missing_from(&self, list: &[Observed]) -> Vec<Arc<Tenant>> {
-        let followed = || {
-            self.all()
-                .filter(|tenant| tenant.is_labelled() || tenant.is_retained())
-        };
+        let followed = || self.all().filter(|tenant| tenant.is_followed());
         if followed().next().is_none() {
             return Vec::new();
         }
@@ -259,21 +300,36 @@ impl Registry {
 
     fn put(&mut self, tenant: Tenant) {
         let tenant = Arc::new(tenant);
-        let transition = match self.tenants.replace(ByName(tenant.clone())) {
+        let old = self.tenants.replace(ByName(tenant.clone()));
+        let old = old.as_ref().map(|ByName(old)| &**old);
+        self.note(&tenant, || steps(old, Some(&tenant), Reason::Unlabelled));
+        let transition = match old {
             Some(_) => Transition::Changed(tenant),
             None => Transition::Joined(tenant),
         };
         self.transitions.push_back(transition);
     }
 
+    fn note(&mut self, tenant: &Arc<Tenant>, steps: impl FnOnce() -> Vec<Step>) {
+        if let Some(events) = &mut self.lifecycle {
+            events.extend(steps().into_iter().map(|step| LifecycleEvent {
+                step,
+                tenant: tenant.clone(),
+                version: self.version,
+            }));
+        }
+    }
+
     fn leave(&mut self, old: &Tenant, reason: Reason, now: SystemTime) {
         self.tenants.remove(old.name());
+        let tenant = Arc::new(Tenant {
+            updated_at: now,
+            ..old.clone()
+        });
+        self.note(&tenant, || steps(Some(old), None, reason));
         self.transitions
             .push_back(Transition::Left(Arc::new(Departure {
-                tenant: Arc::new(Tenant {
-                    updated_at: now,
-                    ..old.clone()
-                }),
+                tenant,
                 reason,
                 announce: self.removal == Removal::DispatchRemove || reason == Reason::Manual,
             })));

@@ -4,7 +4,7 @@
 //! the cost of a restart, do not grow with the number of tenants.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     time::{Duration, SystemTime},
 };
 
@@ -48,6 +48,8 @@ pub struct Announcement {
     pub waiting: BTreeMap<String, String>,
     /// `waiting` is cut short.
     pub more_waiting: bool,
+    /// What its host has put in place, such as `calls`. A process that lacks one cannot enforce it.
+    pub features: BTreeSet<String>,
 }
 
 /// A process that has announced itself.

@@ -1,8 +1,14 @@
 //! The chart's ConfigMap: the provisioning profile, and the settings that every role shares.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Deserializer};
 
-use super::profile::{Profile, parsed};
+use super::{
+    calls::{CallerSettings, TenantPlan, UsageSettings},
+    profile::{Profile, parsed},
+    rules::Rules,
+};
 use crate::base::{
     error::{Error, Result},
     model::Removal,
@@ -37,6 +43,31 @@ pub struct ChartSettings {
     /// Where a tenant's routes must be.
     #[serde(default)]
     pub routes: Routes,
+    /// What a tenant's objects may name.
+    #[serde(default)]
+    pub between_tenants: Rules,
+    /// Who may call functions.
+    #[serde(default)]
+    pub callers: CallerSettings,
+    /// The plans, by name.
+    #[serde(default)]
+    pub plans: BTreeMap<String, TenantPlan>,
+    /// Whether calls are counted, and where the counts go.
+    #[serde(default)]
+    pub usage: UsageSettings,
+    /// How archives are kept apart.
+    #[serde(default)]
+    pub archives: ArchiveSettings,
+}
+
+/// The chart's `archives`.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
+#[serde(default)]
+pub struct ArchiveSettings {
+    /// Archives are kept apart even where no key proves who asks.
+    pub isolate: bool,
+    /// Each tenant gets a key of its own.
+    pub keys: bool,
 }
 
 /// The chart's `betweenTenants.routes`.

@@ -1,10 +1,14 @@
 //! What a tenant should hold, and how that differs from what it does. Pure.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::{
+    collections::HashMap,
+    hash::{DefaultHasher, Hash, Hasher},
+};
 
 use serde_json::{Value, json};
 
 use super::{
+    chart::ChartSettings,
     item::{
         COPIED_FROM, Item, MANAGED_BY, NO_PROPAGATION, OURS, ROLE_LABEL, SELECTOR_ANNOTATION,
         UID_ANNOTATION, binding_name, recorded_text,
@@ -16,6 +20,7 @@ use crate::base::{
     model::{Role, Tenant},
     object::{Meta, Object, PodSecurity, Reference},
     selector::{DEFAULT_SELECTOR, Selector},
+    terms::plan_of,
 };
 
 /// The name of our NetworkPolicy, ResourceQuota and LimitRange.
@@ -56,6 +61,7 @@ pub struct TargetNamespace<'a> {
     pub(crate) name: &'a str,
     uid: &'a str,
     pod_security: Option<PodSecurity>,
+    plan: Option<&'a str>,
 }
 
 impl<'a> From<&'a Tenant> for TargetNamespace<'a> {
@@ -64,6 +70,7 @@ impl<'a> From<&'a Tenant> for TargetNamespace<'a> {
             name: &tenant.name,
             uid: &tenant.uid,
             pod_security: tenant.pod_security,
+            plan: tenant.plan(),
         }
     }
 }
@@ -74,15 +81,41 @@ impl<'a> From<&'a Meta> for TargetNamespace<'a> {
             name: &namespace.name,
             uid: &namespace.uid,
             pod_security: PodSecurity::of(namespace),
+            plan: plan_of(namespace),
         }
+    }
+}
+
+/// Isolation objects, each with its spec and that spec's fingerprint.
+#[derive(Default)]
+struct Specs(Vec<(Item, Value, u64)>);
+
+impl Specs {
+    fn new(specs: impl IntoIterator<Item = (Item, Value)>) -> Self {
+        let given = specs.into_iter().filter(|(_, spec)| !spec.is_null());
+        let with_fingerprint = |(item, spec)| {
+            let fingerprint = spec_fingerprint(item, &spec);
+            (item, spec, fingerprint)
+        };
+        Self(given.map(with_fingerprint).collect())
+    }
+
+    fn get(&self, item: Item) -> Option<(&Value, u64)> {
+        let (_, spec, fingerprint) = self.0.iter().find(|(known, ..)| *known == item)?;
+        Some((spec, *fingerprint))
     }
 }
 
 /// A profile, ready to be compared with tenants.
 pub struct Plan {
     pub(crate) profile: Profile,
-    /// The isolation objects, each with its spec and that spec's fingerprint.
-    specs: Vec<(Item, Value, u64)>,
+    /// The isolation objects of a tenant with no plan.
+    specs: Specs,
+    /// What each of the chart's plans puts in their place, and what an unknown one does.
+    plan_specs: HashMap<String, Specs>,
+    unknown_plan_specs: Specs,
+    /// For a tenant that still holds an object of an earlier plan, since we may delete none.
+    empty_specs: Specs,
     /// The selector to record on bindings. A plan that is only compared has none.
     selector: Option<String>,
 }
@@ -96,18 +129,60 @@ impl Plan {
             (Item::ResourceQuota, json!(isolation.resource_quota)),
             (Item::LimitRange, json!(isolation.limit_range)),
         ];
-        let specs = specs
-            .into_iter()
-            .filter(|(_, spec)| !spec.is_null())
-            .map(|(item, spec)| {
-                let fingerprint = spec_fingerprint(item, &spec);
-                (item, spec, fingerprint)
-            });
         Self {
-            specs: specs.collect(),
+            specs: Specs::new(specs),
+            plan_specs: HashMap::new(),
+            unknown_plan_specs: Specs::default(),
+            empty_specs: Specs::default(),
             profile,
             selector: None,
         }
+    }
+
+    /// Adds the chart's plans.
+    pub(crate) fn with_settings(mut self, settings: Option<&ChartSettings>) -> Self {
+        let Some(plans) = settings.map(|settings| &settings.plans) else {
+            return self;
+        };
+        for (name, plan) in plans {
+            let specs = Specs::new([
+                (Item::ResourceQuota, json!(plan.resource_quota)),
+                (Item::LimitRange, json!(plan.limit_range)),
+            ]);
+            self.plan_specs.insert(name.clone(), specs);
+        }
+        if !plans.is_empty() {
+            let no_pods = json!({"hard": {"pods": "0"}});
+            self.unknown_plan_specs = Specs::new([(Item::ResourceQuota, no_pods)]);
+            let has_ranges = plans.values().any(|plan| plan.limit_range.is_some());
+            let no_range = json!(has_ranges.then(|| json!({"limits": []})));
+            self.empty_specs = Specs::new([
+                (Item::ResourceQuota, json!({})),
+                (Item::LimitRange, no_range),
+            ]);
+        }
+        self
+    }
+
+    /// The names of the chart's plans.
+    pub fn plan_names(&self) -> impl Iterator<Item = &str> {
+        self.plan_specs.keys().map(String::as_str)
+    }
+
+    /// What the tenant's plan, or else the profile, says of an isolation object.
+    fn spec(&self, item: Item, target: TargetNamespace<'_>) -> Option<(&Value, u64)> {
+        let of_plan = |name| {
+            self.plan_specs
+                .get(name)
+                .unwrap_or(&self.unknown_plan_specs)
+        };
+        let own = target.plan.and_then(|name| of_plan(name).get(item));
+        own.or_else(|| self.specs.get(item))
+    }
+
+    fn spec_to_write(&self, item: Item, target: TargetNamespace<'_>) -> Option<(&Value, u64)> {
+        self.spec(item, target)
+            .or_else(|| self.empty_specs.get(item))
     }
 
     pub(crate) fn recording(self, selector: &Selector) -> Self {
@@ -166,7 +241,14 @@ impl Plan {
             .iter()
             .filter(|binding| binding.in_tenant)
             .map(|binding| Item::Account(binding.role));
-        let specs = self.specs.iter().map(|(item, ..)| *item);
+        let specs = [Item::NetworkPolicy, Item::ResourceQuota, Item::LimitRange]
+            .into_iter()
+            .filter(|item| {
+                self.specs
+                    .get(*item)
+                    .or(self.empty_specs.get(*item))
+                    .is_some()
+            });
         specs
             .chain(accounts)
             .chain(bindings.iter().map(|binding| Item::Binding(binding.role)))
@@ -177,8 +259,13 @@ impl Plan {
         target: TargetNamespace<'_>,
         fingerprints: &Fingerprints,
     ) -> impl Iterator<Item = Item> {
-        self.items()
-            .filter(move |item| fingerprints.get(*item) != self.wanted(*item, target))
+        self.items().filter(move |item| {
+            let held = fingerprints.get(*item);
+            let is_needless = held == ABSENT
+                && self.empty_specs.get(*item).is_some()
+                && self.spec(*item, target).is_none();
+            held != self.wanted(*item, target) && !is_needless
+        })
     }
 
     /// Our bindings whose role has left the profile.
@@ -251,10 +338,8 @@ impl Plan {
             ),
             Item::Account(_) => hash(()),
             _ => self
-                .specs
-                .iter()
-                .find(|(known, ..)| *known == item)
-                .map_or(ABSENT, |(.., fingerprint)| *fingerprint),
+                .spec_to_write(item, target)
+                .map_or(ABSENT, |(_, fingerprint)| fingerprint),
         }
     }
 
@@ -300,7 +385,7 @@ impl Plan {
             object["subjects"] = subjects
                 .map(|who| json!({"kind": who.kind, "name": who.name, "namespace": who.namespace}))
                 .collect();
-        } else if let Some((_, spec, _)) = self.specs.iter().find(|(known, ..)| *known == item) {
+        } else if let Some((spec, _)) = self.spec_to_write(item, target) {
             object["spec"] = spec.clone();
         }
     }

@@ -81,6 +81,14 @@ impl Policy {
         is_news
     }
 
+    pub fn chart(&self) -> Option<&ChartSettings> {
+        self.chart.as_ref()
+    }
+
+    pub fn is_chart_unknown(&self) -> bool {
+        self.is_chart_unknown
+    }
+
     pub fn has_chart(&self) -> bool {
         self.chart.is_some()
     }

@@ -1,6 +1,6 @@
 //! Whether a tenant is served, and the Namespace condition that says so.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -12,11 +12,16 @@ use crate::base::{
     model::Role,
     object::{Meta, Object, or_default},
     selector::Selector,
+    terms::{PLAN_LABEL, SUSPENDED_LABEL, Terms},
 };
 
 pub(crate) const CONDITION: &str = "FissionServed";
 pub(crate) const UNLABELLED: &str = "Unlabelled";
 pub(crate) const TERMINATING: &str = "Terminating";
+/// The condition's reason while a tenant is suspended.
+pub const SUSPENDED: &str = "Suspended";
+/// The condition's reason while a tenant's label names no plan of the chart.
+pub const UNKNOWN_PLAN: &str = "UnknownPlan";
 const CAUSES_SHOWN: usize = 3;
 
 /// What the provisioned objects and the roles' announcements say of one tenant.
@@ -75,6 +80,7 @@ pub struct Confirmations {
     /// What keeps every tenant from being served.
     outages: Vec<String>,
     groups: Vec<Group>,
+    plans: BTreeSet<String>,
     /// For each unconfirmed tenant, one cause for each role.
     waiting: HashMap<String, BTreeMap<Role, String>>,
 }
@@ -85,6 +91,7 @@ impl Confirmations {
         let mut all = Self {
             outages: Vec::new(),
             groups: Vec::new(),
+            plans: plan.plan_names().map(str::to_owned).collect(),
             waiting: HashMap::new(),
         };
         for (role, _) in plan.accounts() {
@@ -145,6 +152,17 @@ impl Confirmations {
         let not_served = |reason, message| Verdict::NotServed { reason, message };
         if namespace.terminating {
             return not_served(TERMINATING, "the namespace is being deleted".to_owned());
+        }
+        let terms = Terms::of(namespace);
+        if terms.is_suspended {
+            let message = format!("it is suspended until its label {SUSPENDED_LABEL} is removed");
+            return not_served(SUSPENDED, message);
+        }
+        if let Some(plan) = terms.plan.filter(|plan| !self.plans.contains(&**plan)) {
+            let message = format!(
+                "the chart has no plan {plan}: add plans.{plan}, or change the label {PLAN_LABEL}"
+            );
+            return not_served(UNKNOWN_PLAN, message);
         }
         if !lacking.is_empty() {
             return not_served(

@@ -42,22 +42,14 @@ async fn fetch(cluster: &Cluster, fission_namespace: &str) -> Result<Option<Obje
         .pop())
 }
 
-/// Reads the chart's profile.
-pub async fn load_plan(cluster: &Cluster, fission_namespace: &str) -> Result<Plan> {
-    profile_in(
-        fetch(cluster, fission_namespace).await?.as_ref(),
-        fission_namespace,
-    )
-    .map(Plan::new)
-}
-
 /// Reads the chart's profile and settings.
 pub async fn load_chart(cluster: &Cluster, fission_namespace: &str) -> Result<Chart> {
     let config_map = fetch(cluster, fission_namespace).await?;
-    let plan = Plan::new(profile_in(config_map.as_ref(), fission_namespace)?);
+    let profile = profile_in(config_map.as_ref(), fission_namespace)?;
+    let settings = config_map.as_ref().map_or(Ok(None), ChartSettings::of)?;
     Ok(Chart {
-        plan,
-        settings: config_map.as_ref().map_or(Ok(None), ChartSettings::of)?,
+        plan: Plan::new(profile).with_settings(settings.as_ref()),
+        settings,
     })
 }
 

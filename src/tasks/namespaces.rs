@@ -15,6 +15,7 @@ use crate::{
         model::{Reason, Tenant},
         names::is_dns_label,
         object::{Meta, Object, PodSecurity},
+        terms::Terms,
     },
     cluster::{client::Cluster, failure::Failure, query::Query},
     engine::registry::{Observed, Registry},
@@ -39,7 +40,9 @@ pub(crate) fn observed(namespace: &Meta, settings: &Settings) -> Observed {
             .map(|(key, value)| (key.as_str().into(), value.as_str().into()))
             .collect(),
         pod_security: PodSecurity::of(namespace),
+        terms: Terms::of(namespace),
         terminating: namespace.terminating,
+        version: namespace.version(),
     }
 }
 
@@ -141,6 +144,7 @@ impl NamespaceWatcher<'_> {
                     Reason::Unlabelled
                 };
                 self.observe(|registry, now| {
+                    registry.version = seen.version;
                     registry.handle_gone(&seen.name, &seen.uid, reason, now)
                 });
             }
@@ -193,17 +197,23 @@ impl NamespaceWatcher<'_> {
             let namespace = found.get(tenant.name());
             let reason = reason_for(tenant, namespace);
             let labelled = namespace.filter(|_| reason == Reason::Unlabelled);
-            self.observe(|registry, now| match labelled {
-                // The watch has seen its label come back meanwhile.
-                Some(_)
-                    if tenant.is_retained()
-                        && registry
-                            .get(tenant.name())
-                            .is_some_and(|now| now.is_labelled()) => {}
-                Some(namespace) if !policy.is_former_tenant(namespace, None) => {
-                    registry.handle_spared(&tenant.name, &tenant.uid, now)
+            self.observe(|registry, now| {
+                registry.version = namespace.map_or(0, Meta::version);
+                match labelled {
+                    // The watch has seen its label come back meanwhile.
+                    Some(_)
+                        if tenant.is_retained()
+                            && registry
+                                .get(tenant.name())
+                                .is_some_and(|now| now.is_labelled()) => {}
+                    Some(namespace) if !policy.is_former_tenant(namespace, None) => {
+                        registry.handle_spared(&tenant.name, &tenant.uid, now)
+                    }
+                    _ => registry.handle_gone(&tenant.name, &tenant.uid, reason, now),
                 }
-                _ => registry.handle_gone(&tenant.name, &tenant.uid, reason, now),
+                if let Some(namespace) = labelled {
+                    registry.handle_terms(&tenant.name, Terms::of(namespace), now);
+                }
             });
         }
         Ok(())

@@ -48,6 +48,8 @@ struct InFlight {
 }
 
 pub(crate) struct Dispatcher {
+    /// The rules begin to bind a static tenant when it gets the label, so that is news then.
+    pub enforces_rules: bool,
     subscribers: Vec<Subscriber>,
     tenants: HashMap<Arc<str>, TenantDeliveries>,
     in_flight: HashMap<u64, InFlight>,
@@ -61,6 +63,7 @@ pub(crate) struct Dispatcher {
 impl Dispatcher {
     pub fn new(seed: u64) -> Self {
         Self {
+            enforces_rules: false,
             subscribers: Vec::new(),
             tenants: HashMap::default(),
             in_flight: HashMap::default(),
@@ -164,10 +167,10 @@ impl Dispatcher {
         let Some(deliveries) = self.tenants.get_mut(&name) else {
             return;
         };
-        let (relabelled, changed) = (
-            deliveries.tenant().labels != tenant.labels,
-            *deliveries.tenant() != tenant,
-        );
+        let old = deliveries.tenant();
+        let changed = *old != tenant;
+        let relabelled = (&old.labels, &old.terms) != (&tenant.labels, &tenant.terms)
+            || (self.enforces_rules && old.is_followed() != tenant.is_followed());
         deliveries.presence = Presence::Here {
             tenant,
             has_rights: has_rights || deliveries.is_served(),

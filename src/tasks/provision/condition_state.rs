@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use crate::{
     base::{error::printable, object::Meta, selector::Selector},
-    plan::served::{ServedCondition, TERMINATING, UNLABELLED, Verdict},
+    plan::served::{SUSPENDED, ServedCondition, TERMINATING, UNKNOWN_PLAN, UNLABELLED, Verdict},
 };
 
 /// How long a tenant may be held back before that is reported.
@@ -91,6 +91,17 @@ impl ConditionState {
         };
         let stored = self.stored.as_ref();
         let with_reason = stored.filter(|stored| stored.reason == reason);
+        // The router refuses calls from the moment of these, so no grace applies.
+        if matches!(reason, SUSPENDED | UNKNOWN_PLAN) {
+            return match with_reason.is_some_and(|stored| stored.message == message) {
+                true => Decision::Keep,
+                false => {
+                    let is_news =
+                        reason == UNKNOWN_PLAN && !std::mem::replace(&mut self.is_reported, true);
+                    self.write("False", reason, message, is_news)
+                }
+            };
+        }
         if is_leaving(reason) || self.has_rejoined {
             return match stored.is_some() && with_reason.is_none() {
                 true => self.write("False", reason, message, false),

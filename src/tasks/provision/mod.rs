@@ -134,7 +134,9 @@ async fn reconcile(
                 return pending().await;
             };
             if policy.may_provision() {
-                let plan = Plan::new(profile).recording(&policy.selector);
+                let plan = Plan::new(profile)
+                    .with_settings(policy.chart())
+                    .recording(&policy.selector);
                 return Box::pin(reconciler::run(shared, cluster, waiters, &plan, &policy)).await;
             }
             tracing::info!("the chart leaves provisioning to another process");

@@ -15,7 +15,7 @@ use crate::{
     cluster::{client::Cluster, query::Query},
     plan::desired::{Fingerprints, Plan},
     state::shared::Shared,
-    tasks::{chart::load_plan, schedule::RETRY},
+    tasks::{chart::load_chart, schedule::RETRY},
 };
 
 /// Authorization and admission lag by milliseconds. What still fails after this will not pass soon.
@@ -69,7 +69,8 @@ pub(super) async fn ensure(shared: &Shared, cluster: &Cluster, name: &str) -> Re
 }
 
 async fn attempt(shared: &Shared, cluster: &Cluster, name: &str) -> Result<()> {
-    let (settings, selector) = (&shared.settings, shared.policy().await.selector);
+    let (settings, policy) = (&shared.settings, shared.policy().await);
+    let selector = &policy.selector;
     let refuse =
         |cause: &str| Error::new(ErrorKind::Refused, format!("the namespace {name} {cause}"));
     let namespace = fetch_namespace(cluster, name)
@@ -84,10 +85,10 @@ async fn attempt(shared: &Shared, cluster: &Cluster, name: &str) -> Result<()> {
         return Err(refuse(&format!("is not a tenant: label it {selector}")));
     }
     let plan = match &settings.profile {
-        Some(profile) => Plan::new(profile.clone()),
-        None => load_plan(cluster, &settings.fission_namespace).await?,
+        Some(profile) => Plan::new(profile.clone()).with_settings(policy.chart()),
+        None => load_chart(cluster, &settings.fission_namespace).await?.plan,
     };
-    let plan = plan.recording(&selector);
+    let plan = plan.recording(selector);
     let fingerprints = survey(cluster, &plan, Some(name))
         .await?
         .remove(name)

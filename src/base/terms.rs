@@ -1,0 +1,37 @@
+//! A tenant's plan and suspension, which its labels set.
+
+use super::{error::printable, object::Meta};
+
+/// The label that names a tenant's plan.
+pub const PLAN_LABEL: &str = "nswatch.fission.io/plan";
+/// The label that suspends a tenant.
+pub const SUSPENDED_LABEL: &str = "nswatch.fission.io/suspended";
+
+/// What the operator has decided for one tenant.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Terms {
+    /// The name of its plan.
+    pub plan: Option<Box<str>>,
+    /// Whether it is suspended.
+    pub is_suspended: bool,
+}
+
+impl Terms {
+    /// Reads a namespace's labels. Whoever sets the label to `yes` or `True` means to suspend.
+    pub fn of(namespace: &Meta) -> Self {
+        Self {
+            plan: plan_of(namespace).map(|plan| printable(plan).into()),
+            is_suspended: label(namespace, SUSPENDED_LABEL)
+                .is_some_and(|value| !value.eq_ignore_ascii_case("false")),
+        }
+    }
+}
+
+pub(crate) fn plan_of(namespace: &Meta) -> Option<&str> {
+    label(namespace, PLAN_LABEL)
+}
+
+fn label<'a>(namespace: &'a Meta, key: &str) -> Option<&'a str> {
+    let value = namespace.labels.get(key)?;
+    (!value.is_empty()).then_some(value)
+}
