@@ -167,13 +167,15 @@ named_enum! {
         Router = "router",
         /// The storage service.
         Storagesvc = "storagesvc",
+        /// The account with which a tenant's functions are called, while callers are authenticated.
+        Caller = "caller",
     }
 }
 
 impl Role {
     /// Whether it runs in tenants, and not in Fission's namespace.
     pub(crate) fn is_in_tenant(self) -> bool {
-        matches!(self, Self::Fetcher | Self::Builder)
+        matches!(self, Self::Fetcher | Self::Builder | Self::Caller)
     }
 
     /// Whether it deletes what it made in a tenant that is removed.

@@ -6,12 +6,12 @@ use serde::{Deserialize, Deserializer};
 
 use super::{
     calls::{CallerSettings, TenantPlan, UsageSettings},
-    profile::{Profile, parsed},
+    profile::{Binding, Profile, parsed},
     rules::Rules,
 };
 use crate::base::{
     error::{Error, Result},
-    model::Removal,
+    model::{Removal, Role},
     object::Object,
     selector::Selector,
 };
@@ -49,6 +49,9 @@ pub struct ChartSettings {
     /// Who may call functions.
     #[serde(default)]
     pub callers: CallerSettings,
+    /// What a customer gets.
+    #[serde(default)]
+    customer: Option<CustomerSettings>,
     /// The plans, by name.
     #[serde(default)]
     pub plans: BTreeMap<String, TenantPlan>,
@@ -58,6 +61,13 @@ pub struct ChartSettings {
     /// How archives are kept apart.
     #[serde(default)]
     pub archives: ArchiveSettings,
+}
+
+/// The chart's `customer`.
+#[derive(Clone, Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "camelCase")]
+struct CustomerSettings {
+    service_account: String,
 }
 
 /// The chart's `archives`.
@@ -106,6 +116,16 @@ impl ChartSettings {
             .as_str()
             .map(parse)
             .transpose()
+    }
+
+    /// The account that may invoke a tenant's functions, if calls need one.
+    pub(crate) fn caller(&self) -> Option<Binding> {
+        let customer = self.customer.as_ref()?;
+        self.callers.is_authenticated().then(|| Binding {
+            role: Role::Caller,
+            service_account: customer.service_account.clone(),
+            in_tenant: true,
+        })
     }
 
     /// Whether namespaces that have only an earlier label may be let go.

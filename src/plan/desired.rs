@@ -25,7 +25,7 @@ use crate::base::{
 
 /// The name of our NetworkPolicy, ResourceQuota and LimitRange.
 const OBJECT_NAME: &str = "nswatch";
-const ITEMS: usize = Role::ALL.len() + 5;
+const ITEMS: usize = Role::ALL.len() + 6;
 
 /// What one namespace holds, as a fingerprint for each item: small enough for 10,000 tenants.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -139,8 +139,13 @@ impl Plan {
         }
     }
 
-    /// Adds the chart's plans.
+    /// Adds the chart's plans, and the caller, whom release 0.1 would refuse in a profile.
     pub(crate) fn with_settings(mut self, settings: Option<&ChartSettings>) -> Self {
+        if self.binding(Role::Caller).is_none() {
+            self.profile
+                .bindings
+                .extend(settings.and_then(ChartSettings::caller));
+        }
         let Some(plans) = settings.map(|settings| &settings.plans) else {
             return self;
         };

@@ -61,8 +61,9 @@ impl Item {
             Self::NetworkPolicy => 0,
             Self::ResourceQuota => 1,
             Self::LimitRange => 2,
+            Self::Account(Role::Caller) => 5,
             Self::Account(role) => 3 + usize::from(role == Role::Builder),
-            Self::Binding(role) => 5 + role as usize,
+            Self::Binding(role) => 6 + role as usize,
         }
     }
 
@@ -87,7 +88,8 @@ impl Item {
 
     /// Whether the later stages must wait for it. Functions are served without the others.
     pub fn is_required(self) -> bool {
-        self != Self::Account(Role::Builder) && self.stage() != WriteStage::OtherRoles
+        !matches!(self, Self::Account(Role::Builder | Role::Caller))
+            && self.stage() != WriteStage::OtherRoles
     }
 
     pub fn stage(self) -> WriteStage {

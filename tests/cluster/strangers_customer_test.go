@@ -92,3 +92,22 @@ func TestCustomersPodspecPicksNoAccountNodeOrClass(t *testing.T) {
 	check(t, patch(`{"spec":{"functionTimeout":5}}`))
 	wantRefusal(t, "another class", patch(`{"spec":{"podspec":{"runtimeClassName":"runc"}}}`), "in spec.podspec")
 }
+
+func TestCustomerMakesTokensForAnAccountThatInvokesOnlyItsFunctions(t *testing.T) {
+	useChart(t, strangersValues(t))
+	startProvisioner(t)
+	customer, other := newCustomer(t), newTenant(t)
+	caller := account{customer.namespace, "fission-caller"}
+	client := clientOf(t, customer.namespace, customer.name)
+	const invoke = "invoke functions.fission.io"
+	caller.can(t, caller.namespace, invoke)
+	check(t, errOf(requestToken(t, client, caller, 3600, "nswatch")))
+	wantRefusal(t, "the fetcher's token", errOf(requestToken(t, client, account{caller.namespace, "fission-fetcher"}, 3600)), byRBAC)
+	account{other, caller.name}.can(t, other, invoke)
+	caller.cannot(t, other, invoke)
+	caller.cannot(t, caller.namespace, "get functions.fission.io, get secrets")
+
+	// Deleting the account revokes its tokens, and the customer can make new ones.
+	check(t, plane.Client.CoreV1().ServiceAccounts(caller.namespace).Delete(t.Context(), caller.name, metav1.DeleteOptions{}))
+	eventually(t, func() error { return errOf(requestToken(t, client, caller, 3600, "nswatch")) })
+}
