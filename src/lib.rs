@@ -66,12 +66,12 @@ pub mod internals {
         plan::{
             announcement::{Announcement, RoleProcess},
             calls::{CallerSettings, TenantPlan, UsageSettings},
-            chart::{ArchiveSettings, ChartSettings, Routes},
+            chart::{ArchiveSettings, ChartSettings},
             desired::{Fingerprints, Plan, TargetNamespace},
             item::{RBAC, ROLE_LABEL, recorded_selector},
             profile::Profile,
             quantity::millis,
-            rules::*,
+            rules::Rules,
             served::{
                 Confirmations, SUSPENDED, ServedCondition, UNKNOWN_PLAN, Verdict, served_condition,
             },

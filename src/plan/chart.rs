@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 use super::{
     calls::{CallerSettings, TenantPlan, UsageSettings},
     profile::{Binding, Profile, parsed},
-    rules::Rules,
+    rules::{Routes, Rules},
 };
 use crate::base::{
     error::{Error, Result},
@@ -78,16 +78,6 @@ pub struct ArchiveSettings {
     pub isolate: bool,
     /// Each tenant gets a key of its own.
     pub keys: bool,
-}
-
-/// The chart's `betweenTenants.routes`.
-#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
-#[serde(default, rename_all = "camelCase")]
-#[allow(missing_docs)]
-pub struct Routes {
-    pub mode: String,
-    pub path_prefix: String,
-    pub host_suffix: String,
 }
 
 /// A mistyped confirmation confirms nothing, and is no reason to refuse the rest.
