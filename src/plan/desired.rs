@@ -174,6 +174,15 @@ impl Plan {
         self.plan_specs.keys().map(String::as_str)
     }
 
+    /// The specs of the quota and the limit range that a tenant with this plan gets.
+    pub fn limits_of_plan(&self, name: &str) -> (Option<&Value>, Option<&Value>) {
+        let spec = |item| {
+            let own = self.plan_specs.get(name)?.get(item);
+            Some(own.or(self.specs.get(item))?.0)
+        };
+        (spec(Item::ResourceQuota), spec(Item::LimitRange))
+    }
+
     /// What the tenant's plan, or else the profile, says of an isolation object.
     fn spec(&self, item: Item, target: TargetNamespace<'_>) -> Option<(&Value, u64)> {
         let of_plan = |name| {

@@ -22,7 +22,7 @@ type standIn struct {
 	role, name string
 }
 
-var standInFlags = map[string]string{"executor": "--executorPort", "router": "--routerPort", "timer": "--timer"}
+var standInFlags = map[string]string{"executor": "--executorPort", "router": "--routerPort", "timer": "--timer", "storagesvc": "--storageServicePort"}
 
 // deployStandIn deploys a role that has long been healthy. Its image is named like a stock one, which must not matter.
 func deployStandIn(t *testing.T, role string) standIn {

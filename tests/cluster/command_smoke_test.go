@@ -14,6 +14,8 @@ import (
 	"syscall"
 	"testing"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -96,6 +98,39 @@ func TestSmokePassesUnderEachRouteMode(t *testing.T) {
 				t.Error("the output is not five steps with their times, and the sum")
 			}
 		})
+	}
+}
+
+// reviewingRouter is echoRouter for callers whom the API server knows by our audience, and lets invoke the function.
+func reviewingRouter(w http.ResponseWriter, r *http.Request) {
+	review := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: r.Header.Get("X-Fission-Tenant-Token"), Audiences: []string{"nswatch"}}}
+	review, err := plane.Client.AuthenticationV1().TokenReviews().Create(r.Context(), review, metav1.CreateOptions{})
+	if err != nil || !review.Status.Authenticated {
+		w.WriteHeader(http.StatusUnauthorized)
+		return
+	}
+	tenant := strings.Split(r.URL.Path, "/")[1]
+	name := strings.TrimPrefix(review.Status.User.Username, "system:serviceaccount:"+tenant+":")
+	action := authorizationv1.ResourceAttributes{Namespace: tenant, Verb: "invoke", Group: "fission.io", Resource: "functions", Name: "smoke"}
+	if allowed, err := plane.Allowed(r.Context(), tenant, name, action); err != nil || !allowed {
+		w.WriteHeader(http.StatusForbidden)
+		return
+	}
+	echoRouter(w, r)
+}
+
+func TestSmokeCallsWithATokenAndFailsIfNoneIsNeeded(t *testing.T) {
+	standInFission(t, strangersValues(t))
+	startCommand(t, executorAccount, "provision")
+	for exit, run := range []struct {
+		router  http.HandlerFunc
+		mention string
+	}{{reviewingRouter, "HTTP 200 with a token, and 401 without"}, {echoRouter, "does not enforce the chart's callers.mode"}} {
+		p := startSmoke(t, run.router)
+		finishDeletion(t)
+		if p.exits(t, exit, nil); !strings.Contains(p.stdout.String(), run.mention) {
+			t.Errorf("smoke does not say %q", run.mention)
+		}
 	}
 }
 

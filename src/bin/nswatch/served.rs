@@ -83,6 +83,9 @@ pub struct Alive<'a> {
 impl Alive<'_> {
     /// Why a tenant is not served, if it is not.
     pub fn obstacle(&self, tenant: &Tenant, row: &Row, plan: &Plan) -> Option<String> {
+        if let Some(cause) = row.withheld() {
+            return Some(cause);
+        }
         if !row.provisioned {
             return Some(format!("it {}", row.detail()));
         }

@@ -34,8 +34,10 @@ pub async fn run(common: &Common) -> Result<(), Stop> {
             .as_ref()
             .map(|alive| alive.obstacle(tenant, &row, &chart.plan));
         let served = obstacle.as_ref().map(Option::is_none);
-        let detail = match obstacle.flatten() {
-            Some(obstacle) if row.provisioned => printable(&obstacle),
+        let detail = match (row.withheld(), obstacle.flatten()) {
+            (Some(cause), _) if row.provisioned => cause,
+            (Some(cause), _) => format!("{cause}, and it {}", row.detail()),
+            (_, Some(obstacle)) if row.provisioned => printable(&obstacle),
             _ => row.detail(),
         };
         (ServedRow { row, served }, detail)
@@ -53,13 +55,22 @@ pub async fn run(common: &Common) -> Result<(), Stop> {
         .iter()
         .map(|tenant| tenant.meta.name.len())
         .fold("NAMESPACE".len(), usize::max);
+    let rows: Vec<_> = rows.collect();
+    let plans = rows
+        .iter()
+        .filter_map(|(served, _)| served.row.plan.as_deref());
+    let plan_width = plans.map(str::len).fold("PLAN".len(), usize::max);
     output::line(format_args!(
-        "{:width$}   PROVISIONED   SERVED    DETAIL",
-        "NAMESPACE"
+        "{:width$}   PROVISIONED   SERVED    {:plan_width$}   DETAIL",
+        "NAMESPACE", "PLAN"
     ))?;
     for (ServedRow { row, served }, detail) in rows {
         let (provisioned, served) = (cell(Some(row.provisioned), 14), cell(served, 10));
-        output::line(format!("{:width$}   {provisioned}{served}{detail}", row.name).trim_end())?;
+        let (name, plan) = (&row.name, row.plan.as_deref().unwrap_or("-"));
+        output::line(
+            format!("{name:width$}   {provisioned}{served}{plan:plan_width$}   {detail}")
+                .trim_end(),
+        )?;
     }
     Ok(())
 }

@@ -3,8 +3,8 @@
 use nswatch::{
     Result,
     internals::{
-        Cluster, Fingerprints, Meta, Object, Plan, Query, ServedCondition, printable,
-        served_condition,
+        Cluster, Fingerprints, Meta, Object, PLAN_LABEL, Plan, Query, SUSPENDED_LABEL,
+        ServedCondition, Terms, printable, served_condition,
     },
 };
 use serde::Serialize;
@@ -22,12 +22,16 @@ pub enum State {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Row {
     pub name: String,
     uid: String,
     pub provisioned: bool,
     pub state: State,
     pub lacking: Vec<String>,
+    pub plan: Option<Box<str>>,
+    pub unknown_plan: bool,
+    pub suspended: bool,
 }
 
 impl Row {
@@ -42,12 +46,28 @@ impl Row {
         };
         lacking.retain(|_| state == State::Pending);
         let (name, uid) = (printable(&namespace.name), printable(&namespace.uid));
+        let terms = Terms::of(namespace);
         Self {
             name,
             uid,
             provisioned: state == State::Provisioned,
             state,
             lacking,
+            unknown_plan: has_unknown_plan(&terms, plan),
+            plan: terms.plan,
+            suspended: terms.is_suspended,
+        }
+    }
+
+    /// Why its own labels keep it from being served, whatever it holds and whichever roles run.
+    pub fn withheld(&self) -> Option<String> {
+        match (self.state, &self.plan) {
+            (State::Terminating | State::Refused, _) => None,
+            _ if self.suspended => Some(format!("it is suspended by its label {SUSPENDED_LABEL}")),
+            (_, Some(plan)) if self.unknown_plan => Some(format!(
+                "its label {PLAN_LABEL} names the unknown plan {plan}"
+            )),
+            _ => None,
         }
     }
 
@@ -68,6 +88,11 @@ impl Row {
             }
         }
     }
+}
+
+pub fn has_unknown_plan(terms: &Terms, plan: &Plan) -> bool {
+    let name = terms.plan.as_deref();
+    name.is_some_and(|name| plan.plan_names().all(|known| known != name))
 }
 
 /// What `status` and `wait --for served` print.

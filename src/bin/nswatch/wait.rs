@@ -38,7 +38,10 @@ pub async fn run(common: &Common, name: &str, goal: Goal, timeout: Duration) -> 
             served: Some(true)
         })
         .to_string(),
-        (Format::Text, _) => format!("{name} is {state}"),
+        (Format::Text, _) => match row.withheld() {
+            Some(cause) => format!("{name} is {state}, but {cause}"),
+            None => format!("{name} is {state}"),
+        },
     })?)
 }
 
@@ -73,6 +76,9 @@ pub async fn look(
     }
     let fingerprints = survey(cluster, &chart.plan, Some(name)).await?;
     let row = Row::new(&tenant.meta, &chart.plan, fingerprints.get(name));
+    if let Some(cause) = row.withheld().filter(|_| goal == Goal::Served) {
+        return Err(Obstacle::passing(cause));
+    }
     let obstacle =
         match (row.state, goal) {
             (State::Terminating | State::Refused, _) => {

@@ -13,6 +13,7 @@ pub struct Doctor<'a> {
     /// The one namespace that was asked about.
     pub only: Option<&'a str>,
     pub findings: Vec<Finding>,
+    pub notes: Vec<Finding>,
 }
 
 impl Doctor<'_> {

@@ -3,7 +3,7 @@
 use nswatch::internals::printable;
 use serde::Serialize;
 
-use crate::output::{self, BAD, Format, GOOD};
+use crate::output::{self, BAD, Format, GOOD, NOTABLE};
 
 #[derive(Debug, Serialize)]
 pub struct Finding {
@@ -28,6 +28,43 @@ impl Finding {
             fix: printable(fix.as_ref()),
         }
     }
+
+    fn place(&self) -> String {
+        match self.namespace.as_str() {
+            "" => String::new(),
+            namespace => format!(" in {namespace}"),
+        }
+    }
+
+    pub fn print(&self) -> std::io::Result<()> {
+        let (
+            Self {
+                check,
+                message,
+                fix,
+                ..
+            },
+            place,
+        ) = (self, self.place());
+        output::line(format_args!(
+            "{BAD}{check}{BAD:#}{place}: {message}\n  fix: {fix}"
+        ))
+    }
+
+    fn print_note(&self) -> std::io::Result<()> {
+        let (
+            Self {
+                check,
+                message,
+                fix,
+                ..
+            },
+            place,
+        ) = (self, self.place());
+        output::line(format_args!(
+            "{NOTABLE}note:{NOTABLE:#} {check}{place}: {message}\n  to change that: {fix}"
+        ))
+    }
 }
 
 /// Quotes a name from the cluster for a command that the reader may paste. RBAC names can hold anything.
@@ -51,30 +88,26 @@ pub fn helm_upgrade(fission_namespace: &str, flags: &str) -> String {
     .to_owned()
 }
 
-pub fn print(findings: &[Finding], format: Format) -> std::io::Result<()> {
-    if format == Format::Json {
-        return output::line(serde_json::json!({"findings": findings}));
+#[derive(Serialize)]
+pub struct Diagnosis {
+    pub findings: Vec<Finding>,
+    /// What the reader should know, but is no fault.
+    pub notes: Vec<Finding>,
+}
+
+impl Diagnosis {
+    pub fn print(&self, format: Format) -> std::io::Result<()> {
+        if format == Format::Json {
+            return output::line(serde_json::json!(self));
+        }
+        for note in &self.notes {
+            note.print_note()?;
+        }
+        if self.findings.is_empty() {
+            return output::line(format_args!("{GOOD}No problems found.{GOOD:#}"));
+        }
+        self.findings.iter().try_for_each(Finding::print)
     }
-    if findings.is_empty() {
-        return output::line(format_args!("{GOOD}No problems found.{GOOD:#}"));
-    }
-    findings.iter().try_for_each(
-        |Finding {
-             check,
-             namespace,
-             message,
-             fix,
-         }| {
-            let place = if namespace.is_empty() {
-                String::new()
-            } else {
-                format!(" in {namespace}")
-            };
-            output::line(format_args!(
-                "{BAD}{check}{BAD:#}{place}: {message}\n  fix: {fix}"
-            ))
-        },
-    )
 }
 
 #[cfg(test)]

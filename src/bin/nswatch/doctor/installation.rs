@@ -118,6 +118,18 @@ pub async fn check_provisioner(doctor: &Doctor<'_>, chart: &Chart) -> Result<Vec
     Ok(findings)
 }
 
+/// What a role needs where callers must be authenticated.
+fn rights_for_callers(role: Role) -> &'static [Right<'static>] {
+    match role {
+        Role::Router => &[
+            ("create", "authentication.k8s.io", "tokenreviews"),
+            ("create", "authorization.k8s.io", "subjectaccessreviews"),
+        ],
+        Role::Timer | Role::Kubewatcher | Role::Kafka => &[("invoke", "fission.io", "functions")],
+        _ => &[],
+    }
+}
+
 pub async fn check_roles(
     doctor: &Doctor<'_>,
     Chart { plan, settings }: &Chart,
@@ -162,6 +174,12 @@ pub async fn check_roles(
     };
     let mut seen = Vec::new();
     for (role, account) in plan.accounts().filter(|(role, _)| is_needed(*role)) {
+        if settings
+            .as_ref()
+            .is_some_and(|settings| settings.callers.is_authenticated())
+        {
+            findings.extend(check_rights(doctor, account, "", rights_for_callers(role)).await?);
+        }
         if existing.iter().all(|name| name != account) {
             let fix = format!(
                 "install Fission, or set the chart's roles.{role}.serviceAccount to the account that the {role} runs as"

@@ -1,21 +1,25 @@
 //! `doctor`: why a tenant is not served. It only reads, and asks the authorizer.
 
+mod archives;
 mod context;
+mod features;
 pub mod finding;
 mod installation;
 mod labels;
 mod leftovers;
 mod namespaces;
+mod objects;
 mod pods;
 mod processes;
 mod quotas;
 mod roles;
 mod routes;
 mod tenants;
+mod terms;
 mod workloads;
 
 use context::Doctor;
-use finding::{Finding, print};
+use finding::{Diagnosis, Finding};
 use namespaces::Namespaces;
 use nswatch::{
     ErrorKind, Result,
@@ -26,10 +30,10 @@ use roles::Deployed;
 use crate::{args::Common, served::Roles, stop::Stop};
 
 pub async fn run(common: &Common, only: Option<&str>) -> Result<(), Stop> {
-    let findings = examine(common, &common.cluster("doctor")?, only).await?;
-    let printed = print(&findings, common.output);
+    let diagnosis = examine(common, &common.cluster("doctor")?, only).await?;
+    let printed = diagnosis.print(common.output);
     // Findings decide the exit even if the reader has gone.
-    if findings.is_empty() {
+    if diagnosis.findings.is_empty() {
         Ok(printed?)
     } else {
         Err(Stop::Findings)
@@ -37,17 +41,14 @@ pub async fn run(common: &Common, only: Option<&str>) -> Result<(), Stop> {
 }
 
 /// Runs every check. It fails only if the cluster cannot be reached, or its namespaces listed.
-pub async fn examine(
-    common: &Common,
-    cluster: &Cluster,
-    only: Option<&str>,
-) -> Result<Vec<Finding>> {
+pub async fn examine(common: &Common, cluster: &Cluster, only: Option<&str>) -> Result<Diagnosis> {
     let fission_namespace = common.fission_namespace()?;
     let mut doctor = Doctor {
         cluster,
         fission_namespace,
         only,
         findings: Vec::new(),
+        notes: Vec::new(),
     };
     let chart = match load_chart(cluster, &doctor.fission_namespace).await {
         Err(error) if error.kind() == ErrorKind::Config => {
@@ -75,8 +76,20 @@ pub async fn examine(
         .iter()
         .flat_map(|workload| workload.static_namespaces.clone())
         .collect();
-    let Namespaces { tenants, served } =
-        Namespaces::read(&mut doctor, &common.selector(chart), chart, is_static).await?;
+    let namespaces =
+        Namespaces::read(&mut doctor, &common.selector(chart), chart, &is_static).await?;
+    let tenants = &namespaces.tenants;
+    let settings = chart.and_then(|chart| chart.settings.as_ref());
+    if let Some((settings, roles)) = settings.zip(roles.as_ref()) {
+        let findings = features::check(
+            settings,
+            tenants,
+            roles,
+            &workloads,
+            &doctor.fission_namespace,
+        );
+        doctor.findings.extend(findings);
+    }
     let dying = tenants.iter().filter(|tenant| tenant.meta.terminating);
     doctor
         .findings
@@ -92,12 +105,42 @@ pub async fn examine(
         );
         doctor.record(
             "provisioning",
-            tenants::check(&doctor, &chart.plan, &tenants, alive.as_ref()).await,
+            tenants::check(&doctor, &chart.plan, tenants, alive.as_ref()).await,
+        );
+        doctor.findings.extend(quotas::check_plans(&chart.plan));
+        archives::check(
+            &mut doctor,
+            chart,
+            tenants,
+            &is_static,
+            &workloads,
+            alive.as_ref(),
+        )
+        .await;
+    }
+    let active = terms::check(&mut doctor, chart.map(|chart| &chart.plan), tenants);
+    doctor.record("quotas", quotas::check(&doctor, &active).await);
+    let only_static = is_static.iter().filter(|name| {
+        namespaces.served.contains(*name) && tenants.iter().all(|tenant| tenant.meta.name != **name)
+    });
+    let with_pods = active
+        .iter()
+        .map(|tenant| &tenant.meta.name)
+        .chain(only_static)
+        .cloned()
+        .collect();
+    doctor.record("the tenants' pods", pods::check(&doctor, &with_pods).await);
+    let rules = settings.map(|settings| &settings.between_tenants);
+    if let Some(rules) = rules {
+        doctor.record(
+            "the tenants' objects",
+            objects::check(&doctor, rules, &namespaces, alive.as_ref()).await,
         );
     }
-    doctor.record("quotas", quotas::check(&doctor, &tenants).await);
-    doctor.record("the tenants' pods", pods::check(&doctor, &served).await);
-    doctor.record("routes", routes::check(&doctor, &served).await);
+    doctor.record("routes", routes::check(&doctor, &namespaces, rules).await);
     doctor.record("the fork's leftovers", leftovers::check(&doctor).await);
-    Ok(doctor.findings)
+    Ok(Diagnosis {
+        findings: doctor.findings,
+        notes: doctor.notes,
+    })
 }

@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use nswatch::{
-    DEFAULT_SELECTOR, Result,
-    internals::{Chart, ChartSettings, Meta, Object, Query, RBAC, Selector, recorded_selector},
+    DEFAULT_SELECTOR, Removal, Result,
+    internals::{Chart, Meta, Object, Query, RBAC, Selector, Terms, recorded_selector},
 };
 
 use super::{
@@ -21,6 +21,10 @@ pub struct Namespaces {
     pub tenants: Vec<Tenant>,
     /// Every labelled or static one, asked about or not.
     pub served: HashSet<String>,
+    /// Those of `served` that are suspended.
+    pub suspended: HashSet<String>,
+    /// Those that the rules between tenants hold in: labelled, or served for having been so.
+    pub under_rules: HashSet<String>,
 }
 
 impl Namespaces {
@@ -28,13 +32,14 @@ impl Namespaces {
         doctor: &mut Doctor<'_>,
         selector: &Selector,
         chart: Option<&Chart>,
-        static_namespaces: HashSet<String>,
+        static_namespaces: &HashSet<String>,
     ) -> Result<Self> {
         let settings = chart.and_then(|chart| chart.settings.as_ref());
         let unconfirmed = settings.filter(|settings| !settings.is_confirmed());
-        let recorded = match unconfirmed {
-            Some(settings) => earlier_selectors(doctor, settings).await,
-            None => Ok(HashMap::new()),
+        let keeps_former = settings.is_some_and(|settings| settings.removal == Removal::TrackOnly);
+        let recorded = match keeps_former || unconfirmed.is_some() {
+            true => recorded_selectors(doctor).await,
+            false => Ok(HashMap::new()),
         };
         let recorded = doctor
             .attempt("for a change of label", recorded)
@@ -50,6 +55,8 @@ impl Namespaces {
         let mut found = Self {
             tenants: Vec::new(),
             served: HashSet::new(),
+            suspended: HashSet::new(),
+            under_rules: HashSet::new(),
         };
         let (only, mut missing) = (doctor.only, doctor.only);
         let (mut held_back, mut with_default, mut has_tenants) = (Vec::new(), Vec::new(), false);
@@ -64,6 +71,13 @@ impl Namespaces {
             has_tenants |= is_labelled;
             if (is_labelled || is_static) && !meta.terminating {
                 found.served.insert(meta.name.clone());
+            }
+            if is_labelled && !meta.terminating && Terms::of(meta).is_suspended {
+                found.suspended.insert(meta.name.clone());
+            }
+            let is_kept = is_held_back(meta) || keeps_former && recorded.contains_key(&meta.name);
+            if (is_labelled || is_kept) && !meta.terminating {
+                found.under_rules.insert(meta.name.clone());
             }
             if is_asked && is_labelled {
                 found.tenants.push(Tenant::of(namespace));
@@ -104,19 +118,15 @@ impl Namespaces {
     }
 }
 
-/// The namespaces that were bound under another selector than the chart's, each with that selector.
-async fn earlier_selectors(
-    doctor: &Doctor<'_>,
-    settings: &ChartSettings,
-) -> Result<HashMap<String, Selector>> {
+/// The namespaces that hold our bindings, each with the selector that it was bound under.
+async fn recorded_selectors(doctor: &Doctor<'_>) -> Result<HashMap<String, Selector>> {
     let bindings = Query::new(RBAC, doctor.only, "rolebindings").named("nswatch-executor");
-    let earlier = |Object { metadata, .. }| {
-        let selector =
-            recorded_selector(&metadata).filter(|recorded| *recorded != settings.selector)?;
+    let recorded = |Object { metadata, .. }| {
+        let selector = recorded_selector(&metadata)?;
         Some((metadata.namespace, selector))
     };
     Ok(doctor
-        .gather(bindings, earlier)
+        .gather(bindings, recorded)
         .await?
         .into_iter()
         .collect())

@@ -8,7 +8,7 @@ use super::{
     finding::{Finding, shell_word},
     workloads::PROVISIONER,
 };
-use crate::served::Alive;
+use crate::{fields::version_numbers, served::Alive};
 
 /// At most one finding of each check for a role, which may have a pod on every node.
 pub fn check(alive: &Alive<'_>, chart: Option<&Chart>, home: &str) -> Vec<Finding> {
@@ -122,15 +122,9 @@ impl<'a> Version<'a> {
                 .or_default()
                 .insert(&process.role);
         }
-        let numbers = |version: &str| -> Vec<u64> {
-            version
-                .split(|c: char| !c.is_ascii_digit())
-                .filter_map(|number| number.parse().ok())
-                .collect()
-        };
         let usual = roles
             .iter()
-            .max_by_key(|(version, roles)| (roles.len(), numbers(version)));
+            .max_by_key(|(version, roles)| (roles.len(), version_numbers(version)));
         Self {
             product,
             of,

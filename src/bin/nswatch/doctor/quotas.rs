@@ -5,12 +5,14 @@ use std::collections::HashMap;
 use k8s_openapi::api::core::v1::LimitRangeSpec;
 use nswatch::{
     Result,
-    internals::{Meta, Object, Query, has_default_for, millis},
+    internals::{Meta, Object, Plan, Query, Terms, has_default_for, millis},
 };
+
+use serde_json::Value;
 
 use super::{context::Doctor, finding::Finding};
 use crate::{
-    fields::{items, text},
+    fields::{items, label_pairs, text},
     tenant::Tenant,
 };
 
@@ -26,13 +28,13 @@ const DRAWN_ON: [&str; 8] = [
     "limits.memory",
 ];
 
-pub async fn check(doctor: &Doctor<'_>, tenants: &[Tenant]) -> Result<Vec<Finding>> {
-    let mut ranges: HashMap<&str, Vec<LimitRangeSpec>> = tenants
+pub async fn check(doctor: &Doctor<'_>, tenants: &[&Tenant]) -> Result<Vec<Finding>> {
+    let mut ranges: HashMap<&str, (&Meta, Vec<LimitRangeSpec>)> = tenants
         .iter()
-        .map(|tenant| (tenant.meta.name.as_str(), Vec::new()))
+        .map(|tenant| (tenant.meta.name.as_str(), (&tenant.meta, Vec::new())))
         .collect();
     let note = |range: Object| {
-        if let Some(known) = ranges.get_mut(range.metadata.namespace.as_str()) {
+        if let Some((_, known)) = ranges.get_mut(range.metadata.namespace.as_str()) {
             known.extend(serde_json::from_value(range.spec).ok());
         }
     };
@@ -41,9 +43,9 @@ pub async fn check(doctor: &Doctor<'_>, tenants: &[Tenant]) -> Result<Vec<Findin
         .await?;
     let mut findings = Vec::new();
     let check = |quota: Object| {
-        if let Some(ranges) = ranges.get(quota.metadata.namespace.as_str()) {
+        if let Some((tenant, ranges)) = ranges.get(quota.metadata.namespace.as_str()) {
             findings.extend(without_limits(&quota, ranges));
-            findings.extend(exhausted(&quota, ranges));
+            findings.extend(exhausted(&quota, ranges, tenant));
         }
     };
     doctor
@@ -52,14 +54,41 @@ pub async fn check(doctor: &Doctor<'_>, tenants: &[Tenant]) -> Result<Vec<Findin
     Ok(findings)
 }
 
+/// The chart's plans that would admit no pod, whether or not a tenant has them yet.
+pub fn check_plans(plan: &Plan) -> Vec<Finding> {
+    let mut names: Vec<_> = plan.plan_names().collect();
+    names.sort_unstable();
+    let findings = names.into_iter().filter_map(|name| {
+        let (quota, range) = plan.limits_of_plan(name);
+        let ranges =
+            Vec::from_iter(range.and_then(|range| serde_json::from_value(range.clone()).ok()));
+        let bare = without_default(quota?, &ranges);
+        let mut causes = full_entries(quota?, &Value::Null, &ranges);
+        causes.extend(
+            bare.iter()
+                .map(|entry| format!("{entry}: no default for a container")),
+        );
+        let message = format!("the plan {name} admits no pod ({})", causes.join(", "));
+        let fix =
+            format!("correct the chart's plans.{name}.resourceQuota or plans.{name}.limitRange");
+        (!causes.is_empty()).then(|| Finding::new("unusable-plan", "", message, fix))
+    });
+    findings.collect()
+}
+
+/// The entries of a quota that a container which names no resources is refused by.
+fn without_default<'a>(quota: &'a Value, ranges: &[LimitRangeSpec]) -> Vec<&'a str> {
+    let entries = label_pairs(&quota["hard"]).map(|(entry, _)| entry);
+    entries
+        .filter(|entry| !has_default_for(entry, ranges.iter()))
+        .collect()
+}
+
 fn without_limits(quota: &Object, ranges: &[LimitRangeSpec]) -> Option<Finding> {
     let Meta {
         name, namespace, ..
     } = &quota.metadata;
-    let entries = quota.spec["hard"].as_object()?.keys().map(String::as_str);
-    let bare: Vec<_> = entries
-        .filter(|entry| !has_default_for(entry, ranges.iter()))
-        .collect();
+    let bare = without_default(&quota.spec, ranges);
     let message = format!(
         "the ResourceQuota {name} counts {}, with no default for it, so Fission's pool pods are refused",
         bare.join(", ")
@@ -74,45 +103,43 @@ fn default_for<'a>(entry: &str, ranges: &'a [LimitRangeSpec]) -> Option<&'a str>
     ranges
         .iter()
         .flat_map(|range| &range.limits)
+        .filter(|limit| limit.type_ == "Container")
         .find_map(|limit| {
-            let defaults = if kind == "limits" {
-                &limit.default
-            } else {
-                &limit.default_request
-            };
-            Some(defaults.as_ref()?.get(resource)?.0.as_str())
+            // As the API server fills them in, which it has not yet done for a plan.
+            let sources = [&limit.default_request, &limit.default, &limit.max];
+            let mut sources = sources.into_iter().skip(usize::from(kind == "limits"));
+            sources.find_map(|amounts| Some(amounts.as_ref()?.get(resource)?.0.as_str()))
         })
 }
 
-fn exhausted(quota: &Object, ranges: &[LimitRangeSpec]) -> Option<Finding> {
+/// The entries of a quota that leave no room for another pod, each with its amounts.
+fn full_entries(quota: &Value, used: &Value, ranges: &[LimitRangeSpec]) -> Vec<String> {
     // Other scopes may not cover Fission's pods. If they do, the pods' Deployment will say so.
-    let covers_all = items(&quota.spec["scopes"])
+    let covers_all = items(&quota["scopes"])
         .all(|scope| matches!(text(scope), "NotTerminating" | "NotBestEffort"));
-    if !covers_all || !quota.spec["scopeSelector"].is_null() {
-        return None;
+    if !covers_all || !quota["scopeSelector"].is_null() {
+        return Vec::new();
     }
-    let full = quota.spec["hard"]
-        .as_object()?
-        .iter()
-        .filter_map(|(entry, hard)| {
-            let (hard, used) = (
-                text(hard),
-                quota.status["used"][entry].as_str().unwrap_or("0"),
-            );
-            if let Some(default) =
-                default_for(entry, ranges).filter(|default| millis(default) > millis(hard))
-            {
-                return Some(format!(
-                    "{entry}: {hard}, less than a container's default of {default}"
-                ));
-            }
-            let is_full = match entry.as_str() {
-                "count/deployments.apps" | "count/replicasets.apps" => millis(hard)? == 0,
-                entry => DRAWN_ON.contains(&entry) && millis(used)? >= millis(hard)?,
-            };
-            is_full.then(|| format!("{entry}: {used} of {hard} used"))
-        });
-    let full: Vec<_> = full.collect();
+    let full = label_pairs(&quota["hard"]).filter_map(|(entry, hard)| {
+        let used = used[entry].as_str().unwrap_or("0");
+        if let Some(default) =
+            default_for(entry, ranges).filter(|default| millis(default) > millis(hard))
+        {
+            return Some(format!(
+                "{entry}: {hard}, less than a container's default of {default}"
+            ));
+        }
+        let is_full = match entry {
+            "count/deployments.apps" | "count/replicasets.apps" => millis(hard)? == 0,
+            entry => DRAWN_ON.contains(&entry) && millis(used)? >= millis(hard)?,
+        };
+        is_full.then(|| format!("{entry}: {used} of {hard} used"))
+    });
+    full.collect()
+}
+
+fn exhausted(quota: &Object, ranges: &[LimitRangeSpec], tenant: &Meta) -> Option<Finding> {
+    let full = full_entries(&quota.spec, &quota.status["used"], ranges);
     let Meta {
         name, namespace, ..
     } = &quota.metadata;
@@ -121,8 +148,13 @@ fn exhausted(quota: &Object, ranges: &[LimitRangeSpec]) -> Option<Finding> {
         full.join(", ")
     );
     // The provisioner would undo an edit of its own quota.
-    let fix = match name.as_str() {
-        "nswatch" => "free some of it, or raise the chart's isolation.resourceQuota".to_owned(),
+    let fix = match (name.as_str(), Terms::of(tenant).plan) {
+        ("nswatch", Some(plan)) => format!(
+            "free some of it, give the tenant another plan, or raise the chart's plans.{plan}.resourceQuota"
+        ),
+        ("nswatch", None) => {
+            "free some of it, or raise the chart's isolation.resourceQuota".to_owned()
+        }
         _ => format!(
             "free some of it, or raise it: kubectl edit resourcequota -n {namespace} {name}"
         ),

@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// How long a pod may take to start and announce itself, and how long we wait to see whether it does.
-const PATIENCE: Duration = Duration::from_secs(30);
+pub const PATIENCE: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(500);
 
 pub struct Deployed {

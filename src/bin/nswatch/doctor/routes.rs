@@ -1,14 +1,15 @@
 //! HTTP triggers that take requests meant for someone else.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use nswatch::{
     Result,
-    internals::{Object, Query},
+    internals::{Object, Query, Rules},
 };
 use regex::bytes::RegexBuilder;
 
-use super::{context::Doctor, finding::Finding};
+use super::{context::Doctor, finding::Finding, namespaces::Namespaces};
+use crate::fields::FISSION;
 
 const INTERNAL: &str = "fission-function";
 const MAX_PATTERN_BYTES: usize = 1 << 16;
@@ -173,11 +174,20 @@ impl<'a> Claims<'a> {
     }
 }
 
-pub async fn check(doctor: &Doctor<'_>, served: &HashSet<String>) -> Result<Vec<Finding>> {
+pub async fn check(
+    doctor: &Doctor<'_>,
+    namespaces: &Namespaces,
+    rules: Option<&Rules>,
+) -> Result<Vec<Finding>> {
     let mut routes = Vec::new();
-    let triggers = Query::new("/apis/fission.io/v1", None, "httptriggers");
+    let triggers = Query::new(FISSION, None, "httptriggers");
     let keep = |trigger: Object| {
-        if served.contains(&trigger.metadata.namespace) {
+        let namespace = &trigger.metadata.namespace;
+        let is_refused = namespaces.under_rules.contains(namespace)
+            && rules.is_some_and(|rules| {
+                rules.enforce && !rules.violations("HTTPTrigger", &trigger).is_empty()
+            });
+        if namespaces.served.contains(namespace) && !is_refused {
             routes.extend(Route::of(trigger));
         }
     };

@@ -45,7 +45,7 @@ pub async fn check(
         let reported = tenant
             .condition
             .as_ref()
-            .filter(|condition| !condition.is_true());
+            .filter(|condition| !condition.is_true() && row.withheld().is_none());
         let reported = reported.map(|condition| condition.message.clone());
         findings.extend(match row.state {
             State::Terminating => None,
@@ -59,6 +59,7 @@ pub async fn check(
                 ))
             }
             State::Pending => Some(pending(doctor, &row, reported)),
+            State::Provisioned if row.withheld().is_some() => None,
             State::Provisioned => {
                 sample.get_or_insert(name);
                 let cause = asked.map_or(reported, |alive| alive.obstacle(tenant, &row, plan));

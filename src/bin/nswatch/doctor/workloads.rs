@@ -41,6 +41,8 @@ pub struct Workload {
     pub part: &'static str,
     pub service_account: String,
     pub static_namespaces: Vec<String>,
+    /// Fission's `internalAuth` is on, so it holds the master key.
+    pub has_master_key: bool,
     pub container: String,
     /// The number of pods that it should have, once its controller has said.
     pub wanted: Option<u64>,
@@ -107,6 +109,8 @@ fn workload(kind: &str, object: &Object) -> Option<Workload> {
             .flat_map(|list| list.split(','))
             .map(str::to_owned)
             .collect(),
+        has_master_key: items(&container["env"])
+            .any(|variable| variable["name"] == "FISSION_INTERNAL_AUTH_SECRET"),
         container: container["name"].as_str()?.to_owned(),
         wanted: spec["replicas"]
             .as_u64()

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::args::Language;
 
 /// The name of each object.
-const NAME: &str = "smoke";
+pub const NAME: &str = "smoke";
 /// Fission refuses more in a Package.
 const MAX_CODE_BYTES: u64 = 256 << 10;
 

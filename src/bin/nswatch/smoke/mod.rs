@@ -1,5 +1,6 @@
 //! `smoke`: the way from a label to HTTP 200, in a namespace of its own.
 
+mod caller;
 mod function;
 mod report;
 mod router;
@@ -7,8 +8,8 @@ mod router;
 use std::{collections::BTreeMap, time::Duration};
 
 use function::{Code, Route};
-use http::{Method, StatusCode};
-use nswatch::internals::{Chart, Cluster, Query, Selector, load_chart};
+use http::{HeaderValue, Method, StatusCode};
+use nswatch::internals::{Chart, Cluster, Failure, Query, Selector, load_chart};
 use report::Report;
 use router::{Router, TOKEN_VARIABLE};
 use serde_json::{Value, json};
@@ -21,6 +22,7 @@ use tokio::sync::watch;
 use crate::{
     args::{Common, Goal, Smoke},
     doctor,
+    fields::{FISSION, text},
     poll::{self, Obstacle},
     stop::Stop,
     tenant::Tenant,
@@ -74,6 +76,12 @@ pub async fn run(common: &Common, options: &Smoke) -> Result<(), Stop> {
         .await;
     let chart = chart.ok();
     let route = test.route(chart.as_ref());
+    let callers = chart
+        .as_ref()
+        .and_then(|chart| Some(&chart.settings.as_ref()?.callers));
+    let audience = callers
+        .filter(|callers| callers.is_authenticated())
+        .map(|callers| callers.audience.as_str());
     report
         .then("served", test.unless_interrupted(test.wait(chart.as_ref())))
         .await;
@@ -84,7 +92,10 @@ pub async fn run(common: &Common, options: &Smoke) -> Result<(), Stop> {
         )
         .await;
     report
-        .then("call", test.unless_interrupted(test.call(&code, &route)))
+        .then(
+            "call",
+            test.unless_interrupted(test.call(&code, &route, audience)),
+        )
         .await;
     if report.has_failed() {
         let only = may_exist.then_some(test.namespace.as_str());
@@ -93,8 +104,8 @@ pub async fn run(common: &Common, options: &Smoke) -> Result<(), Stop> {
                 .await
                 .map_err(|error| error.to_string())
         };
-        if let Ok(findings) = test.unless_interrupted(examine).await {
-            report.explain(findings);
+        if let Ok(diagnosis) = test.unless_interrupted(examine).await {
+            report.explain(diagnosis.findings);
         }
     }
     match may_exist {
@@ -102,6 +113,14 @@ pub async fn run(common: &Common, options: &Smoke) -> Result<(), Stop> {
         false => report.skip("cleanup"),
     }
     report.finish(&test.namespace)
+}
+
+fn not_created(resource: &str, failure: &Failure) -> Obstacle {
+    let error = failure.explain(format_args!("create {resource}"));
+    match failure.code() {
+        Some(429 | 500..) | None => error.into(),
+        Some(_) => Obstacle::Lasting(error.to_string()),
+    }
 }
 
 /// From here on, a signal no longer ends the process.
@@ -190,34 +209,51 @@ impl Test<'_> {
         for (resource, object) in
             function::objects(&self.namespace, &self.options.image, code, route)
         {
-            self.until(async || self.create(resource, &object).await)
+            self.until(async || self.create(FISSION, resource, &object).await)
                 .await?;
         }
         Ok("created an environment, a package, a function and a trigger".to_owned())
     }
 
-    async fn create(&self, resource: &str, object: &Value) -> Result<(), Obstacle> {
-        let path = format!(
-            "/apis/fission.io/v1/namespaces/{}/{resource}",
-            self.namespace
-        );
+    async fn create(&self, api: &str, resource: &str, object: &Value) -> Result<(), Obstacle> {
+        let path = format!("{api}/namespaces/{}/{resource}", self.namespace);
         let Err(failure) = self.cluster.call(Method::POST, &path, Some(object)).await else {
             return Ok(());
         };
-        let error = failure.explain(format_args!("create {resource}"));
         match failure.code() {
             // An earlier try went through after all.
             Some(409) => Ok(()),
-            Some(404) => Err(Obstacle::Lasting(format!(
-                "{error}; install Fission's CRDs"
+            Some(404) if api == FISSION => Err(Obstacle::Lasting(format!(
+                "{}; install Fission's CRDs",
+                failure.explain(format_args!("create {resource}"))
             ))),
-            Some(429 | 500..) | None => Err(error.into()),
-            Some(_) => Err(Obstacle::Lasting(error.to_string())),
+            _ => Err(not_created(resource, &failure)),
         }
     }
 
+    /// Makes an account that may invoke the function, and returns a token of it.
+    async fn create_caller(&self, audience: &str) -> Result<HeaderValue, String> {
+        for (api, resource, object) in caller::objects(&self.namespace) {
+            self.until(async || self.create(api, resource, &object).await)
+                .await?;
+        }
+        let (path, request) =
+            caller::token_request(&self.namespace, audience, self.options.timeout);
+        let ask = async || {
+            let answer = self.cluster.call(Method::POST, &path, Some(&request)).await;
+            answer.map_err(|failure| not_created("serviceaccounts/token", &failure))
+        };
+        let answer = self.until(ask).await?;
+        HeaderValue::from_str(text(&answer["status"]["token"]))
+            .map_err(|_| "the API server's token is not one line of printable text".to_owned())
+    }
+
     /// The router needs a moment to learn of the trigger, and the first pod may have an image to pull.
-    async fn call(&self, code: &Code, route: &Route) -> Step {
+    async fn call(&self, code: &Code, route: &Route, audience: Option<&str>) -> Step {
+        let token = match audience {
+            Some(audience) => Some(self.create_caller(audience).await?),
+            None => None,
+        };
         let router = match &self.options.router_url {
             Some(url) => Router::At(url),
             None => Router::Forwarded {
@@ -235,17 +271,35 @@ impl Test<'_> {
             route.host.as_deref().unwrap_or_default(),
             route.path
         );
-        self.until(async || {
-            let (status, body) = router.get(route).await?;
+        let answered = self.until(async || {
+            let (status, body) = router.get(route, token.as_ref()).await?;
             let answered = format!("GET {target} answered HTTP {}", status.as_u16());
             match status {
                 StatusCode::OK if code.answer.as_ref().is_none_or(|answer| body.contains(answer)) => Ok(answered),
                 StatusCode::OK => Err(Obstacle::passing(format!("{answered}, but not with the function's text: {body}"))),
+                // The API server may not know the new account yet, and the router remembers a no.
+                StatusCode::UNAUTHORIZED if token.is_some() => Err(Obstacle::passing(format!(
+                    "{answered}: {body}; if Fission's own authentication is on, set {TOKEN_VARIABLE}"
+                ))),
                 StatusCode::UNAUTHORIZED => Err(Obstacle::Lasting(format!(
                     "{answered}: {body}; set {TOKEN_VARIABLE} to a token from `fission token create`"
                 ))),
                 _ => Err(Obstacle::passing(format!("{answered}: {body}"))),
             }
+        })
+        .await?;
+        if token.is_none() {
+            return Ok(answered);
+        }
+        self.until(async || match router.get(route, None).await? {
+            (StatusCode::UNAUTHORIZED, _) => Ok(format!("{answered} with a token, and 401 without")),
+            (StatusCode::OK, _) => Err(Obstacle::Lasting(format!(
+                "{answered} without a token too, so the router does not enforce the chart's callers.mode"
+            ))),
+            (status, body) => Err(Obstacle::passing(format!(
+                "without a token, GET {target} answered HTTP {}, not 401: {body}",
+                status.as_u16()
+            ))),
         })
         .await
     }

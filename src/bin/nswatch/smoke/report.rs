@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::{
-    doctor::finding::{self, Finding},
+    doctor::finding::Finding,
     output::{self, BAD, Format, GOOD, NOTABLE},
     stop::Stop,
 };
@@ -121,7 +121,7 @@ impl Report {
             self.printed = match findings.len() {
                 0 => output::line("The doctor finds no cause."),
                 _ => output::line("The doctor finds:")
-                    .and_then(|()| finding::print(&findings, Format::Text)),
+                    .and_then(|()| findings.iter().try_for_each(Finding::print)),
             };
         }
         self.findings = findings;

@@ -22,6 +22,7 @@ use crate::{
 
 /// As for Fission's own command.
 pub const TOKEN_VARIABLE: &str = "FISSION_AUTH_TOKEN";
+const CALLER_TOKEN_HEADER: &str = "x-fission-tenant-token";
 const BODY_KEPT: usize = 200;
 
 pub enum Router<'a> {
@@ -35,18 +36,26 @@ pub enum Router<'a> {
 
 impl Router<'_> {
     /// The status of the answer, and the start of its body.
-    pub async fn get(&self, route: &Route) -> Result<(StatusCode, String), Obstacle> {
+    pub async fn get(
+        &self,
+        route: &Route,
+        caller: Option<&HeaderValue>,
+    ) -> Result<(StatusCode, String), Obstacle> {
         let response = match self {
             Self::At(url) => {
                 let target = format!("{}{}", url.to_string().trim_end_matches('/'), route.path);
-                direct(request(&target, route.host.as_deref())?).await?
+                direct(request(&target, route.host.as_deref(), caller)?).await?
             }
             Self::Forwarded {
                 cluster,
                 upgrading,
                 fission_namespace,
             } => {
-                let request = request(&route.path, route.host.as_deref().or(Some("localhost")))?;
+                let request = request(
+                    &route.path,
+                    route.host.as_deref().or(Some("localhost")),
+                    caller,
+                )?;
                 let (pod, port) = find_pod(cluster, fission_namespace).await?;
                 forward(
                     Api::namespaced(upgrading.clone(), fission_namespace),
@@ -81,10 +90,17 @@ fn unreachable(error: &dyn Error) -> Obstacle {
     Obstacle::passing(format!("cannot call the router: {}", with_causes(error)))
 }
 
-fn request(target: &str, host: Option<&str>) -> Result<Request<Empty<Bytes>>, Obstacle> {
+fn request(
+    target: &str,
+    host: Option<&str>,
+    caller: Option<&HeaderValue>,
+) -> Result<Request<Empty<Bytes>>, Obstacle> {
     let mut request = Request::get(target);
     if let Some(host) = host {
         request = request.header(header::HOST, host);
+    }
+    if let Some(token) = caller {
+        request = request.header(CALLER_TOKEN_HEADER, token);
     }
     if let Ok(token) = std::env::var(TOKEN_VARIABLE)
         && !token.trim().is_empty()

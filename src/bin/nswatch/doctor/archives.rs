@@ -1,0 +1,120 @@
+//! Tenants' keys for Fission's `internalAuth`, and archives that nothing keeps apart.
+
+use std::collections::{HashMap, HashSet};
+
+use nswatch::{
+    Result,
+    internals::{Chart, Object, Query, is_denied},
+};
+
+use super::{
+    context::Doctor,
+    finding::{Finding, helm_upgrade},
+    workloads::Workload,
+};
+use crate::{served::Alive, tenant::Tenant};
+
+const SECRET: &str = "fission-internal-auth";
+
+/// What a namespace has under that name.
+#[derive(PartialEq)]
+enum Key {
+    Ours,
+    Other(serde_json::Value),
+}
+
+pub async fn check(
+    doctor: &mut Doctor<'_>,
+    Chart { plan, settings }: &Chart,
+    tenants: &[Tenant],
+    static_namespaces: &HashSet<String>,
+    workloads: &[Workload],
+    alive: Option<&Alive<'_>>,
+) {
+    let storage = workloads
+        .iter()
+        .find(|workload| workload.part == "storagesvc");
+    let Some((storage, settings)) = storage.zip(settings.as_ref()) else {
+        return;
+    };
+    if !storage.has_master_key {
+        if !settings.archives.isolate {
+            let message = "Fission signs no request to storagesvc, so any pod can list, read and delete every tenant's archives";
+            let fix = helm_upgrade(&doctor.fission_namespace, "--set archives.isolate=true");
+            doctor
+                .notes
+                .push(Finding::new("open-archives", "", message, fix));
+        }
+        return;
+    }
+    let unable = alive.and_then(cannot_use_keys);
+    let gets_keys = unable.is_none();
+    doctor.findings.extend(unable);
+
+    let keys = match read_keys(doctor).await {
+        Err(error) if is_denied(&error) => {
+            let message = format!("the tenants' keys were not checked: {error}");
+            let fix = "run doctor as a user who may list Secrets";
+            doctor
+                .notes
+                .push(Finding::new("keys-unchecked", "", message, fix));
+            return;
+        }
+        other => doctor.attempt("the tenants' keys", other),
+    };
+    let Some(keys) = keys else { return };
+    let master = keys.get(&doctor.fission_namespace);
+    // Fission's chart gives each static namespace the master.
+    let needs_key = |name: &&String| !static_namespaces.contains(*name) && !plan.protects(name);
+    let living = tenants.iter().filter(|tenant| !tenant.meta.terminating);
+    for name in living.map(|tenant| &tenant.meta.name).filter(needs_key) {
+        let replace = format!(
+            "delete it, and the provisioner writes the tenant's own: kubectl delete -n {name} secret/{SECRET}"
+        );
+        doctor.findings.push(match keys.get(name) {
+            Some(Key::Ours) => continue,
+            Some(key) if Some(key) == master => {
+                let message = format!("its Secret {SECRET} holds Fission's master key, with which its functions can reach every archive and every role");
+                Finding::new("master-key-in-tenant", name, message, replace)
+            }
+            _ if !gets_keys => continue,
+            Some(_) => {
+                let message = format!("its Secret {SECRET} is not one that nswatch wrote, so it has no key of its own");
+                Finding::new("missing-key", name, message, replace)
+            }
+            None => {
+                let message = format!("it lacks the Secret {SECRET}, so it cannot build, or use an archive of 256 KiB or more");
+                let fix = "turn the chart's archives.keys on, and see that a provisioner runs; its log says more";
+                Finding::new("missing-key", name, message, fix)
+            }
+        });
+    }
+}
+
+/// The provisioner writes no key while a role that calls tenants' pods could not use it.
+fn cannot_use_keys(alive: &Alive<'_>) -> Option<Finding> {
+    let process = alive.processes.iter().find(|process| {
+        matches!(process.role.as_str(), "executor" | "buildermgr")
+            && process.announcement.synced
+            && !process.announcement.features.contains("keys")
+    })?;
+    let message = format!(
+        "the {} {} is too old to give tenants keys of their own, so they cannot build, or use an archive of 256 KiB or more",
+        process.role, process.pod
+    );
+    let fix = "port Fission again with this version of nswatch, and run that image";
+    Some(Finding::new("role-too-old", "", message, fix))
+}
+
+async fn read_keys(doctor: &Doctor<'_>) -> Result<HashMap<String, Key>> {
+    let key = |Object { metadata, data, .. }| {
+        let owner = metadata.labels.get("app.kubernetes.io/managed-by");
+        let key = match owner.is_some_and(|owner| owner == "nswatch") {
+            true => Key::Ours,
+            false => Key::Other(data["secret"].clone()),
+        };
+        Some((metadata.namespace, key))
+    };
+    let secrets = Query::new("/api/v1", None, "secrets").named(SECRET);
+    Ok(doctor.gather(secrets, key).await?.into_iter().collect())
+}

@@ -1,0 +1,142 @@
+//! Roles that are too old to enforce what the chart turns on, or what a tenant's label asks.
+
+use std::collections::{BTreeSet, HashSet};
+
+use nswatch::internals::{ChartSettings, Terms};
+
+use super::{
+    finding::{Finding, shell_word},
+    roles::PATIENCE,
+    workloads::Workload,
+};
+use crate::{served::Roles, tenant::Tenant};
+
+const ROUTER: &[&str] = &["router"];
+const CALLERS: &[&str] = &["timer", "kubewatcher", "kafka"];
+/// The roles that act on a tenant's objects. The router, which is first, keeps a suspended tenant's routes.
+const ACTORS: &[&str] = &[
+    "router",
+    "executor",
+    "buildermgr",
+    "timer",
+    "kubewatcher",
+    "kafka",
+    "keda",
+    "canaryconfig",
+];
+
+/// Something that is asked for, the roles that it takes, and the feature that each must announce.
+struct Demand {
+    what: String,
+    roles: &'static [&'static str],
+    feature: &'static str,
+}
+
+fn demands(settings: &ChartSettings, tenants: &[Tenant]) -> Vec<Demand> {
+    let value = |is_on: bool, name| is_on.then(|| format!("the chart's {name}"));
+    let label = |what, asks: fn(&Terms) -> bool| {
+        let asking = |tenant: &&Tenant| !tenant.meta.terminating && asks(&Terms::of(&tenant.meta));
+        let first = tenants.iter().find(asking)?;
+        Some(format!(
+            "the {what} of a tenant such as {}",
+            first.meta.name
+        ))
+    };
+    let callers = value(settings.callers.is_authenticated(), "callers.mode");
+    let enforce = value(settings.between_tenants.enforce, "betweenTenants.enforce");
+    let plans = value(!settings.plans.is_empty(), "plans")
+        .or_else(|| label("plan", |terms| terms.plan.is_some()));
+    let suspension = label("suspension", |terms| terms.is_suspended);
+    let all = [
+        (callers.clone(), ROUTER, "calls"),
+        (callers, CALLERS, "triggers"),
+        (enforce.clone(), ACTORS, "rules"),
+        (enforce, CALLERS, "triggers"),
+        (plans, ROUTER, "calls"),
+        (
+            value(settings.usage.enabled, "usage.enabled"),
+            ROUTER,
+            "calls",
+        ),
+        (
+            value(settings.archives.isolate, "archives.isolate"),
+            &["storagesvc"],
+            "archives",
+        ),
+        (suspension.clone(), ROUTER, "calls"),
+        (suspension, &ACTORS[1..], "suspension"),
+    ];
+    let asked = all.into_iter().filter_map(|(what, roles, feature)| {
+        Some(Demand {
+            what: what?,
+            roles,
+            feature,
+        })
+    });
+    asked.collect()
+}
+
+/// At most one finding for a role.
+pub fn check(
+    settings: &ChartSettings,
+    tenants: &[Tenant],
+    roles: &Roles,
+    workloads: &[Workload],
+    home: &str,
+) -> Vec<Finding> {
+    let (demands, none) = (demands(settings, tenants), BTreeSet::new());
+    // One that has not started to follow tenants may still be putting its features in place.
+    let started = roles
+        .alive()
+        .processes
+        .into_iter()
+        .filter(|process| process.announcement.synced);
+    let announced = started.map(|process| {
+        (
+            process.role.as_str(),
+            &process.pod,
+            &process.announcement.features,
+        )
+    });
+    // A role that was built with nswatch 0.1, or not ported at all, has no Lease.
+    let with_lease: HashSet<_> = roles.processes.iter().map(|process| &process.pod).collect();
+    let pods = roles.pods.iter().flatten();
+    let silent = pods.filter(|(name, pod)| {
+        pod.is_running() && pod.age() > PATIENCE && !with_lease.contains(name)
+    });
+    let silent = silent.filter_map(|(name, pod)| {
+        let workload = workloads.iter().find(|workload| workload.owns(pod))?;
+        Some((workload.part, name, &none))
+    });
+    let mut processes: Vec<_> = announced.chain(silent).collect();
+    processes.sort_unstable();
+
+    let mut seen = HashSet::new();
+    let findings = processes.into_iter().filter_map(|(role, pod, features)| {
+        let unmet = demands
+            .iter()
+            .filter(|demand| demand.roles.contains(&role) && !features.contains(demand.feature));
+        let mut unmet: Vec<_> = unmet.map(|demand| demand.what.as_str()).collect();
+        unmet.dedup();
+        if unmet.is_empty() || !seen.insert(role) {
+            return None;
+        }
+        let message = format!(
+            "the {role} {pod} is too old to honour {}",
+            unmet.join(", or ")
+        );
+        let mut fix =
+            "port Fission again with this version of nswatch, and run that image".to_owned();
+        if let Some(Workload {
+            name, container, ..
+        }) = workloads.iter().find(|workload| workload.part == role)
+        {
+            fix += &format!(
+                ": kubectl set image -n {home} {name} {}=YOUR_IMAGE",
+                shell_word(container)
+            );
+        }
+        Some(Finding::new("role-too-old", "", message, fix))
+    });
+    findings.collect()
+}

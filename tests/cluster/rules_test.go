@@ -1,0 +1,134 @@
+package cluster_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"nswatch-tests/internal/cluster"
+)
+
+// ruleCase is an object, in whose spec OWN stands for the tenant.
+type ruleCase struct {
+	resource, spec string
+	isAllowed      bool
+}
+
+func ruleCases(resource string, allowed, refused []string) (cases []ruleCase) {
+	for i, spec := range slices.Concat(refused, allowed) {
+		cases = append(cases, ruleCase{resource, spec, i >= len(refused)})
+	}
+	return cases
+}
+
+// putFissionObject creates an object that lasts as long as the test.
+func putFissionObject(t *testing.T, namespace, resource, name, spec string) {
+	t.Helper()
+	object, objects := fissionObject(t, resource, spec), plane.Dynamic.Resource(cluster.FissionResource(resource)).Namespace(namespace)
+	object.SetName(name)
+	check(t, errOf(objects.Create(t.Context(), object, metav1.CreateOptions{})))
+	t.Cleanup(func() {
+		if err := objects.Delete(context.Background(), name, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
+			check(t, err)
+		}
+	})
+}
+
+// wantSameVerdicts stores the objects of each namespace and only then labels it. The core must report exactly
+// those that the policies would now refuse. Each namespace's first case must be refused.
+func wantSameVerdicts(t *testing.T, casesIn map[string][]ruleCase) {
+	t.Helper()
+	for tenant, cases := range casesIn {
+		for i, c := range cases {
+			putFissionObject(t, tenant, c.resource, fmt.Sprint("case-", i), strings.ReplaceAll(c.spec, "OWN", tenant))
+		}
+		labelForNow(t, tenant)
+	}
+	var report struct{ Findings []finding }
+	startCommand(t, operator, "doctor", "--output", "json").exits(t, 1, &report)
+	for tenant, cases := range casesIn {
+		admit := func(c ruleCase) error {
+			object := fissionObject(t, c.resource, strings.ReplaceAll(c.spec, "OWN", tenant))
+			return errOf(plane.Dynamic.Resource(cluster.FissionResource(c.resource)).Namespace(tenant).Create(t.Context(), object, dryCreate))
+		}
+		eventually(t, func() error { return refusal(admit(cases[0]), "ValidatingAdmissionPolicy") })
+		for i, c := range cases {
+			if err := admit(c); !c.isAllowed {
+				wantRefusal(t, c.spec, err, "ValidatingAdmissionPolicy")
+			} else if err != nil {
+				t.Errorf("the policies refuse %s: %v", c.spec, err)
+			}
+			isReported := slices.ContainsFunc(report.Findings, func(f finding) bool {
+				return f.Check == "broken-rule" && f.Namespace == tenant && strings.Contains(f.Message, fmt.Sprintf(" case-%d breaks", i))
+			})
+			if isReported == c.isAllowed {
+				t.Errorf("in %s, the core reports %s: %v", tenant, c.spec, isReported)
+			}
+		}
+	}
+}
+
+func TestCoreAndPoliciesAgreeOnEveryRule(t *testing.T) {
+	useChart(t, `
+betweenTenants:
+  enforce: true
+  references: {sharedNamespaces: [runtimes]}
+  routes: {mode: prefix}
+  ingress: {restricted: true, annotations: [example.com/*, exact], tlsSecrets: ["{namespace}.*"]}
+  topics: {restricted: true, allowed: ["{namespace}.*", "in-{namespace}-{namespace}", news]}`)
+	each := func(format string, values ...string) (specs []string) {
+		for _, value := range values {
+			specs = append(specs, fmt.Sprintf(format, value))
+		}
+		return specs
+	}
+	const ingress, subpath, name = `{prefix: /OWN, createingress: true, ingressconfig: {%s}}`, `{subpath: %q}`, `{functionref: {name: %q}}`
+	cases := slices.Concat(
+		ruleCases("functions",
+			[]string{`{}`, `{environment: {namespace: runtimes}, package: {packageref: {namespace: OWN}}}`, `{secrets: [{namespace: ""}, {name: a}], configmaps: null}`},
+			[]string{`{environment: {namespace: other}}`, `{package: {packageref: {namespace: OWN0}}}`, `{secrets: [{namespace: OWN}, {namespace: other}]}`, `{configmaps: [{namespace: other}]}`}),
+		ruleCases("packages", each(`{environment: {namespace: %q}}`, "", "OWN", "runtimes"), each(`{environment: {namespace: %q}}`, "other")),
+		ruleCases("kuberneteswatchtriggers", each(`{namespace: %q}`, "OWN", "runtimes"),
+			[]string{`{}`, `{namespace: ""}`, `{namespace: other}`, `{namespace: OWN, functionref: {name: ../other/f}}`}),
+		ruleCases("httptriggers",
+			each(`{relativeurl: %q}`, "/OWN", "/OWN/", "/OWN/{id:[0-9]+}", "/OWN/a..b/..."),
+			each(`{relativeurl: %q}`, "", "/", "OWN", "/OWN0", "/OWN{rest:.*}", "/OWN/..", "/OWN/../b", "/OWN/(", "/OWN/)", "/OWN/a|b")),
+		ruleCases("httptriggers",
+			[]string{`{prefix: /OWN, ingressconfig: {path: /, tls: other, annotations: {any: x}}}`, `{prefix: /OWN, createingress: true}`},
+			[]string{`{relativeurl: /OWN, prefix: /other}`}),
+		ruleCases("httptriggers",
+			each(ingress, `path: /OWN/a, annotations: null, tls: ""`, `tls: OWN.cert`, `annotations: {example.com/a: x, exact: x}`),
+			each(ingress, `path: /`, `path: /OWN/..`, `tls: OWN`, `tls: OWN-b.cert`, `annotations: {exact: x, exactly: x}`, `annotations: {exampleXcom/a: x}`)),
+		ruleCases("messagequeuetriggers",
+			[]string{`{}`, `{topic: OWN.a, respTopic: news, errorTopic: in-OWN-OWN}`},
+			[]string{`{topic: other.a}`, `{topic: "{namespace}.a"}`, `{respTopic: news2}`, `{errorTopic: OWN}`, `{topic: b, messageQueueType: rabbitmq, mqtkind: keda}`, `{functionref: {name: a/b}}`}),
+		ruleCases("timetriggers",
+			each(subpath, "", "/", "/a/b.c", "/...", "/..a", "?to=/../", "/a#/..", "/%252e%252e"),
+			each(subpath, "2", "#a", "..", "/..", "/../b", "/./", "/%2E./b", "/a%2F..%2fb", "/..?a", "/..#", "/a\n/..")),
+		ruleCases("timetriggers", each(name, "", "a-1.b_C"), each(name, ".", "..", "-a", "a/b", "a%2fb", "a?b", "a\n", "é")),
+	)
+	createNamespace(t, "router-healthz", nil)
+	wantSameVerdicts(t, map[string][]ruleCase{
+		newNamespace(t, "tenant"): cases,
+		"router-healthz":          ruleCases("httptriggers", nil, []string{`{prefix: /OWN}`}),
+		"default":                 ruleCases("timetriggers", each(subpath, "", "/", "/?a=/b"), each(subpath, "/f", "/#")),
+	})
+}
+
+func TestCoreAndPoliciesAgreeOnHostsAndOnRulesThatAreOff(t *testing.T) {
+	useChart(t, `betweenTenants: {references: {enabled: false}, routes: {mode: host, hostSuffix: .example.com}}`)
+	const ingress = `{host: OWN.example.com, createingress: %v, ingressconfig: {host: %q, tls: any, annotations: {any: x}}}`
+	wantSameVerdicts(t, map[string][]ruleCase{newNamespace(t, "tenant"): slices.Concat(
+		ruleCases("httptriggers",
+			[]string{`{host: OWN.example.com, prefix: /}`, fmt.Sprintf(ingress, true, ""), fmt.Sprintf(ingress, true, "OWN.example.com"), fmt.Sprintf(ingress, false, "*")},
+			[]string{`{}`, `{host: other.example.com}`, `{host: "OWN.example.com:80"}`, fmt.Sprintf(ingress, true, "*")}),
+		ruleCases("functions", []string{`{environment: {namespace: other}}`}, nil),
+		ruleCases("kuberneteswatchtriggers", []string{`{}`}, nil),
+		ruleCases("messagequeuetriggers", []string{`{topic: any}`}, nil),
+	)})
+}
