@@ -3,7 +3,7 @@
 use std::{env, error::Error, path::PathBuf};
 
 /// In the order in which the header should read.
-const SOURCES: [&str; 7] = [
+const SOURCES: [&str; 9] = [
     "codes",
     "boundary",
     "object",
@@ -11,6 +11,8 @@ const SOURCES: [&str; 7] = [
     "manager",
     "subscription",
     "reading",
+    "calls",
+    "billing",
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {

@@ -15,6 +15,7 @@
 //! ```
 
 mod base;
+mod calls;
 mod cluster;
 mod engine;
 #[allow(unsafe_code, non_camel_case_types)]
@@ -33,12 +34,19 @@ pub use base::{
     },
     selector::DEFAULT_SELECTOR,
 };
+pub use calls::{
+    refusal::Refusal,
+    triggers::TriggerCall,
+    usage::{Counts, FunctionUsage, Usage},
+};
 pub use cluster::config::ClusterSource;
 pub use engine::delivery::subscriber::SubscribeOptions;
 pub use manager::{
     Manager,
+    calls::{Call, CallRequest},
     logging::{LogLevel, LogSink},
     options::Options,
+    rules::ObjectCheck,
     subscription::{Delivery, Subscription},
 };
 pub use state::shared::Condition;

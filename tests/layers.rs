@@ -9,9 +9,10 @@ use std::{
 use syn::{UseTree, visit::Visit};
 
 /// A folder may import only from the rows above its own.
-const ROWS: [&[&str]; 6] = [
+const ROWS: [&[&str]; 7] = [
     &["base"],
     &["engine", "cluster", "plan"],
+    &["calls"],
     &["state"],
     &["tasks"],
     &["manager"],

@@ -126,8 +126,8 @@ typedef uint32_t nsw_condition;
 typedef uint32_t nsw_outcome;
 
 // Gets one event, on its subscription's own thread, with no lock held. `event` has KIND, DELIVERY,
-// ATTEMPT, GENERATION, NAME, UID, TIME, PHASE, REASON, SOURCES and LABELS, and is borrowed until the
-// callback returns. A callback that blocks holds up its own subscription only; to work on several tenants
+// ATTEMPT, GENERATION, NAME, UID, TIME, PHASE, REASON, SOURCES, LABELS, PLAN and SUSPENDED, and is
+// borrowed until the callback returns. A callback that blocks holds up its own subscription only; to work on several tenants
 // at once, copy what you need, return `NSW_OUTCOME_PENDING`, and call `nsw_complete` later.
 // It must not unwind or longjmp.
 typedef nsw_outcome (*nsw_event_fn)(void *user_data, const struct nsw_object *event);
@@ -166,6 +166,24 @@ typedef struct nsw_subscribe_options {
 
 // Names a field of an `nsw_object`.
 typedef uint32_t nsw_field;
+
+// What `nsw_admit_call` says of a call. It is the caller's own.
+typedef struct nsw_verdict {
+  // For `nsw_finish_call`. It is 0 if the call is refused, or is neither limited nor counted.
+  uint64_t call;
+  // 0 if the call is admitted. Otherwise the HTTP status to answer with.
+  uint32_t status;
+  // If not 0, the answer's `Retry-After`.
+  uint32_t retry_after_seconds;
+  // The answer's body or, if the call is admitted, the caller's name, which is empty if it did
+  // not have to prove it. UTF-8, ended by a NUL.
+  char text[512];
+} nsw_verdict;
+
+// Gets usage records and lifecycle events as a JSON array of CloudEvents, on a thread of its own.
+// `batch` is borrowed until it returns. Return 0 once they are stored. Otherwise they come again,
+// with the same ids. It must not unwind or longjmp.
+typedef uint32_t (*nsw_billing_fn)(void *user_data, const char *batch);
 
 // What a subscriber is told. Each is one bit, so they also form a mask.
 typedef uint32_t nsw_event_kind;
@@ -277,6 +295,7 @@ typedef uint32_t nsw_event_kind;
 #define NSW_LOG_ERROR 40
 
 // Text. Of an event or record: the tenant. Of a subscriber's counters: the subscriber. Of a label: its key.
+// Of a record of usage: the function.
 #define NSW_FIELD_NAME 1
 
 // Text, of an event or record. Empty for a static or manual tenant that was never seen labelled.
@@ -319,7 +338,7 @@ typedef uint32_t nsw_event_kind;
 // Text, of a subscriber's state.
 #define NSW_FIELD_SUBSCRIBER 13
 
-// Text, of a subscriber's state.
+// Text, of a subscriber's state and of a record of usage.
 #define NSW_FIELD_TENANT 14
 
 // Number: failed tries, of the current delivery in a state and of all in counters.
@@ -328,7 +347,7 @@ typedef uint32_t nsw_event_kind;
 // Text. Of a status: why it is not healthy. Of a subscriber's state: its last failure. Or empty.
 #define NSW_FIELD_ERROR 16
 
-// Objects, of `nsw_records`.
+// Objects, of `nsw_records` and `nsw_get_usage`.
 #define NSW_FIELD_RECORDS 17
 
 // Texts. Of `nsw_snapshot` and `nsw_former_tenants`: the names, sorted. Of `nsw_changes`: the names that are tenants now.
@@ -362,13 +381,14 @@ typedef uint32_t nsw_event_kind;
 // Objects, of a status: the states of up to 100 deliveries that are stuck, retrying or given up.
 #define NSW_FIELD_PROBLEMS 27
 
-// Number, of an entry of PHASES or LATENCY.
+// Number, of an entry of PHASES, LATENCY, CALLS or REFUSALS.
 #define NSW_FIELD_COUNT 28
 
-// Number, of a subscriber's counters: confirmed deliveries.
+// Number, of a subscriber's counters: confirmed deliveries. Of `nsw_get_usage`: delivered billing events.
 #define NSW_FIELD_DELIVERED 29
 
-// Number, of a subscriber's counters: tenants that wait for a free slot.
+// Number, of a subscriber's counters: tenants that wait for a free slot. Of `nsw_get_usage`: billing events
+// that wait for the receiver.
 #define NSW_FIELD_QUEUED 30
 
 // Number, of a subscriber's counters: deliveries that are out, and not stuck.
@@ -385,6 +405,42 @@ typedef uint32_t nsw_event_kind;
 
 // Number, of an entry of LATENCY: nanoseconds.
 #define NSW_FIELD_BOUND 35
+
+// Text, of an event or record: what the label nswatch.fission.io/plan names, or empty. Since 0.2.
+#define NSW_FIELD_PLAN 36
+
+// Number, of an event or record: 1 while the tenant is suspended. Since 0.2.
+#define NSW_FIELD_SUSPENDED 37
+
+// Text, of `nsw_prepare_trigger_call`: for the header X-Fission-Tenant-Token, or empty. Since 0.2.
+#define NSW_FIELD_TOKEN 38
+
+// Number, of `nsw_prepare_trigger_call`: 1 if a redirect may be followed. Since 0.2.
+#define NSW_FIELD_FOLLOWS_REDIRECTS 39
+
+// Texts, of `nsw_check_object`: each rule that the object breaks. Since 0.2.
+#define NSW_FIELD_VIOLATIONS 40
+
+// Number, of `nsw_check_object`: 1 if the object must not be served. Since 0.2.
+#define NSW_FIELD_REFUSED 41
+
+// Objects, of a record of usage: each status class as NAME, such as "2xx", with its COUNT. Since 0.2.
+#define NSW_FIELD_CALLS 42
+
+// Number, of a record of usage: nanoseconds from admission to end, over all calls. Since 0.2.
+#define NSW_FIELD_DURATION 43
+
+// Number, of a record of usage: the bytes of the requests' bodies. Since 0.2.
+#define NSW_FIELD_BYTES_IN 44
+
+// Number, of a record of usage: the bytes of the responses' bodies. Since 0.2.
+#define NSW_FIELD_BYTES_OUT 45
+
+// Objects, of `nsw_get_usage`: each HTTP status as NAME, with its COUNT of refused calls. Since 0.2.
+#define NSW_FIELD_REFUSALS 46
+
+// Number, of `nsw_get_usage`: billing events that a full buffer has dropped. Since 0.2.
+#define NSW_FIELD_DROPPED 47
 
 #ifdef __cplusplus
 extern "C" {
@@ -444,6 +500,7 @@ nsw_status nsw_ensure_namespace_sa(uint64_t manager,
 //   {"type":"DELETED","object":{...}}   it no longer exists
 //   {"type":"GRANTED","object":{...}}   `wait_for_role` has its rights in it
 //   {"type":"OUTAGE","message":"..."}   unhealthy until the next LIST
+//   {"type":"SETTINGS","settings":{...}}  the chart's settings.json, or a part of it
 //   {"type":"PANIC"}                    the core stops, as after an internal error
 nsw_status nsw_inject(uint64_t manager, const char *observation, struct nsw_error *err);
 
@@ -493,8 +550,8 @@ nsw_status nsw_changes(uint64_t manager,
                        struct nsw_error *err);
 
 // Gives a result with RECORDS: that of the tenant `name` or, if that is null, all of them, sorted.
-// The last 1,024 removals are included. Each has NAME, UID, TIME, PHASE, REASON, SOURCES, LABELS
-// and SUBSCRIBERS.
+// The last 1,024 removals are included. Each has NAME, UID, TIME, PHASE, REASON, SOURCES, LABELS,
+// PLAN, SUSPENDED and SUBSCRIBERS.
 nsw_status nsw_records(uint64_t manager, const char *name, uint64_t *result, struct nsw_error *err);
 
 // Gives a result with SYNCED, HEALTHY, ERROR, STALENESS, RELISTS, PHASES, SUBSCRIBERS and PROBLEMS.
@@ -539,6 +596,70 @@ nsw_status nsw_get_object_at(const struct nsw_object *object,
                              size_t index,
                              const struct nsw_object **value,
                              struct nsw_error *err);
+
+// Decides whether a call may reach its function, by the tenant's suspension and plan and the
+// chart's `callers`. `token` is the header X-Fission-Tenant-Token, or null. `is_public` is not 0
+// if the call came by a trigger that is marked public. It waits only for the review of a token
+// that it has no verdict on. After `NSW_ERR_TIMEOUT` that review goes on, so a host that must not
+// block can pass 0 and ask again. After any other error, answer 503. Since 0.2.
+nsw_status nsw_admit_call(uint64_t manager,
+                          const char *tenant,
+                          const char *function,
+                          const char *token,
+                          uint32_t is_public,
+                          uint32_t timeout_ms,
+                          struct nsw_verdict *verdict,
+                          struct nsw_error *err);
+
+// Ends an admitted call, with the response's HTTP status and the sizes of both bodies. Call it
+// exactly once for each, however it ended. It does nothing if `call` is 0. Since 0.2.
+nsw_status nsw_finish_call(uint64_t call,
+                           uint32_t http_status,
+                           uint64_t bytes_in,
+                           uint64_t bytes_out,
+                           struct nsw_error *err);
+
+// For a trigger role, before each call to the router. `path` is as it goes on the wire. Gives a
+// result with TOKEN and FOLLOWS_REDIRECTS. A path that could lead to another function is
+// `NSW_ERR_REFUSED`. While this process has no token yet, the status is `NSW_ERR_TIMEOUT`.
+// Since 0.2.
+nsw_status nsw_prepare_trigger_call(uint64_t manager,
+                                    const char *path,
+                                    uint32_t timeout_ms,
+                                    uint64_t *result,
+                                    struct nsw_error *err);
+
+// Judges a Fission object by the rules between tenants, given its kind, such as "HTTPTrigger", and
+// its JSON. Gives a result with VIOLATIONS and REFUSED. The rules bind only tenants that have or
+// had the label. When they change, every tenant is resynced. Since 0.2.
+nsw_status nsw_check_object(uint64_t manager,
+                            const char *kind,
+                            const char *json,
+                            uint64_t *result,
+                            struct nsw_error *err);
+
+// Adds to this process's announcement that its host has put something in place, such as "calls".
+// `nswatch doctor` reports a role that lacks what the chart has turned on. Since 0.2.
+nsw_status nsw_announce_feature(uint64_t manager, const char *name, struct nsw_error *err);
+
+// Gives a result with the totals: RECORDS and REFUSALS for calls, and QUEUED, DELIVERED and DROPPED
+// for billing events. Each record has TENANT, NAME, CALLS, DURATION, BYTES_IN and BYTES_OUT. There
+// is one for each of up to 100 functions of a tenant and 2,000 in all. The rest are summed under
+// the name "(other)". Since 0.2.
+nsw_status nsw_get_usage(uint64_t manager, uint64_t *result, struct nsw_error *err);
+
+// Turns counting on, and has billing events go to `callback` in place of the chart's URL. A second
+// callback is `NSW_ERR_CONFLICT`. If this succeeds, `release`, which may be null, runs on the
+// callback's thread after `nsw_close`. Since 0.2.
+nsw_status nsw_set_billing_callback(uint64_t manager,
+                                    nsw_billing_fn callback,
+                                    void *user_data,
+                                    nsw_release_fn release,
+                                    struct nsw_error *err);
+
+// Ends the interval, and waits until the receiver has every event so far. Call it after the last
+// call has finished and before `nsw_close`, which drops what is still queued. Since 0.2.
+nsw_status nsw_flush_billing(uint64_t manager, uint32_t timeout_ms, struct nsw_error *err);
 
 #ifdef __cplusplus
 }  // extern "C"

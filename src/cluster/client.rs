@@ -163,6 +163,13 @@ impl Cluster {
         Ok(self.call(Method::POST, path, Some(&review)).await?["status"]["allowed"] == true)
     }
 
+    /// The `userInfo` of this identity.
+    pub(crate) async fn who_am_i(&self) -> Result<Value, Failure> {
+        let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});
+        let path = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
+        Ok(self.call(Method::POST, path, Some(&review)).await?["status"]["userInfo"].clone())
+    }
+
     /// Deletes the object with this UID, and returns the server's answer. `None`: it was gone
     /// already.
     pub(crate) async fn delete(&self, path: &str, uid: &str) -> Result<Option<Value>, Failure> {
@@ -186,7 +193,8 @@ impl Cluster {
             Request::builder()
                 .method(&method)
                 .uri(path)
-                .header(header::ACCEPT, "application/json")
+                // The signing keys have a type of their own.
+                .header(header::ACCEPT, "application/json, */*")
                 .header(header::CONTENT_TYPE, content_type)
                 .body(body.map_or_else(Body::empty, |body| body.to_string().into_bytes().into()))
         };

@@ -7,5 +7,6 @@ mod credentials;
 pub(crate) mod failure;
 mod forward;
 pub(crate) mod query;
+pub(crate) mod receiver;
 mod tls;
 pub(crate) mod wire;

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use http::Uri;
 use rustls::{
-    ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
+    ClientConfig, ConfigBuilder, DigitallySignedStruct, RootCertStore, SignatureScheme,
+    WantsVerifier,
     client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
-    crypto::{self, WebPkiSupportedAlgorithms},
+    crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms},
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
     sign::{CertifiedKey, SingleCertAndKey},
 };
@@ -17,20 +19,15 @@ use super::{
 
 /// Reads the authority's file, so a client built later trusts a renewed one.
 pub(super) fn config(target: &Target, identity: Option<&Identity>) -> Result<ClientConfig, String> {
-    #[allow(
-        deprecated,
-        reason = "ring has no post-quantum key exchange, but is smaller than aws-lc and needs only cc"
-    )]
-    let provider = Arc::new(crypto::ring::default_provider());
-    let builder =
-        ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions();
-    let builder = builder.map_err(|error| error.to_string())?;
+    let (provider, builder) = builder()?;
     let builder = match (
         target.cluster.insecure_skip_tls_verify == Some(true),
         authorities(target)?,
     ) {
         (false, roots) => {
-            builder.with_root_certificates(roots.map_or_else(|| system_authorities(target), Ok)?)
+            let fix = "give the cluster a certificate-authority";
+            let system = || system_authorities(&target.config.cluster_url, fix);
+            builder.with_root_certificates(roots.map_or_else(system, Ok)?)
         }
         (true, None) => builder
             .dangerous()
@@ -56,6 +53,33 @@ pub(super) fn config(target: &Target, identity: Option<&Identity>) -> Result<Cli
     // -req` makes.
     let certified = CertifiedKey::new(certificates("client-certificate", chain)?, key);
     Ok(builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(certified))))
+}
+
+/// For a server that is not the cluster's, and is trusted by the system's authorities.
+pub(super) fn config_for(url: &Uri) -> Result<ClientConfig, String> {
+    let fix = "point SSL_CERT_FILE at a file of them";
+    let roots = system_authorities(url, fix)?;
+    Ok(builder()?
+        .1
+        .with_root_certificates(roots)
+        .with_no_client_auth())
+}
+
+fn builder() -> Result<
+    (
+        Arc<CryptoProvider>,
+        ConfigBuilder<ClientConfig, WantsVerifier>,
+    ),
+    String,
+> {
+    #[allow(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but is smaller than aws-lc and needs only cc"
+    )]
+    let provider = Arc::new(crypto::ring::default_provider());
+    let builder =
+        ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions();
+    Ok((provider, builder.map_err(|error| error.to_string())?))
 }
 
 fn certificates(field: &str, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> {
@@ -86,17 +110,14 @@ fn authorities(target: &Target) -> Result<Option<RootCertStore>, String> {
     }
 }
 
-fn system_authorities(target: &Target) -> Result<RootCertStore, String> {
+fn system_authorities(url: &Uri, fix: &str) -> Result<RootCertStore, String> {
     let mut roots = RootCertStore::empty();
-    if target.config.cluster_url.scheme_str() == Some("http") {
+    if url.scheme_str() == Some("http") {
         return Ok(roots);
     }
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     if roots.is_empty() {
-        return Err(
-            "this system has no certificate authorities: give the cluster a certificate-authority"
-                .to_owned(),
-        );
+        return Err(format!("this system has no certificate authorities: {fix}"));
     }
     Ok(roots)
 }

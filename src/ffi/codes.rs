@@ -95,6 +95,7 @@ pub const NSW_LOG_ERROR: nsw_log_level = 40;
 /// Names a field of an `nsw_object`.
 pub type nsw_field = u32;
 /// Text. Of an event or record: the tenant. Of a subscriber's counters: the subscriber. Of a label: its key.
+/// Of a record of usage: the function.
 pub const NSW_FIELD_NAME: nsw_field = 1;
 /// Text, of an event or record. Empty for a static or manual tenant that was never seen labelled.
 pub const NSW_FIELD_UID: nsw_field = 2;
@@ -124,13 +125,13 @@ pub const NSW_FIELD_ATTEMPT: nsw_field = 11;
 pub const NSW_FIELD_SUBSCRIBERS: nsw_field = 12;
 /// Text, of a subscriber's state.
 pub const NSW_FIELD_SUBSCRIBER: nsw_field = 13;
-/// Text, of a subscriber's state.
+/// Text, of a subscriber's state and of a record of usage.
 pub const NSW_FIELD_TENANT: nsw_field = 14;
 /// Number: failed tries, of the current delivery in a state and of all in counters.
 pub const NSW_FIELD_FAILURES: nsw_field = 15;
 /// Text. Of a status: why it is not healthy. Of a subscriber's state: its last failure. Or empty.
 pub const NSW_FIELD_ERROR: nsw_field = 16;
-/// Objects, of `nsw_records`.
+/// Objects, of `nsw_records` and `nsw_get_usage`.
 pub const NSW_FIELD_RECORDS: nsw_field = 17;
 /// Texts. Of `nsw_snapshot` and `nsw_former_tenants`: the names, sorted. Of `nsw_changes`: the names that are tenants now.
 pub const NSW_FIELD_TENANTS: nsw_field = 18;
@@ -153,11 +154,12 @@ pub const NSW_FIELD_RELISTS: nsw_field = 25;
 pub const NSW_FIELD_PHASES: nsw_field = 26;
 /// Objects, of a status: the states of up to 100 deliveries that are stuck, retrying or given up.
 pub const NSW_FIELD_PROBLEMS: nsw_field = 27;
-/// Number, of an entry of PHASES or LATENCY.
+/// Number, of an entry of PHASES, LATENCY, CALLS or REFUSALS.
 pub const NSW_FIELD_COUNT: nsw_field = 28;
-/// Number, of a subscriber's counters: confirmed deliveries.
+/// Number, of a subscriber's counters: confirmed deliveries. Of `nsw_get_usage`: delivered billing events.
 pub const NSW_FIELD_DELIVERED: nsw_field = 29;
-/// Number, of a subscriber's counters: tenants that wait for a free slot.
+/// Number, of a subscriber's counters: tenants that wait for a free slot. Of `nsw_get_usage`: billing events
+/// that wait for the receiver.
 pub const NSW_FIELD_QUEUED: nsw_field = 30;
 /// Number, of a subscriber's counters: deliveries that are out, and not stuck.
 pub const NSW_FIELD_RUNNING: nsw_field = 31;
@@ -169,6 +171,30 @@ pub const NSW_FIELD_LATENCY: nsw_field = 33;
 pub const NSW_FIELD_LATENCY_SUM: nsw_field = 34;
 /// Number, of an entry of LATENCY: nanoseconds.
 pub const NSW_FIELD_BOUND: nsw_field = 35;
+/// Text, of an event or record: what the label nswatch.fission.io/plan names, or empty. Since 0.2.
+pub const NSW_FIELD_PLAN: nsw_field = 36;
+/// Number, of an event or record: 1 while the tenant is suspended. Since 0.2.
+pub const NSW_FIELD_SUSPENDED: nsw_field = 37;
+/// Text, of `nsw_prepare_trigger_call`: for the header X-Fission-Tenant-Token, or empty. Since 0.2.
+pub const NSW_FIELD_TOKEN: nsw_field = 38;
+/// Number, of `nsw_prepare_trigger_call`: 1 if a redirect may be followed. Since 0.2.
+pub const NSW_FIELD_FOLLOWS_REDIRECTS: nsw_field = 39;
+/// Texts, of `nsw_check_object`: each rule that the object breaks. Since 0.2.
+pub const NSW_FIELD_VIOLATIONS: nsw_field = 40;
+/// Number, of `nsw_check_object`: 1 if the object must not be served. Since 0.2.
+pub const NSW_FIELD_REFUSED: nsw_field = 41;
+/// Objects, of a record of usage: each status class as NAME, such as "2xx", with its COUNT. Since 0.2.
+pub const NSW_FIELD_CALLS: nsw_field = 42;
+/// Number, of a record of usage: nanoseconds from admission to end, over all calls. Since 0.2.
+pub const NSW_FIELD_DURATION: nsw_field = 43;
+/// Number, of a record of usage: the bytes of the requests' bodies. Since 0.2.
+pub const NSW_FIELD_BYTES_IN: nsw_field = 44;
+/// Number, of a record of usage: the bytes of the responses' bodies. Since 0.2.
+pub const NSW_FIELD_BYTES_OUT: nsw_field = 45;
+/// Objects, of `nsw_get_usage`: each HTTP status as NAME, with its COUNT of refused calls. Since 0.2.
+pub const NSW_FIELD_REFUSALS: nsw_field = 46;
+/// Number, of `nsw_get_usage`: billing events that a full buffer has dropped. Since 0.2.
+pub const NSW_FIELD_DROPPED: nsw_field = 47;
 
 /// As a timeout: wait for ever.
 pub const NSW_FOREVER: u32 = u32::MAX;

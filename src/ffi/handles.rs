@@ -16,7 +16,7 @@ use super::{
     object::nsw_object,
 };
 use crate::{
-    manager::{Manager, subscription::Subscription},
+    manager::{Manager, calls, subscription::Subscription},
     state::threads::{Threads, lock},
 };
 
@@ -29,7 +29,7 @@ struct HandleMap<T> {
     items: BTreeMap<u64, T>,
 }
 
-impl<T: Clone> HandleMap<T> {
+impl<T> HandleMap<T> {
     fn new(what: &'static str, kind: u8) -> Self {
         let first = (u64::from(kind) << KIND_SHIFT) + 1;
         Self {
@@ -50,23 +50,24 @@ impl<T: Clone> HandleMap<T> {
         (self.first..self.next).contains(&handle)
     }
 
-    fn get(&self, handle: u64) -> Call<T> {
-        self.items
-            .get(&handle)
-            .cloned()
-            .ok_or_else(|| match self.has_issued(handle) {
-                true => Fault {
-                    status: NSW_ERR_CLOSED,
-                    message: format!("the {} is closed", self.what),
-                },
-                false => not_a(self.what, handle),
-            })
+    fn missing(&self, handle: u64) -> Fault {
+        match self.has_issued(handle) {
+            true => Fault {
+                status: NSW_ERR_CLOSED,
+                message: format!("the {} is closed", self.what),
+            },
+            false => not_a(self.what, handle),
+        }
+    }
+
+    fn get(&self, handle: u64) -> Call<&T> {
+        self.items.get(&handle).ok_or_else(|| self.missing(handle))
     }
 
     fn take(&mut self, handle: u64) -> Call<T> {
-        let item = self.get(handle)?;
-        self.items.remove(&handle);
-        Ok(item)
+        self.items
+            .remove(&handle)
+            .ok_or_else(|| self.missing(handle))
     }
 }
 
@@ -81,6 +82,8 @@ struct Table {
     managers: HandleMap<Arc<Manager>>,
     /// Each with its manager's handle.
     subscriptions: HandleMap<(u64, Subscription)>,
+    /// The admitted calls that are not finished, each with its manager's handle.
+    calls: HandleMap<(u64, calls::Call)>,
     results: HandleMap<Arc<nsw_object>>,
     /// Closed managers and subscriptions whose threads may still run.
     ending: BTreeMap<u64, Arc<Threads>>,
@@ -98,6 +101,7 @@ fn table() -> MutexGuard<'static, Table> {
         Mutex::new(Table {
             managers: HandleMap::new("manager", b'M'),
             subscriptions: HandleMap::new("subscription", b'S'),
+            calls: HandleMap::new("call", b'C'),
             results: HandleMap::new("result", b'R'),
             ending: BTreeMap::new(),
         })
@@ -110,14 +114,15 @@ pub(super) fn add_manager(manager: Manager) -> u64 {
 }
 
 pub(super) fn manager(handle: u64) -> Call<Arc<Manager>> {
-    table().managers.get(handle)
+    table().managers.get(handle).cloned()
 }
 
-/// Takes the handles of its subscriptions with it.
+/// Takes the handles of its subscriptions and calls with it.
 pub(super) fn take_manager(handle: u64) -> Call<Arc<Manager>> {
     let mut table = table();
     let manager = table.managers.take(handle)?;
     table.end(handle, &manager.shared.threads);
+    table.calls.items.retain(|_, (owner, _)| *owner != handle);
     let owned: Vec<_> = table
         .subscriptions
         .items
@@ -141,6 +146,16 @@ pub(super) fn take_subscription(handle: u64) -> Call<Subscription> {
     let (_, subscription) = table.subscriptions.take(handle)?;
     table.end(handle, &subscription.thread);
     Ok(subscription)
+}
+
+pub(super) fn add_call(manager: u64, call: calls::Call) -> Call<u64> {
+    let mut table = table();
+    table.managers.get(manager)?;
+    Ok(table.calls.issue((manager, call)))
+}
+
+pub(super) fn take_call(handle: u64) -> Call<calls::Call> {
+    table().calls.take(handle).map(|(_, call)| call)
 }
 
 /// The threads behind a manager or a subscription; `None` if they ended some time ago.
@@ -170,7 +185,7 @@ pub(super) fn add_result(object: nsw_object) -> u64 {
 }
 
 pub(super) fn result(handle: u64) -> Call<Arc<nsw_object>> {
-    table().results.get(handle)
+    table().results.get(handle).cloned()
 }
 
 pub(super) fn take_result(handle: u64) -> Call<Arc<nsw_object>> {

@@ -211,6 +211,7 @@ pub unsafe extern "C" fn nsw_ensure_namespace_sa(
 ///   {"type":"DELETED","object":{...}}   it no longer exists
 ///   {"type":"GRANTED","object":{...}}   `wait_for_role` has its rights in it
 ///   {"type":"OUTAGE","message":"..."}   unhealthy until the next LIST
+///   {"type":"SETTINGS","settings":{...}}  the chart's settings.json, or a part of it
 ///   {"type":"PANIC"}                    the core stops, as after an internal error
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn nsw_inject(

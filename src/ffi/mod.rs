@@ -5,7 +5,9 @@
 // The rules for pointers are the same for every function, and stand once, at the top of the header.
 #![allow(clippy::missing_safety_doc)]
 
+mod billing;
 mod boundary;
+mod calls;
 mod codes;
 mod handles;
 mod manager;
@@ -19,6 +21,7 @@ mod tests;
 /// The ABI under its C names, for the fuzz target.
 pub mod exports {
     pub use super::{
-        codes::*, manager::*, object::nsw_object, options::nsw_options, reading::*, subscription::*,
+        billing::*, calls::*, codes::*, manager::*, object::nsw_object, options::nsw_options,
+        reading::*, subscription::*,
     };
 }

@@ -7,9 +7,16 @@ use std::{
 };
 
 use super::codes::*;
-use crate::base::model::{
-    Changes, Event, EventKind, Phase, Reason, Record, Status, SubscriberState, SubscriberStatus,
-    Tenant,
+use crate::{
+    base::model::{
+        Changes, Event, EventKind, Phase, Reason, Record, Status, SubscriberState,
+        SubscriberStatus, Tenant,
+    },
+    calls::{
+        triggers::TriggerCall,
+        usage::{FunctionUsage, Usage},
+    },
+    manager::rules::ObjectCheck,
 };
 
 /// An event, a record, a status or a part of one. It never changes. Read it with `nsw_get_*`.
@@ -99,7 +106,7 @@ fn tenant(tenant: &Tenant, phase: Phase, reason: Option<Reason>) -> nsw_object {
             .text(NSW_FIELD_VALUE, value)
     };
     nsw_object {
-        fields: Vec::with_capacity(11),
+        fields: Vec::with_capacity(13),
         texts: Vec::with_capacity(160),
     }
     .text(NSW_FIELD_NAME, tenant.name())
@@ -118,6 +125,8 @@ fn tenant(tenant: &Tenant, phase: Phase, reason: Option<Reason>) -> nsw_object {
         tenant.sources().iter().map(|source| source.as_str()),
     )
     .objects(NSW_FIELD_LABELS, tenant.labels().map(label))
+    .text(NSW_FIELD_PLAN, tenant.plan().unwrap_or_default())
+    .number(NSW_FIELD_SUSPENDED, tenant.is_suspended())
 }
 
 pub(super) fn event(event: &Event, delivery: u64) -> nsw_object {
@@ -205,4 +214,50 @@ pub(super) fn status(status: &Status) -> nsw_object {
             status.subscribers.iter().map(counters),
         )
         .objects(NSW_FIELD_PROBLEMS, status.problems.iter().map(state))
+}
+
+pub(super) fn trigger_call(call: &TriggerCall) -> nsw_object {
+    nsw_object::new()
+        .text(NSW_FIELD_TOKEN, call.token.as_deref().unwrap_or_default())
+        .number(NSW_FIELD_FOLLOWS_REDIRECTS, call.follows_redirects)
+}
+
+pub(super) fn object_check(check: &ObjectCheck) -> nsw_object {
+    nsw_object::new()
+        .texts(NSW_FIELD_VIOLATIONS, &check.violations)
+        .number(NSW_FIELD_REFUSED, check.is_refused)
+}
+
+pub(super) fn usage(usage: &Usage) -> nsw_object {
+    let count = |name: &str, count: u64| {
+        nsw_object::new()
+            .text(NSW_FIELD_NAME, name)
+            .number(NSW_FIELD_COUNT, count)
+    };
+    let record = |FunctionUsage {
+                      tenant,
+                      function,
+                      counts,
+                  }: &FunctionUsage| {
+        nsw_object::new()
+            .text(NSW_FIELD_TENANT, tenant)
+            .text(NSW_FIELD_NAME, function)
+            .objects(
+                NSW_FIELD_CALLS,
+                counts.by_class().map(|(class, calls)| count(class, calls)),
+            )
+            .duration(NSW_FIELD_DURATION, counts.duration)
+            .number(NSW_FIELD_BYTES_IN, counts.bytes_in)
+            .number(NSW_FIELD_BYTES_OUT, counts.bytes_out)
+    };
+    let refusals = usage.refusals.iter();
+    nsw_object::new()
+        .objects(NSW_FIELD_RECORDS, usage.functions.iter().map(record))
+        .objects(
+            NSW_FIELD_REFUSALS,
+            refusals.map(|(status, calls)| count(&status.to_string(), *calls)),
+        )
+        .number(NSW_FIELD_QUEUED, usage.events_queued)
+        .number(NSW_FIELD_DELIVERED, usage.events_delivered)
+        .number(NSW_FIELD_DROPPED, usage.events_dropped)
 }

@@ -12,7 +12,7 @@ use crate::{base::error::ErrorKind, manager::Manager, state::shared::Condition};
 
 /// # Safety
 /// `result` is null or writable.
-unsafe fn give(
+pub(super) unsafe fn give(
     manager: u64,
     result: *mut u64,
     read: impl FnOnce(&Manager) -> Call<nsw_object>,
@@ -154,8 +154,8 @@ pub unsafe extern "C" fn nsw_changes(
 }
 
 /// Gives a result with RECORDS: that of the tenant `name` or, if that is null, all of them, sorted.
-/// The last 1,024 removals are included. Each has NAME, UID, TIME, PHASE, REASON, SOURCES, LABELS
-/// and SUBSCRIBERS.
+/// The last 1,024 removals are included. Each has NAME, UID, TIME, PHASE, REASON, SOURCES, LABELS,
+/// PLAN, SUSPENDED and SUBSCRIBERS.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn nsw_records(
     manager: u64,

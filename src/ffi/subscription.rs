@@ -18,8 +18,8 @@ use crate::{
 };
 
 /// Gets one event, on its subscription's own thread, with no lock held. `event` has KIND, DELIVERY,
-/// ATTEMPT, GENERATION, NAME, UID, TIME, PHASE, REASON, SOURCES and LABELS, and is borrowed until the
-/// callback returns. A callback that blocks holds up its own subscription only; to work on several tenants
+/// ATTEMPT, GENERATION, NAME, UID, TIME, PHASE, REASON, SOURCES, LABELS, PLAN and SUSPENDED, and is
+/// borrowed until the callback returns. A callback that blocks holds up its own subscription only; to work on several tenants
 /// at once, copy what you need, return `NSW_OUTCOME_PENDING`, and call `nsw_complete` later.
 /// It must not unwind or longjmp.
 pub type nsw_event_fn =

@@ -1,6 +1,7 @@
 //! Feeds a manager that has no cluster, for users' own tests.
 
 use serde::Deserialize;
+use serde_json::{Map, Value};
 
 use crate::{
     base::{
@@ -8,7 +9,9 @@ use crate::{
         model::Reason,
         names::check_namespace,
         object::{Meta, Object},
+        terms::Terms,
     },
+    plan::{chart::ChartSettings, policy::Policy},
     state::{health::HealthCheck, shared::Shared},
     tasks::namespaces::{observed, reason_for},
 };
@@ -22,6 +25,7 @@ enum Injection {
     Deleted { object: Object },
     Granted { object: Object },
     Outage { message: String },
+    Settings { settings: Map<String, Value> },
     Panic,
 }
 
@@ -46,6 +50,7 @@ pub(super) fn inject(shared: &Shared, json: &str) -> Result<()> {
                 now,
             );
         }),
+        Injection::Settings { settings } => apply_settings(shared, settings),
         Injection::Panic => shared.update(|_, _| panic!("injected")),
         Injection::Outage { message } => shared.update(|state, _| {
             state.health.handle_broken(
@@ -54,6 +59,18 @@ pub(super) fn inject(shared: &Shared, json: &str) -> Result<()> {
             );
         }),
     }
+}
+
+/// The selector and the strategy stay the manager's own.
+fn apply_settings(shared: &Shared, mut settings: Map<String, Value>) -> Result<()> {
+    shared.read(|_| ())?;
+    let own = Policy::new(&shared.settings.own, None, None);
+    settings.insert("selector".into(), own.selector.to_string().into());
+    settings.insert("removal".into(), own.removal.as_str().into());
+    let settings = ChartSettings::deserialize(settings)
+        .map_err(|error| Error::invalid(format!("bad settings: {error}")))?;
+    shared.set_policy(Policy::new(&shared.settings.own, Some(settings), None));
+    Ok(())
 }
 
 /// Does the server's part too: a namespace that does not match the selector is no tenant.
@@ -65,12 +82,14 @@ fn apply(shared: &Shared, namespace: &Meta) -> Result<()> {
             if selector.matches(&namespace.labels) {
                 registry.handle_labelled(observed(namespace, &shared.settings), now.wall);
             } else if let Some(known) = registry.get(&namespace.name).cloned() {
+                registry.version = namespace.version();
                 registry.handle_gone(
                     &known.name,
                     &known.uid,
                     reason_for(&known, Some(namespace)),
                     now.wall,
                 );
+                registry.handle_terms(&known.name, Terms::of(namespace), now.wall);
             }
         });
     })

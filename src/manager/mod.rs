@@ -1,12 +1,18 @@
 //! Owns the state machines and the threads, and is the Rust API.
 
+mod billing;
+pub(crate) mod calls;
 mod inject;
 pub(crate) mod logging;
 pub(crate) mod options;
+pub(crate) mod rules;
 mod runtime;
 pub(crate) mod subscription;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use options::Options;
 use runtime::FormerTenantsRequest;
@@ -63,6 +69,12 @@ impl Manager {
             former_requests: former_sender,
         };
         manager.bootstrap(&static_tenants)?;
+        if cluster.is_none() {
+            manager
+                .shared
+                .enforces_nothing
+                .store(true, Ordering::Relaxed);
+        }
         let notices = options
             .provision
             .then(|| manager.subscribe_provisioner())
@@ -264,6 +276,7 @@ impl Manager {
     /// | `DELETED` | `object` | It no longer exists. |
     /// | `GRANTED` | `object` | The awaited role has its rights in it. |
     /// | `OUTAGE` | `message` | The manager is unhealthy until the next `LIST`. |
+    /// | `SETTINGS` | `settings` | The chart's `settings.json`, or a part of it, is now so. |
     /// | `PANIC` | | The core stops, as after an internal error. |
     pub fn inject(&self, observation: &str) -> Result<()> {
         if self.ensure_requests.is_some() {

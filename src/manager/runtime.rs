@@ -20,11 +20,11 @@ use crate::{
     },
     tasks::{
         announcer::Announcer,
-        chart,
+        billing, chart,
         leftovers::former_tenants,
-        namespaces,
+        namespaces, own_token,
         provision::{self, EnsureRequest},
-        rights, stale_pods,
+        reviews, rights, stale_pods,
     },
 };
 
@@ -107,12 +107,15 @@ async fn run(shared: &Shared, io: Option<Io>) {
         }
     };
     // Boxed, since a debug build would otherwise copy them all on the thread's stack.
-    let tasks: [LocalBoxFuture<'_, ()>; 7] = [
+    let tasks: [LocalBoxFuture<'_, ()>; 10] = [
         chart::follow(shared, cluster, &profiles).boxed_local(),
         namespaces::follow(shared, cluster).boxed_local(),
         rights::follow(shared, cluster).boxed_local(),
         provision::serve(shared, cluster, ensure_requests, notices, latest_profile).boxed_local(),
         stale_pods::follow(shared, cluster).boxed_local(),
+        reviews::serve(shared, cluster).boxed_local(),
+        own_token::follow(shared, cluster).boxed_local(),
+        billing::send(shared, cluster).boxed_local(),
         announcer.run().boxed_local(),
         answer_former.boxed_local(),
     ];
@@ -126,6 +129,7 @@ async fn until_stopped(shared: &Shared, tasks: impl Future) {
         biased;
         () = shared.stop.notified() => {}
         () = shared.run_alarm() => {}
+        () = billing::end_intervals(shared) => {}
         _ = tasks => {}
     }
 }

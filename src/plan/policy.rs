@@ -3,6 +3,8 @@
 //! A typo must never empty a cluster. So a namespace is a former tenant only if no selector that
 //! may have been meant still matches it.
 
+use std::sync::Arc;
+
 use super::chart::ChartSettings;
 use crate::base::{
     model::{Removal, Role},
@@ -24,7 +26,7 @@ pub(crate) struct Policy {
     pub removal: Removal,
     role: Option<Role>,
     /// `None` if the chart is absent, has no settings, or is not read.
-    chart: Option<ChartSettings>,
+    chart: Option<Arc<ChartSettings>>,
     /// The chart could not be read, so it may disagree.
     is_chart_unknown: bool,
     /// The selectors that this process followed before.
@@ -50,7 +52,7 @@ impl Policy {
             selector,
             removal: removal.unwrap_or(Removal::DispatchRemove),
             role: own.role,
-            chart,
+            chart: chart.map(Arc::new),
             is_chart_unknown: false,
             earlier,
         };
@@ -82,7 +84,11 @@ impl Policy {
     }
 
     pub fn chart(&self) -> Option<&ChartSettings> {
-        self.chart.as_ref()
+        self.chart.as_deref()
+    }
+
+    pub fn shared_chart(&self) -> Option<Arc<ChartSettings>> {
+        self.chart.clone()
     }
 
     pub fn is_chart_unknown(&self) -> bool {
@@ -101,7 +107,7 @@ impl Policy {
     }
 
     fn is_confirmed(&self) -> bool {
-        self.follows_chart() && self.chart.as_ref().is_some_and(ChartSettings::is_confirmed)
+        self.follows_chart() && self.chart().is_some_and(ChartSettings::is_confirmed)
     }
 
     /// Whether the bindings and workloads of a former tenant are deleted.

@@ -1,5 +1,8 @@
 //! What a manager's threads share.
 
+pub(crate) mod billing;
+pub(crate) mod calls;
+mod enforcement;
 pub(crate) mod health;
 pub(crate) mod settings;
 pub(crate) mod shared;

@@ -1,8 +1,9 @@
 //! The state that a manager's threads share, and the one way to change it.
 
 use std::{
+    collections::BTreeSet,
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::{Arc, Condvar, Mutex, PoisonError},
+    sync::{Arc, Condvar, Mutex, PoisonError, atomic::AtomicBool},
     time::{Duration, Instant, SystemTime},
 };
 
@@ -11,6 +12,8 @@ use tokio::sync::{Notify, mpsc, watch};
 use tracing::Dispatch;
 
 use super::{
+    billing::{Billing, Receiver},
+    calls::Calls,
     health::{Health, HealthCheck},
     settings::Settings,
     threads::{Threads, lock},
@@ -20,6 +23,7 @@ use crate::{
         error::{Error, ErrorKind, Result},
         model::{Event, Outcome, Status, SubscriberPhase, SubscriberState},
     },
+    calls::events::lifecycle_event,
     engine::{
         Engine, Now,
         delivery::{Output, subscriber::SubscriberId},
@@ -63,6 +67,10 @@ pub(crate) struct State {
     pub inboxes: HashMap<SubscriberId, Inbox>,
     /// The registry reflects every namespace up to this resourceVersion.
     pub namespaces_version: u64,
+    /// What the host has put in place, to be announced.
+    pub features: BTreeSet<String>,
+    /// The lifecycle events of this change tell of tenants that were there before.
+    pub is_listing: bool,
     /// Why nothing works any more: closed, or a panic.
     ended: Option<Error>,
     awaited: Vec<Condition>,
@@ -117,6 +125,11 @@ pub(crate) struct Shared {
     pub policy: watch::Sender<Option<Policy>>,
     /// Tells the announcer that the state has changed.
     pub changed: Notify,
+    pub calls: Calls,
+    pub billing: Billing,
+    /// The chart cannot be read, but is known to turn on nothing that refuses a call.
+    pub enforces_nothing: AtomicBool,
+    pub(super) has_billing_callback: AtomicBool,
     state: Mutex<State>,
     progress: Condvar,
     alarm_moved: Notify,
@@ -143,6 +156,8 @@ impl Shared {
             health,
             inboxes: HashMap::default(),
             namespaces_version: 0,
+            features: BTreeSet::new(),
+            is_listing: false,
             ended: None,
             awaited: Vec::new(),
             alarm: None,
@@ -152,6 +167,10 @@ impl Shared {
                 (!settings.needs_chart() && settings.own.role.is_none()).then_some(policy),
             ),
             changed: Notify::new(),
+            calls: Calls::new(&settings.fission_namespace),
+            billing: Billing::new(),
+            enforces_nothing: AtomicBool::new(false),
+            has_billing_callback: AtomicBool::new(false),
             settings,
             threads,
             logs,
@@ -198,7 +217,17 @@ impl Shared {
         if sooner {
             state.alarm = deadline;
         }
+        let lifecycle = state.engine.take_lifecycle();
+        let is_listed = std::mem::take(&mut state.is_listing)
+            || !state.health.has_listed(HealthCheck::Namespaces);
         drop(state);
+        if !lifecycle.is_empty() {
+            self.billing.queue(
+                lifecycle
+                    .iter()
+                    .map(|event| lifecycle_event(event, is_listed)),
+            );
+        }
         if sooner {
             self.alarm_moved.notify_one();
         }
@@ -338,6 +367,7 @@ impl Shared {
         state.ended = Some(closed());
         state.inboxes.clear();
         drop(state);
+        self.billing.set_receiver(Receiver::Closed);
         self.progress.notify_all();
         self.stop.notify_one();
     }

@@ -3,8 +3,6 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use http::Method;
-use serde_json::json;
 use tokio::{
     sync::OnceCell,
     time::{sleep, timeout},
@@ -125,6 +123,7 @@ impl<'a> Announcer<'a> {
                 .problem()
                 .map(|error| error.to_string())
                 .unwrap_or_default();
+            word.features.clone_from(&state.features);
             word.namespaces_version = state.namespaces_version;
             let mut unconfirmed = dispatcher.unconfirmed().filter(|_| serves);
             for (name, mut cause) in unconfirmed.by_ref().take(MAX_WAITING) {
@@ -168,16 +167,7 @@ impl<'a> Announcer<'a> {
 
     /// A pod's token says which pod it is, so that needs no setting and no right.
     async fn identify(&self) -> Result<Holder, Failure> {
-        let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});
-        let answer = self
-            .cluster
-            .call(
-                Method::POST,
-                "/apis/authentication.k8s.io/v1/selfsubjectreviews",
-                Some(&review),
-            )
-            .await?;
-        let (user, settings) = (&answer["status"]["userInfo"], &self.shared.settings);
+        let (user, settings) = (self.cluster.who_am_i().await?, &self.shared.settings);
         let extra = |key| {
             user["extra"][format!("authentication.kubernetes.io/{key}")][0]
                 .as_str()

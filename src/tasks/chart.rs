@@ -1,8 +1,8 @@
 //! Follows the chart's ConfigMap, for the settings and the provisioning profile.
 
-use std::time::Duration;
+use std::{sync::atomic::Ordering, time::Duration};
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::reflector::{Reflector, Update};
@@ -100,6 +100,11 @@ pub(crate) async fn follow(
     }
 }
 
+/// A right that opens nothing, by which the chart says something to a role that cannot read it.
+fn marker(verb: &str) -> Value {
+    json!({"group": "nswatch.fission.io", "resource": "settings", "verb": verb})
+}
+
 struct Reader<'a> {
     shared: &'a Shared,
     cluster: &'a Cluster,
@@ -122,7 +127,7 @@ impl Reader<'_> {
             ))),
         };
         let is_known = config_map.is_some() || settings.is_ok();
-        self.apply(settings);
+        self.apply(settings).await;
         if self.needs_profile() {
             match profile_in(config_map, namespace) {
                 Ok(profile) if self.profiles.borrow().as_ref() == Some(&profile) => {
@@ -142,7 +147,8 @@ impl Reader<'_> {
             Ok(None)
         } else {
             Err(error.clone())
-        });
+        })
+        .await;
         if means_defaults && self.needs_profile() {
             self.shared.report_broken(HealthCheck::Profile, &error);
         }
@@ -152,12 +158,11 @@ impl Reader<'_> {
         self.shared.settings.provision && self.shared.settings.profile.is_none()
     }
 
-    /// A chart with settings grants a right that opens nothing, along with the right to watch
+    /// A chart with settings grants the marker `read`, along with the right to watch
     /// namespaces. Settings are given up only on a second no, as a server that is starting says no
     /// to all.
     async fn has_no_settings(&mut self) -> bool {
-        let right = json!({"group": "nswatch.fission.io", "resource": "settings", "verb": "read"});
-        let seems_absent = matches!(self.cluster.may(right).await, Ok(false));
+        let seems_absent = matches!(self.cluster.may(marker("read")).await, Ok(false));
         let has_some = self
             .shared
             .policy
@@ -168,12 +173,19 @@ impl Reader<'_> {
         seems_absent && (seemed_absent || !has_some)
     }
 
-    fn apply(&self, settings: Result<Option<ChartSettings>>) {
+    async fn apply(&self, settings: Result<Option<ChartSettings>>) {
         let shared = self.shared;
         let before = shared.policy.borrow().clone();
         let settings = match settings {
             Ok(settings) => settings,
             Err(error) => {
+                // Asked before the error is reported, since the role may start then.
+                if before.as_ref().is_none_or(Policy::is_chart_unknown) && error.needs_operator() {
+                    let enforces = self.cluster.may(marker("enforce")).await;
+                    shared
+                        .enforces_nothing
+                        .store(matches!(enforces, Ok(false)), Ordering::Relaxed);
+                }
                 if before.is_none() && shared.settings.needs_chart() {
                     // Without a policy no list is made, so this is what the first one waits for.
                     return shared.report_broken(HealthCheck::Namespaces, &error);
@@ -202,6 +214,6 @@ impl Reader<'_> {
             .disagreements()
             .iter()
             .for_each(|sentence| tracing::warn!("{sentence}"));
-        shared.policy.send_replace(Some(policy));
+        shared.set_policy(policy);
     }
 }

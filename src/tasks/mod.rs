@@ -1,11 +1,14 @@
 //! The loops of the I/O thread.
 
 pub(crate) mod announcer;
+pub(crate) mod billing;
 pub(crate) mod chart;
 pub(crate) mod leftovers;
 pub(crate) mod namespaces;
+pub(crate) mod own_token;
 pub(crate) mod provision;
 mod reflector;
+pub(crate) mod reviews;
 pub(crate) mod rights;
 mod schedule;
 pub(crate) mod stale_pods;

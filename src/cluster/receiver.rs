@@ -1,0 +1,78 @@
+//! Posts billing events to the operator's URL.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderValue, Request, Uri, header};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::{
+    client::legacy::{Client, connect::HttpConnector},
+    rt::{TokioExecutor, TokioTimer},
+};
+use tokio::time::timeout;
+
+use super::{
+    failure::{ApiStatus, Failure},
+    tls,
+};
+use crate::base::{VERSION, error::with_causes};
+
+const DEADLINE: Duration = Duration::from_secs(10);
+const MAX_ANSWER_BYTES: usize = 64 << 10;
+
+pub(crate) struct ReceiverClient {
+    client: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
+    url: Uri,
+}
+
+impl ReceiverClient {
+    /// Reads the system's certificate authorities, so it must not run on the I/O thread.
+    pub fn new(url: &str) -> Result<Self, Failure> {
+        let url: Uri = url.parse().map_err(|error| transport(&error))?;
+        let tls = tls::config_for(&url).map_err(Failure::Transport)?;
+        let connector = HttpsConnectorBuilder::new().with_tls_config(tls);
+        let client = Client::builder(TokioExecutor::new())
+            .pool_timer(TokioTimer::new())
+            .build(connector.https_or_http().enable_http1().build());
+        Ok(Self { client, url })
+    }
+
+    /// Only a 2xx is a success. A redirect is not followed, since the token would go along.
+    pub async fn post(&self, batch: &str, token: Option<&str>) -> Result<(), Failure> {
+        let mut request = Request::post(&self.url)
+            .header(header::CONTENT_TYPE, "application/cloudevents-batch+json")
+            .header(header::USER_AGENT, format!("nswatch/{VERSION}"));
+        if let Some(token) = token {
+            let value = HeaderValue::try_from(format!("Bearer {token}"));
+            let unfit = |_| Failure::Transport("the token must be one line of text".to_owned());
+            request = request.header(header::AUTHORIZATION, value.map_err(unfit)?);
+        }
+        let request = request.body(Full::from(batch.to_owned()));
+        let exchange = self.exchange(request.map_err(|error| transport(&error))?);
+        let late = |_| Failure::Transport(format!("no answer within {DEADLINE:?}"));
+        timeout(DEADLINE, exchange).await.map_err(late)?
+    }
+
+    async fn exchange(&self, request: Request<Full<Bytes>>) -> Result<(), Failure> {
+        let response = self.client.request(request).await;
+        let (head, body) = response.map_err(|error| transport(&error))?.into_parts();
+        // Read even on success, or the connection could not be used again.
+        let body = Limited::new(body, MAX_ANSWER_BYTES).collect().await;
+        if head.status.is_success() {
+            return Ok(());
+        }
+        let body = body.map(|body| body.to_bytes()).unwrap_or_default();
+        let seconds = head.headers.get(header::RETRY_AFTER);
+        let seconds = seconds.and_then(|value| value.to_str().ok()?.parse().ok());
+        Err(Failure::Status(ApiStatus {
+            code: head.status.as_u16(),
+            message: String::from_utf8_lossy(&body).chars().take(200).collect(),
+            retry_after: Duration::from_secs(seconds.unwrap_or(0)),
+        }))
+    }
+}
+
+fn transport(error: &dyn std::error::Error) -> Failure {
+    Failure::Transport(with_causes(error))
+}

@@ -1,0 +1,59 @@
+//! The Rust API for the rules between tenants, and for saying what a host enforces.
+
+use super::Manager;
+use crate::base::{
+    error::{Error, Result},
+    names::is_dns_label,
+    object::Object,
+};
+
+const MAX_FEATURES: usize = 32;
+
+/// What the rules between tenants say of one object.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ObjectCheck {
+    /// Each rule that it breaks, as a sentence.
+    pub violations: Vec<String>,
+    /// It must not be served.
+    pub is_refused: bool,
+}
+
+impl Manager {
+    /// Judges a Fission object, given its kind, such as `HTTPTrigger`, and its JSON. The rules bind
+    /// only tenants that have or had the label. When they change, every tenant is resynced.
+    pub fn check_object(&self, kind: &str, json: &str) -> Result<ObjectCheck> {
+        let object: Object = serde_json::from_str(json).map_err(|error| {
+            Error::invalid(format!("the object is not a Kubernetes object: {error}"))
+        })?;
+        let is_bound = self.shared.read(|state| {
+            let tenant = state.engine.registry().get(&object.metadata.namespace);
+            tenant.is_some_and(|tenant| tenant.is_followed())
+        })?;
+        if !is_bound {
+            return Ok(ObjectCheck::default());
+        }
+        let Some(chart) = self.shared.chart_to_enforce()? else {
+            return Ok(ObjectCheck::default());
+        };
+        let violations = chart.between_tenants.violations(kind, &object);
+        Ok(ObjectCheck {
+            is_refused: chart.between_tenants.enforce && !violations.is_empty(),
+            violations,
+        })
+    }
+
+    /// Adds to this process's announcement that its host has put something in place, such as
+    /// `calls`. `nswatch doctor` reports a role that lacks what the chart has turned on.
+    pub fn announce_feature(&self, name: &str) -> Result<()> {
+        self.shared.update(|state, _| {
+            if !is_dns_label(name) || state.features.len() >= MAX_FEATURES {
+                return Err(Error::invalid(format!(
+                    "cannot announce {name:?}: a process has up to {MAX_FEATURES} features, named in lower case"
+                )));
+            }
+            state.features.insert(name.to_owned());
+            Ok(())
+        })?
+    }
+}
