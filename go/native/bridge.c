@@ -46,6 +46,8 @@ nswgo_tenant nswgo_read_tenant(const nsw_object *object) {
       .uid = nswgo_text(object, NSW_FIELD_UID),
       .phase = nswgo_text(object, NSW_FIELD_PHASE),
       .reason = nswgo_text(object, NSW_FIELD_REASON),
+      .plan = nswgo_text(object, NSW_FIELD_PLAN),
+      .suspended = nswgo_number(object, NSW_FIELD_SUSPENDED),
       .labels_len = nswgo_length(object, NSW_FIELD_LABELS),
       .time = nswgo_number(object, NSW_FIELD_TIME),
   };
@@ -90,4 +92,14 @@ nsw_status nswgo_subscribe(uint64_t manager, nsw_subscribe_options options, uint
   options.release = on_release;
   options.user_data = (void *)subscriber;
   return nsw_subscribe(manager, &options, subscription, err);
+}
+
+static uint32_t on_billing(void *user_data, const char *batch_json) {
+  return nswgoBilling((uintptr_t)user_data, (char *)batch_json);
+}
+
+static void on_billing_release(void *user_data) { nswgoBillingRelease((uintptr_t)user_data); }
+
+nsw_status nswgo_set_billing_callback(uint64_t manager, uintptr_t callback, nsw_error *err) {
+  return nsw_set_billing_callback(manager, on_billing, (void *)callback, on_billing_release, err);
 }

@@ -8,9 +8,9 @@
 
 // The fields that events and records share. Its pointers are the object's.
 typedef struct {
-  const char *name, *uid, *phase, *reason, *sources[8];
+  const char *name, *uid, *phase, *reason, *plan, *sources[8];
   size_t sources_len, labels_len;
-  uint64_t time, kind, delivery, attempt, generation;
+  uint64_t suspended, time, kind, delivery, attempt, generation;
 } nswgo_tenant;
 
 nswgo_tenant nswgo_read_tenant(const nsw_object *object);
@@ -27,5 +27,6 @@ const nsw_object *nswgo_result(uint64_t result);
 nsw_status nswgo_open(nsw_options options, uintptr_t logger, uint64_t *manager, nsw_error *err);
 nsw_status nswgo_subscribe(uint64_t manager, nsw_subscribe_options options, uintptr_t subscriber,
                            uint64_t *subscription, nsw_error *err);
+nsw_status nswgo_set_billing_callback(uint64_t manager, uintptr_t callback, nsw_error *err);
 
 #endif

@@ -53,6 +53,8 @@ func readTenant(o object, tenant *C.nswgo_tenant) nswatch.NamespaceRecord {
 		UID:       C.GoString(tenant.uid),
 		Phase:     nswatch.NamespacePhase(C.GoString(tenant.phase)),
 		Reason:    nswatch.RemovalReason(C.GoString(tenant.reason)),
+		Plan:      C.GoString(tenant.plan),
+		Suspended: tenant.suspended != 0,
 		Sources:   make([]nswatch.NamespaceSource, tenant.sources_len),
 		UpdatedAt: time.Unix(0, int64(tenant.time)),
 	}

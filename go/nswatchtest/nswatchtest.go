@@ -32,6 +32,13 @@ const patience = time.Minute
 // blocks keeps them waiting until it is reported stuck.
 type Manager struct {
 	nswatch.NamespaceManager
+	// With no cluster no token can be reviewed, so a call that needs one gets 401 or 503.
+	nswatch.CallAdmitter
+	nswatch.TriggerCallPreparer
+	nswatch.ObjectChecker
+	nswatch.FeatureAnnouncer
+	nswatch.Biller
+
 	t      testing.TB
 	inject func([]byte) error
 
@@ -66,7 +73,17 @@ func New(t testing.TB, options nswatch.Options) *Manager {
 			t.Errorf("nswatchtest: a handler is still running %v after its context ended", patience)
 		}
 	})
-	m := &Manager{NamespaceManager: core, t: t, inject: inject, namespaces: map[string]*corev1.Namespace{}}
+	m := &Manager{
+		NamespaceManager:    core,
+		CallAdmitter:        core.(nswatch.CallAdmitter),
+		TriggerCallPreparer: core.(nswatch.TriggerCallPreparer),
+		ObjectChecker:       core.(nswatch.ObjectChecker),
+		FeatureAnnouncer:    core.(nswatch.FeatureAnnouncer),
+		Biller:              core.(nswatch.Biller),
+		t:                   t,
+		inject:              inject,
+		namespaces:          map[string]*corev1.Namespace{},
+	}
 	if provision {
 		_, err := m.Subscribe(nswatch.ProvisionerSubscriber, nswatch.Funcs{})
 		m.check(err)
@@ -103,6 +120,31 @@ func (m *Manager) Unlabel(name string) {
 	m.play("MODIFIED", "object", m.edit(name, func(namespace *corev1.Namespace) {
 		delete(namespace.Labels, nswatch.ManagedNamespaceLabelKey)
 	}))
+}
+
+// SetPlan gives a namespace a plan, or with "" none.
+func (m *Manager) SetPlan(name, plan string) {
+	m.t.Helper()
+	m.setLabel(name, nswatch.PlanLabelKey, plan)
+}
+
+// Suspend suspends a tenant.
+func (m *Manager) Suspend(name string) {
+	m.t.Helper()
+	m.setLabel(name, nswatch.SuspendedLabelKey, "true")
+}
+
+// Resume ends a tenant's suspension.
+func (m *Manager) Resume(name string) {
+	m.t.Helper()
+	m.setLabel(name, nswatch.SuspendedLabelKey, "")
+}
+
+// Settings says what the chart's settings.json now holds, such as
+// {"plans": {"small": {"concurrentCalls": 1}}}. What is left out is off.
+func (m *Manager) Settings(settingsJSON string) {
+	m.t.Helper()
+	m.play("SETTINGS", "settings", json.RawMessage(settingsJSON))
 }
 
 // Terminate begins a namespace's deletion.
@@ -162,6 +204,16 @@ func (m *Manager) Ensured() []string {
 
 func label(namespace *corev1.Namespace) {
 	metav1.SetMetaDataLabel(&namespace.ObjectMeta, nswatch.ManagedNamespaceLabelKey, nswatch.ManagedNamespaceLabelValue)
+}
+
+// setLabel takes the label off if value is "".
+func (m *Manager) setLabel(name, key, value string) {
+	m.t.Helper()
+	m.play("MODIFIED", "object", m.edit(name, func(namespace *corev1.Namespace) {
+		if delete(namespace.Labels, key); value != "" {
+			metav1.SetMetaDataLabel(&namespace.ObjectMeta, key, value)
+		}
+	}))
 }
 
 // edit changes a namespace, creating it first if need be, and returns a copy.
