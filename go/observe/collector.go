@@ -44,31 +44,20 @@ func (collector) Describe(descs chan<- *prometheus.Desc) {
 }
 
 func (c collector) Collect(metrics chan<- prometheus.Metric) {
-	// A collector that panics takes the host with it; an invalid metric fails one scrape.
-	emit := func(desc *prometheus.Desc, metric prometheus.Metric, err error) {
-		if err != nil {
-			metric = prometheus.NewInvalidMetric(desc, err)
-		}
-		metrics <- metric
-	}
-	sample := func(desc *prometheus.Desc, kind prometheus.ValueType, value float64, labels ...string) {
-		metric, err := prometheus.NewConstMetric(desc, kind, value, labels...)
-		emit(desc, metric, err)
-	}
-
+	out := scrape(metrics)
 	status := c.manager.Status()
-	sample(syncedDesc, prometheus.GaugeValue, oneIf(status.Synced))
-	sample(healthyDesc, prometheus.GaugeValue, oneIf(status.Healthy))
-	sample(stalenessDesc, prometheus.GaugeValue, status.Staleness.Seconds())
-	sample(relistsDesc, prometheus.CounterValue, float64(status.Relists))
+	out.sample(syncedDesc, prometheus.GaugeValue, oneIf(status.Synced))
+	out.sample(healthyDesc, prometheus.GaugeValue, oneIf(status.Healthy))
+	out.sample(stalenessDesc, prometheus.GaugeValue, status.Staleness.Seconds())
+	out.sample(relistsDesc, prometheus.CounterValue, float64(status.Relists))
 	for phase, count := range status.Tenants {
-		sample(tenantsDesc, prometheus.GaugeValue, float64(count), string(phase))
+		out.sample(tenantsDesc, prometheus.GaugeValue, float64(count), string(phase))
 	}
 	for _, subscriber := range status.Subscribers {
-		sample(failuresDesc, prometheus.CounterValue, float64(subscriber.Failures), subscriber.Name)
-		sample(deliveriesDesc, prometheus.GaugeValue, float64(subscriber.Queued), subscriber.Name, "queued")
-		sample(deliveriesDesc, prometheus.GaugeValue, float64(subscriber.Running), subscriber.Name, "running")
-		sample(deliveriesDesc, prometheus.GaugeValue, float64(subscriber.Stuck), subscriber.Name, "stuck")
+		out.sample(failuresDesc, prometheus.CounterValue, float64(subscriber.Failures), subscriber.Name)
+		out.sample(deliveriesDesc, prometheus.GaugeValue, float64(subscriber.Queued), subscriber.Name, "queued")
+		out.sample(deliveriesDesc, prometheus.GaugeValue, float64(subscriber.Running), subscriber.Name, "running")
+		out.sample(deliveriesDesc, prometheus.GaugeValue, float64(subscriber.Stuck), subscriber.Name, "stuck")
 
 		buckets := make(map[float64]uint64, len(subscriber.Latency))
 		for _, bucket := range subscriber.Latency {
@@ -76,8 +65,23 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 		}
 		latency, err := prometheus.NewConstHistogram(latencyDesc,
 			subscriber.Delivered, subscriber.LatencySum.Seconds(), buckets, subscriber.Name)
-		emit(latencyDesc, latency, err)
+		out.emit(latencyDesc, latency, err)
 	}
+}
+
+type scrape chan<- prometheus.Metric
+
+// emit does not panic, which would take the host with it: an invalid metric fails one scrape.
+func (s scrape) emit(desc *prometheus.Desc, metric prometheus.Metric, err error) {
+	if err != nil {
+		metric = prometheus.NewInvalidMetric(desc, err)
+	}
+	s <- metric
+}
+
+func (s scrape) sample(desc *prometheus.Desc, kind prometheus.ValueType, value float64, labels ...string) {
+	metric, err := prometheus.NewConstMetric(desc, kind, value, labels...)
+	s.emit(desc, metric, err)
 }
 
 func oneIf(condition bool) float64 {
