@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"nswatch"
+	"nswatch/calls"
 	"nswatch/informers"
 	"nswatch/internal/backoff"
 )
@@ -49,6 +50,9 @@ type Runtime struct {
 	// started is closed once the role serves its first tenants.
 	started chan struct{}
 	routes  routeTables
+	drain   calls.Drain
+	// stopped ends once the manager has been closed.
+	stopped context.Context
 
 	mu        sync.Mutex
 	informers []cache.SharedIndexInformer
@@ -58,7 +62,8 @@ type Runtime struct {
 
 // Start returns once the first tenants are known, since Fission adopts and
 // cleans up only once. It waits out an outage, and logs why it waits, but does not
-// wait for our chart. All that it starts ends with ctx.
+// wait for our chart. All that it starts ends with ctx, but a router first
+// finishes its calls.
 func Start(ctx context.Context, config Config) (_ *Runtime, err error) {
 	settings, err := readSettings()
 	if err != nil {
@@ -73,8 +78,6 @@ func Start(ctx context.Context, config Config) (_ *Runtime, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("watch namespaces: %w", err)
 	}
-	// Close fails only on a manager that is closed already.
-	context.AfterFunc(ctx, func() { _ = manager.Close() })
 	defer func() {
 		if err != nil {
 			_ = manager.Close()
@@ -91,6 +94,10 @@ func Start(ctx context.Context, config Config) (_ *Runtime, err error) {
 		configMapUsers: newMountUsers(),
 		byKind:         map[string]cache.SharedIndexInformer{},
 		factories:      map[string]stock.SharedInformerFactory{},
+	}
+	r.stopWith(ctx)
+	if err := r.announceCalls(); err != nil {
+		return nil, err
 	}
 	if err := r.subscribe(); err != nil {
 		return nil, err

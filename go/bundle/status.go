@@ -12,16 +12,22 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"nswatch"
 	"nswatch/observe"
 )
 
 // publishStatus adds our metrics to Fission's. It also serves them on a port of
 // its own, with readiness and status, since most roles have no server.
 func (r *Runtime) publishStatus(ctx context.Context, address string) error {
-	collector := observe.NewCollector(r.manager)
+	collectors := []prometheus.Collector{observe.NewCollector(r.manager)}
+	if biller, bills := r.manager.(nswatch.Biller); bills && r.config.Role == nswatch.RoleRouter {
+		collectors = append(collectors, observe.NewUsageCollector(biller))
+	}
 	if r.config.Metrics != nil {
-		if err := r.config.Metrics.Register(collector); err != nil {
-			return fmt.Errorf("register metrics: %w", err)
+		for _, collector := range collectors {
+			if err := r.config.Metrics.Register(collector); err != nil {
+				return fmt.Errorf("register metrics: %w", err)
+			}
 		}
 	}
 	if address == statusOff {
@@ -31,7 +37,7 @@ func (r *Runtime) publishStatus(ctx context.Context, address string) error {
 	if err != nil {
 		return fmt.Errorf("serve status: %w; set NSWATCH_STATUS_ADDR to a free address, or to off", err)
 	}
-	server := &http.Server{Handler: r.statusHandler(collector), ReadHeaderTimeout: 10 * time.Second}
+	server := &http.Server{Handler: r.statusHandler(collectors...), ReadHeaderTimeout: 10 * time.Second}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
 	go func() {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
@@ -41,9 +47,9 @@ func (r *Runtime) publishStatus(ctx context.Context, address string) error {
 	return nil
 }
 
-func (r *Runtime) statusHandler(collector prometheus.Collector) http.Handler {
+func (r *Runtime) statusHandler(collectors ...prometheus.Collector) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collector)
+	registry.MustRegister(collectors...)
 	manager := observe.Handler(r.manager)
 
 	mux := http.NewServeMux()
