@@ -101,39 +101,6 @@ func TestSmokePassesUnderEachRouteMode(t *testing.T) {
 	}
 }
 
-// reviewingRouter is echoRouter for callers whom the API server knows by our audience, and lets invoke the function.
-func reviewingRouter(w http.ResponseWriter, r *http.Request) {
-	review := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: r.Header.Get("X-Fission-Tenant-Token"), Audiences: []string{"nswatch"}}}
-	review, err := plane.Client.AuthenticationV1().TokenReviews().Create(r.Context(), review, metav1.CreateOptions{})
-	if err != nil || !review.Status.Authenticated {
-		w.WriteHeader(http.StatusUnauthorized)
-		return
-	}
-	tenant := strings.Split(r.URL.Path, "/")[1]
-	name := strings.TrimPrefix(review.Status.User.Username, "system:serviceaccount:"+tenant+":")
-	action := authorizationv1.ResourceAttributes{Namespace: tenant, Verb: "invoke", Group: "fission.io", Resource: "functions", Name: "smoke"}
-	if allowed, err := plane.Allowed(r.Context(), tenant, name, action); err != nil || !allowed {
-		w.WriteHeader(http.StatusForbidden)
-		return
-	}
-	echoRouter(w, r)
-}
-
-func TestSmokeCallsWithATokenAndFailsIfNoneIsNeeded(t *testing.T) {
-	standInFission(t, strangersValues(t))
-	startCommand(t, executorAccount, "provision")
-	for exit, run := range []struct {
-		router  http.HandlerFunc
-		mention string
-	}{{reviewingRouter, "HTTP 200 with a token, and 401 without"}, {echoRouter, "does not enforce the chart's callers.mode"}} {
-		p := startSmoke(t, run.router)
-		finishDeletion(t)
-		if p.exits(t, exit, nil); !strings.Contains(p.stdout.String(), run.mention) {
-			t.Errorf("smoke does not say %q", run.mention)
-		}
-	}
-}
-
 func TestSmokeExplainsAFailureAndAlwaysRemovesItsNamespace(t *testing.T) {
 	_, router := standInFission(t, defaultValues)
 	startCommand(t, executorAccount, "provision")
@@ -190,4 +157,37 @@ func TestSmokePortForwardsToAPodOfTheRoutersService(t *testing.T) {
 	fails("no Service fission/router")
 	createService(t, `{metadata: {name: router}, spec: {selector: {svc: router}, ports: [{port: 80, targetPort: 8888}]}}`)
 	fails("router-pod does not have a host assigned")
+}
+
+// reviewingRouter is echoRouter for callers whom the API server knows by our audience, and lets invoke the function.
+func reviewingRouter(w http.ResponseWriter, r *http.Request) {
+	review := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: r.Header.Get("X-Fission-Tenant-Token"), Audiences: []string{"nswatch"}}}
+	review, err := plane.Client.AuthenticationV1().TokenReviews().Create(r.Context(), review, metav1.CreateOptions{})
+	if err != nil || !review.Status.Authenticated {
+		w.WriteHeader(http.StatusUnauthorized)
+		return
+	}
+	tenant := strings.Split(r.URL.Path, "/")[1]
+	name := strings.TrimPrefix(review.Status.User.Username, "system:serviceaccount:"+tenant+":")
+	action := authorizationv1.ResourceAttributes{Namespace: tenant, Verb: "invoke", Group: "fission.io", Resource: "functions", Name: "smoke"}
+	if allowed, err := plane.Allowed(r.Context(), tenant, name, action); err != nil || !allowed {
+		w.WriteHeader(http.StatusForbidden)
+		return
+	}
+	echoRouter(w, r)
+}
+
+func TestSmokeCallsWithATokenAndFailsIfNoneIsNeeded(t *testing.T) {
+	standInFission(t, strangersValues(t))
+	startCommand(t, executorAccount, "provision")
+	for exit, run := range []struct {
+		router  http.HandlerFunc
+		mention string
+	}{{reviewingRouter, "HTTP 200 with a token, and 401 without"}, {echoRouter, "does not enforce the chart's callers.mode"}} {
+		p := startSmoke(t, run.router)
+		finishDeletion(t)
+		if p.exits(t, exit, nil); !strings.Contains(p.stdout.String(), run.mention) {
+			t.Errorf("smoke does not say %q", run.mention)
+		}
+	}
 }

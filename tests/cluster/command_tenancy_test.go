@@ -33,40 +33,6 @@ func notesOf(t *testing.T, args ...string) []finding {
 	return report.Notes
 }
 
-func TestDoctorReportsObjectsThatWereMadeWhileTheLabelWasOff(t *testing.T) {
-	const values = `{removal: {strategy: track-only}, betweenTenants: {references: {sharedNamespaces: [runtimes]}}}`
-	executor, router := standInFission(t, values)
-	announce := func(version string) {
-		for _, role := range []standIn{executor, router} {
-			role.announces(map[string]any{"removal": "track-only", "hostVersion": version})
-		}
-	}
-	announce("v1.22.0")
-	tenant, outsider := servedTenant(t), newNamespace(t, "outsider")
-	routerAccount.can(t, tenant, "get packages.fission.io")
-	evadePolicies(t, tenant)
-	putFissionObject(t, outsider, "functions", "free", foreignFunction)
-	putFissionObject(t, tenant, "functions", "foreign", foreignFunction)
-	// No policy refuses this without enforce.
-	putFissionObject(t, tenant, "timetriggers", "climbing", `{subpath: /../../other/f}`)
-	// Under track-only it is served with no label too.
-	diagnoses(t, nil, "broken-rule "+tenant)
-	check(t, plane.Label(t.Context(), tenant))
-	findings := diagnoses(t, []string{tenant}, "broken-rule "+tenant)
-	says(t, findings, `Function foreign`, `spec.environment.namespace has "other"`, "TimeTrigger climbing", "served all the same")
-	applyFixes(t, findings)
-
-	putFissionObject(t, tenant, "packages", "shared", `{environment: {namespace: runtimes}}`)
-	says(t, diagnoses(t, []string{tenant}, "unusable-reference "+tenant), "neither a tenant nor")
-	createNamespace(t, "runtimes", tenantLabel)
-	diagnoses(t, []string{tenant})
-	announce("v1.24.0")
-	says(t, diagnoses(t, []string{tenant}, "unusable-reference "+tenant), "Fission v1.24.0 refuses")
-	announce("v1.23.1")
-	putFissionObject(t, tenant, "functions", "secretive", `{secrets: [{namespace: runtimes}]}`)
-	says(t, diagnoses(t, []string{tenant}, "unusable-reference "+tenant), "Function secretive", "only from a function's own")
-}
-
 func TestCommandsKnowPlansSuspensionAndRolesThatAreTooOld(t *testing.T) {
 	executor, router := standInFission(t, strangersValues(t))
 	timer := deployStandIn(t, "timer")
@@ -139,6 +105,40 @@ func TestCommandsKnowPlansSuspensionAndRolesThatAreTooOld(t *testing.T) {
 	putFissionObject(t, "paying", "httptriggers", "modest", `{prefix: /paying}`)
 	check(t, plane.Label(t.Context(), "mistyped"))
 	says(t, diagnoses(t, nil, "unknown-plan mistyped", "broken-rule mistyped"), "HTTPTrigger greedy breaks a rule, so it is not served")
+}
+
+func TestDoctorReportsObjectsThatWereMadeWhileTheLabelWasOff(t *testing.T) {
+	const values = `{removal: {strategy: track-only}, betweenTenants: {references: {sharedNamespaces: [runtimes]}}}`
+	executor, router := standInFission(t, values)
+	announce := func(version string) {
+		for _, role := range []standIn{executor, router} {
+			role.announces(map[string]any{"removal": "track-only", "hostVersion": version})
+		}
+	}
+	announce("v1.22.0")
+	tenant, outsider := servedTenant(t), newNamespace(t, "outsider")
+	routerAccount.can(t, tenant, "get packages.fission.io")
+	evadePolicies(t, tenant)
+	putFissionObject(t, outsider, "functions", "free", foreignFunction)
+	putFissionObject(t, tenant, "functions", "foreign", foreignFunction)
+	// No policy refuses this without enforce.
+	putFissionObject(t, tenant, "timetriggers", "climbing", `{subpath: /../../other/f}`)
+	// Under track-only it is served with no label too.
+	diagnoses(t, nil, "broken-rule "+tenant)
+	check(t, plane.Label(t.Context(), tenant))
+	findings := diagnoses(t, []string{tenant}, "broken-rule "+tenant)
+	says(t, findings, `Function foreign`, `spec.environment.namespace has "other"`, "TimeTrigger climbing", "served all the same")
+	applyFixes(t, findings)
+
+	putFissionObject(t, tenant, "packages", "shared", `{environment: {namespace: runtimes}}`)
+	says(t, diagnoses(t, []string{tenant}, "unusable-reference "+tenant), "neither a tenant nor")
+	createNamespace(t, "runtimes", tenantLabel)
+	diagnoses(t, []string{tenant})
+	announce("v1.24.0")
+	says(t, diagnoses(t, []string{tenant}, "unusable-reference "+tenant), "Fission v1.24.0 refuses")
+	announce("v1.23.1")
+	putFissionObject(t, tenant, "functions", "secretive", `{secrets: [{namespace: runtimes}]}`)
+	says(t, diagnoses(t, []string{tenant}, "unusable-reference "+tenant), "Function secretive", "only from a function's own")
 }
 
 func TestDoctorFindsUnusablePlansAndKeysThatAreMissingOrTheMaster(t *testing.T) {
