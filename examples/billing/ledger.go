@@ -7,36 +7,35 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
-	"strings"
+	"sync"
 	"syscall"
-	"time"
 
 	"nswatch"
 )
 
-const (
-	opened = "open"
-	closed = "close"
-)
+var errNoEvent = errors.New("not a CloudEvent with an id")
 
-// entry is one line of the ledger. It counts only once it has its newline.
-type entry struct {
-	Time   time.Time             `json:"time"`
-	Event  string                `json:"event"`
-	Name   string                `json:"name"`
-	UID    string                `json:"uid"`
-	Reason nswatch.RemovalReason `json:"reason,omitempty"`
+// total is what one tenant has used on one plan.
+type total struct {
+	Calls      uint64  `json:"calls"`
+	DurationMs float64 `json:"durationMs"`
+	BytesIn    uint64  `json:"bytesIn"`
+	BytesOut   uint64  `json:"bytesOut"`
 }
 
-// ledger is an append-only file, in which each UID's entries alternate between open and close.
+// ledger is an append-only file with one event on each line. A line counts only
+// once it has its newline. Every id is also in memory, where a database would have an index.
 type ledger struct {
+	mu   sync.Mutex
 	file *os.File
-	// size is where the last whole entry ends.
+	// size is where the last whole line ends.
 	size int64
-	// open maps the name of each open account to its UID.
-	open map[string]string
+	ids  map[string]bool
+	// used has the key NAME/UID/PLAN. A namespace that is made again is another customer, with another UID.
+	used map[string]total
 }
 
 func openLedger(path string) (*ledger, error) {
@@ -44,7 +43,7 @@ func openLedger(path string) (*ledger, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &ledger{file: file, open: map[string]string{}}
+	l := &ledger{file: file, ids: map[string]bool{}, used: map[string]total{}}
 	if err := l.load(); err != nil {
 		return nil, errors.Join(fmt.Errorf("ledger %q: %w", path, err), file.Close())
 	}
@@ -63,14 +62,15 @@ func (l *ledger) load() error {
 		} else if err != nil && err != io.EOF {
 			return err
 		}
-		var e entry
-		if err != nil || json.Unmarshal(line, &e) != nil || !l.accepts(e) {
-			return fmt.Errorf("line %d is not an entry that can follow those before it: repair it, or name another file", number)
+		event, unparsed := parse(line)
+		if err != nil || unparsed != nil {
+			return fmt.Errorf("line %d is not an event: repair it, or name another file", number)
 		}
-		l.apply(e, len(line))
+		l.count(event)
+		l.size += int64(len(line))
 	}
-	// A torn entry was never confirmed, so its change will be found again. A whole
-	// one may not have reached the disk, nor may a new file's name.
+	// A torn line was never confirmed, so its event comes again. A whole one may
+	// not have reached the disk, nor may a new file's name.
 	dir, err := os.Open(filepath.Dir(l.file.Name()))
 	if err != nil {
 		return err
@@ -79,45 +79,68 @@ func (l *ledger) load() error {
 }
 
 // isTorn reports whether a crash can have left this tail: the start of an
-// entry, or the zeros of a block that was never written.
+// event, or the zeros of a block that was never written.
 func isTorn(tail []byte) bool {
-	const start = `{"time":"`
 	tail = bytes.Trim(tail, "\x00")
-	return strings.HasPrefix(start, string(tail[:min(len(tail), len(start))]))
+	return len(tail) == 0 || tail[0] == '{'
 }
 
-func (l *ledger) accepts(e entry) bool {
-	held := l.open[e.Name]
-	return e.UID != "" && (e.Event == opened && held == "" || e.Event == closed && held == e.UID)
+func parse(text []byte) (event nswatch.BillingEvent, err error) {
+	if json.Unmarshal(text, &event) != nil || event.ID == "" {
+		return event, fmt.Errorf("%w: %.100q", errNoEvent, text)
+	}
+	return event, nil
 }
 
-func (l *ledger) apply(e entry, length int) {
-	l.size += int64(length)
-	if e.Event == opened {
-		l.open[e.Name] = e.UID
-	} else {
-		delete(l.open, e.Name)
+func (l *ledger) count(event nswatch.BillingEvent) {
+	l.ids[event.ID] = true
+	if event.Type == nswatch.BillingUsage {
+		d := event.Data
+		key := d.Tenant + "/" + d.UID + "/" + d.Plan
+		t := l.used[key]
+		l.used[key] = total{t.Calls + d.Calls, t.DurationMs + d.DurationMs, t.BytesIn + d.BytesIn, t.BytesOut + d.BytesOut}
 	}
 }
 
-// append returns nil once the entry is on disk. After an error, call it again.
-func (l *ledger) append(e entry) error {
-	e.Time = e.Time.UTC()
-	line, err := json.Marshal(e)
-	if err != nil {
-		return err
+// append returns nil once the batch's new events are on disk. It keeps them as
+// they came, with the fields and types that a later release may add.
+func (l *ledger) append(batch []json.RawMessage) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var lines bytes.Buffer
+	fresh := map[string]nswatch.BillingEvent{}
+	for _, text := range batch {
+		event, err := parse(text)
+		if err != nil {
+			return err
+		}
+		if _, repeated := fresh[event.ID]; repeated || l.ids[event.ID] {
+			continue
+		}
+		fresh[event.ID] = event
+		if err := json.NewEncoder(&lines).Encode(text); err != nil {
+			return err
+		}
 	}
 	// Drop whatever a failed append has left, as on a full disk.
 	if err := l.file.Truncate(l.size); err != nil {
 		return err
 	}
-	length, err := l.file.Write(append(line, '\n'))
-	if err != nil {
+	if _, err := l.file.Write(lines.Bytes()); err != nil {
 		return err
 	}
 	if err := l.file.Sync(); err != nil {
 		return err
 	}
-	l.apply(e, length)
+	l.size += int64(lines.Len())
+	for _, event := range fresh {
+		l.count(event)
+	}
 	return nil
+}
+
+func (l *ledger) totals() map[string]total {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return maps.Clone(l.used)
 }

@@ -1,69 +1,67 @@
-// Billing keeps a ledger of when each tenant's account opened and closed, for a
-// billing or auth system to read. It stays right across its own restart.
+// Billing receives the routers' billing events, keeps each once in a ledger, and
+// adds up what each tenant has used. Point the chart's usage.url at it.
 //
-//	billing [-kubeconfig FILE] LEDGER
+//	BILLING_TOKEN=... billing [-listen ADDRESS] LEDGER
 //
-// Three things make it so:
-//   - An event is confirmed only once its entry is on disk.
-//   - An account is a namespace's UID, and a repeated event changes nothing.
-//   - Nobody reports a tenant that went while this program was down, so it
-//     compares the ledger with the first list, and never before that is in.
+// POST takes a batch of CloudEvents, and GET answers with the totals. Both need
+// the token as a bearer token, so put it in the chart's usage.tokenSecret too.
 //
-// A tenant that both came and went while it was down leaves no entry.
+// Two things keep the totals exact, even if this program is killed:
+//   - It answers 2xx only once a batch is on disk. Until then the router sends it again.
+//   - It skips an event whose id it has, since delivery is at least once.
 package main
 
 import (
-	"context"
+	"crypto/subtle"
+	"encoding/json"
 	"errors"
 	"flag"
 	"log"
+	"net/http"
 	"os"
-	"os/signal"
-	"syscall"
-
-	"nswatch"
-	"nswatch/native"
+	"time"
 )
 
+const largestBatch = 16 << 20
+
 func main() {
-	kubeconfig := flag.String("kubeconfig", "", "the kubeconfig `file` (default: as kubectl finds it)")
+	listen := flag.String("listen", ":8080", "the `address` to listen on")
 	flag.Parse()
-	if flag.NArg() != 1 {
-		log.Fatal("usage: billing [-kubeconfig FILE] LEDGER")
+	token := os.Getenv("BILLING_TOKEN")
+	if flag.NArg() != 1 || token == "" {
+		log.Fatal("usage: BILLING_TOKEN=... billing [-listen ADDRESS] LEDGER")
 	}
-	if err := run(*kubeconfig, flag.Arg(0)); err != nil {
+	book, err := openLedger(flag.Arg(0))
+	if err != nil {
 		log.Fatal(err)
 	}
+	server := &http.Server{Addr: *listen, Handler: handler(book, token), ReadTimeout: time.Minute}
+	log.Fatal(server.ListenAndServe())
 }
 
-func run(kubeconfig, path string) (err error) {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-
-	book, err := openLedger(path)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, book.file.Close()) }()
-
-	manager, err := native.Open(nswatch.Options{
-		Kubeconfig: kubeconfig,
-		IgnoreEnv:  true,
-		// Under track-only, an unlabelled tenant would go on paying.
-		RemovalStrategy: nswatch.NamespaceRemovalStrategyDispatchRemove,
-		Component:       "billing",
+func handler(book *ledger, token string) http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST /", func(w http.ResponseWriter, r *http.Request) {
+		var batch []json.RawMessage
+		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, largestBatch)).Decode(&batch); err != nil {
+			http.Error(w, "send a JSON array of CloudEvents: "+err.Error(), http.StatusBadRequest)
+		} else if err := book.append(batch); errors.Is(err, errNoEvent) {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+		} else if err != nil {
+			log.Printf("cannot store a batch: %v", err)
+			http.Error(w, "cannot store the batch: send it again", http.StatusServiceUnavailable)
+		}
 	})
-	if err != nil {
-		return err
-	}
-	defer func() {
-		err = errors.Join(err, manager.Close())
-		<-manager.Done()
-	}()
-
-	if err := follow(ctx, manager, book); err != nil && ctx.Err() == nil {
-		return err
-	}
-	<-ctx.Done()
-	return nil
+	mux.HandleFunc("GET /", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(book.totals())
+	})
+	// A function can reach this address too, and must not write its neighbour's bill.
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+token)) != 1 {
+			http.Error(w, "send BILLING_TOKEN as a bearer token", http.StatusUnauthorized)
+			return
+		}
+		mux.ServeHTTP(w, r)
+	})
 }

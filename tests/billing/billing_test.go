@@ -1,26 +1,38 @@
-// Package billing_test runs examples/billing as a process, against a real API
-// server and under an account of the chart, and kills it again and again.
+// Package billing_test runs examples/billing as a process, and routers made of
+// package calls against a real API server, under the chart's accounts.
 package billing_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"log/slog"
 	"maps"
-	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
+	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatch"
 	"nswatch-tests/internal/cluster"
+	"nswatch/calls"
+	"nswatch/native"
 )
+
+const receiverToken = "the receiver's token"
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -31,15 +43,15 @@ func must(t *testing.T, err error) {
 
 type rig struct {
 	*testing.T
-	plane                            *cluster.Cluster
-	program, kubeconfig, ledger, log string
-	// kept is the ledger's whole entries when it was last read.
-	kept []byte
+	plane                    *cluster.Cluster
+	program, address, ledger string
+	// served counts the calls that have reached the function.
+	served atomic.Uint64
 }
 
 func newRig(t *testing.T) *rig {
 	dir := t.TempDir()
-	r := &rig{T: t, program: filepath.Join(dir, "billing"), ledger: filepath.Join(dir, "ledger"), log: filepath.Join(dir, "log")}
+	r := &rig{T: t, program: filepath.Join(dir, "billing"), ledger: filepath.Join(dir, "ledger")}
 	build := exec.Command("go", "build", "-o", r.program, "./billing")
 	build.Dir, build.Stderr = filepath.Join(cluster.Root(), "examples"), t.Output()
 	must(t, build.Run())
@@ -48,145 +60,153 @@ func newRig(t *testing.T) *rig {
 	r.plane, err = cluster.Start(cluster.Options{})
 	must(t, err)
 	t.Cleanup(func() { must(t, r.plane.Close()) })
-	must(t, r.plane.InstallChart(t.Context(), nil))
-	r.kubeconfig, err = r.plane.ServiceAccountKubeconfig(t.Context(), cluster.FissionNamespace, "fission-timer")
+	free, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
+	r.address = free.Addr().String()
+	must(t, r.plane.InstallChart(t.Context(), cluster.Values{
+		"callers": map[string]any{"mode": "authenticated"},
+		"usage":   map[string]any{"enabled": true, "intervalSeconds": 1, "url": "http://" + r.address + "/", "tokenSecret": "billing"},
+	}))
+	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "billing"}, StringData: map[string]string{"token": receiverToken}}
+	_, err = r.plane.Client.CoreV1().Secrets(cluster.FissionNamespace).Create(t.Context(), secret, metav1.CreateOptions{})
+	must(t, errors.Join(err, free.Close()))
 	return r
 }
 
-// start returns the function that ends the process with a signal.
-func (r *rig) start() func(syscall.Signal) error {
-	log, err := os.Create(r.log)
-	must(r.T, err)
-	command := exec.CommandContext(r.Context(), r.program, "-kubeconfig", r.kubeconfig, r.ledger)
-	command.Stderr = log
-	must(r.T, errors.Join(command.Start(), log.Close()))
-	return func(signal syscall.Signal) error { return errors.Join(command.Process.Signal(signal), command.Wait()) }
-}
-
-func (r *rig) kill(stop func(syscall.Signal) error) {
-	r.Helper()
-	if err := stop(syscall.SIGKILL); err == nil || err.Error() != "signal: killed" {
-		r.Fatalf("it ended before it was killed: %v\n%s", err, r.read(r.log))
-	}
-}
-
-func (r *rig) read(path string) []byte {
-	text, err := os.ReadFile(path)
-	if !errors.Is(err, os.ErrNotExist) {
-		must(r.T, err)
-	}
-	return text
-}
-
-// accounts audits the ledger, and maps each open account's name to its UID.
-func (r *rig) accounts() map[string]string {
-	text := r.read(r.ledger)
-	text = text[:bytes.LastIndexByte(text, '\n')+1]
-	if !bytes.HasPrefix(text, r.kept) {
-		r.Fatalf("history was rewritten, from:\n%s\nto:\n%s", r.kept, text)
-	}
-	r.kept = text
-	open := map[string]string{}
-	for line := range bytes.Lines(text) {
-		var e struct{ Event, Name, UID string }
-		must(r.T, json.Unmarshal(line, &e))
-		switch {
-		case e.Event == "open" && open[e.Name] == "":
-			open[e.Name] = e.UID
-		case e.Event == "close" && open[e.Name] == e.UID:
-			delete(open, e.Name)
-		default:
-			r.Fatalf("%s is out of turn in:\n%s", line, text)
+// startReceiver returns the function that kills it.
+func (r *rig) startReceiver() (kill func()) {
+	command := exec.Command(r.program, "-listen", r.address, r.ledger)
+	command.Env, command.Stderr = append(os.Environ(), "BILLING_TOKEN="+receiverToken), r.Output()
+	must(r.T, command.Start())
+	kill = sync.OnceFunc(func() {
+		if err := errors.Join(command.Process.Kill(), command.Wait()); err == nil || err.Error() != "signal: killed" {
+			r.Errorf("the receiver ended before it was killed: %v", err)
 		}
-	}
-	return open
+	})
+	r.Cleanup(kill)
+	return kill
 }
 
-func (r *rig) waitUntilRight() {
+type total struct{ Calls, BytesIn, BytesOut uint64 }
+
+func (r *rig) totals() (totals map[string]total) {
+	request, err := http.NewRequest(http.MethodGet, "http://"+r.address, nil)
+	must(r.T, err)
+	request.Header.Set("Authorization", "Bearer "+receiverToken)
+	response, err := http.DefaultClient.Do(request)
+	must(r.T, err)
+	must(r.T, errors.Join(json.NewDecoder(response.Body).Decode(&totals), response.Body.Close()))
+	return totals
+}
+
+func (r *rig) open(role nswatch.Role) nswatch.NamespaceManager {
+	config, err := r.plane.ServiceAccountConfig(r.Context(), cluster.FissionNamespace, "fission-"+string(role))
+	must(r.T, err)
+	manager, err := native.Open(nswatch.Options{
+		RESTConfig: config, Role: role, IgnoreEnv: true, FissionNamespace: cluster.FissionNamespace,
+		RemovalStrategy: nswatch.NamespaceRemovalStrategyChart,
+		Logger:          slog.New(slog.NewTextHandler(r.Output(), nil)),
+	})
+	must(r.T, err)
+	r.Cleanup(func() {
+		_ = manager.Close()
+		<-manager.Done()
+	})
+	must(r.T, manager.WaitSynced(r.Context()))
+	return manager
+}
+
+// router serves the function hello of acme, which answers with its caller's name.
+type router struct {
+	*httptest.Server
+	manager nswatch.NamespaceManager
+	drain   calls.Drain
+}
+
+func (r *rig) startRouter() *router {
+	started := &router{manager: r.open(nswatch.RoleRouter)}
+	function := http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		r.served.Add(1)
+		_, _ = io.Copy(io.Discard, request.Body)
+		time.Sleep(2 * time.Millisecond) // So that calls are under way when the router stops.
+		_, _ = io.WriteString(w, request.Header.Get(calls.CallerHeader))
+	})
+	target := calls.Target{Tenant: "acme", Function: "hello"}
+	started.Server = httptest.NewUnstartedServer(calls.Handler(started.manager.(nswatch.CallAdmitter), target, function))
+	started.drain.Add(started.Config)
+	started.Start()
+	r.Cleanup(started.Close)
+	return started
+}
+
+func (r *rig) stop(old *router) {
+	ctx, cancel := context.WithTimeout(r.Context(), time.Minute)
+	defer cancel()
+	must(r.T, errors.Join(old.drain.Stop(ctx, 50*time.Millisecond), old.manager.(nswatch.Biller).FlushBilling(ctx), old.manager.Close()))
+}
+
+func call(client *http.Client, to *router) string {
+	response, err := client.Post(to.URL+"/fission-function/acme/hello", "", strings.NewReader("ping"))
+	if err != nil {
+		return err.Error()
+	}
+	body, err := io.ReadAll(response.Body)
+	return fmt.Sprint(response.StatusCode, " ", string(body), errors.Join(err, response.Body.Close()))
+}
+
+func (r *rig) await(what string, condition func() bool) {
 	r.Helper()
 	must(r.T, cluster.Eventually(r.Context(), func() error {
-		list, err := r.plane.Client.CoreV1().Namespaces().List(r.Context(), metav1.ListOptions{LabelSelector: nswatch.ManagedNamespaceLabelSelector()})
-		if err != nil {
-			return err
-		}
-		want := map[string]string{}
-		for _, namespace := range list.Items {
-			want[namespace.Name] = string(namespace.UID)
-		}
-		if got := r.accounts(); !maps.Equal(got, want) {
-			return fmt.Errorf("the open accounts are %v, want %v\n%s", got, want, r.read(r.log))
+		if !condition() {
+			return errors.New("still waiting for " + what)
 		}
 		return nil
 	}))
 }
 
-func (r *rig) create(name string) {
-	_, err := r.plane.CreateNamespace(r.Context(), name, map[string]string{nswatch.ManagedNamespaceLabelKey: nswatch.ManagedNamespaceLabelValue})
-	must(r.T, err)
-}
+func TestTheTotalsAreExactThoughRoutersRestartAndTheReceiverIsKilled(t *testing.T) {
+	const timer = "system:serviceaccount:" + cluster.FissionNamespace + ":fission-timer"
+	r := newRig(t)
+	acme, err := r.plane.CreateNamespace(t.Context(), "acme", map[string]string{nswatch.ManagedNamespaceLabelKey: nswatch.ManagedNamespaceLabelValue})
+	must(t, err)
+	kill := r.startReceiver()
+	var current atomic.Pointer[router]
+	current.Store(r.startRouter())
 
-func (r *rig) recreate(name string) {
-	must(r.T, r.plane.DeleteNamespace(r.Context(), name))
-	r.create(name)
-}
-
-func TestTheLedgerStaysRightAcrossKills(t *testing.T) {
-	r, ctx := newRig(t), t.Context()
-	names := []string{"stays", "unlabelled", "deleted", "recreated"}
-	for _, name := range names {
-		r.create(name)
+	client := calls.TriggerClient(r.open(nswatch.RoleTimer).(nswatch.TriggerCallPreparer), http.DefaultClient)
+	if stranger := call(http.DefaultClient, current.Load()); !strings.HasPrefix(stranger, "401 ") {
+		t.Fatalf("a call with no token got %s", stranger)
 	}
-	stop := r.start()
-	r.waitUntilRight()
-	r.kill(stop)
-
-	t.Log("while it is down, tenants change, its last line is torn, and the API server goes")
-	must(t, r.plane.Unlabel(ctx, "unlabelled"))
-	must(t, r.plane.DeleteNamespace(ctx, "deleted"))
-	r.recreate("recreated")
-	r.create("new")
-	must(t, os.WriteFile(r.ledger, append(r.read(r.ledger), `{"time":"2026-01-`...), 0o600))
-	must(t, r.plane.StopAPIServer())
-	stop = r.start()
-	must(t, cluster.Eventually(ctx, func() error {
-		if log := string(r.read(r.log)); !strings.Contains(log, "refused") {
-			return fmt.Errorf("it does not say that the API server is down: %q", log)
-		}
-		return nil
-	}))
-	if open := r.accounts(); len(open) != len(names) {
-		t.Fatalf("with no API server, the open accounts became %v", open)
-	}
-	must(t, r.plane.StartAPIServer())
-	r.waitUntilRight()
-	if entries := bytes.Count(r.kept, []byte("\n")); entries != len(names)+5 {
-		t.Fatalf("want three closes and two opens more, got:\n%s", r.kept)
+	if answer := call(client, current.Load()); answer != "200 "+timer+"<nil>" {
+		t.Fatalf("the timer got %s", answer)
 	}
 
-	t.Log("it is killed as it starts, catches up and writes")
-	random := rand.New(rand.NewPCG(1, 2))
-	names = []string{"unlabelled", "recreated", "new"}
-	for range 30 {
-		for range random.IntN(12) {
-			switch name := names[random.IntN(len(names))]; random.IntN(5) {
-			case 0:
-				r.recreate(name)
-			case 1, 2:
-				must(t, r.plane.Label(ctx, name))
-			default:
-				must(t, r.plane.Unlabel(ctx, name))
+	var callers sync.WaitGroup
+	calling, endCalls := context.WithCancel(t.Context())
+	defer callers.Wait()
+	defer endCalls()
+	for range 4 {
+		callers.Go(func() {
+			for calling.Err() == nil {
+				call(client, current.Load())
 			}
-		}
-		r.kill(stop)
-		r.accounts()
-		stop = r.start()
+		})
 	}
-	r.create("last")
-	r.waitUntilRight()
-	must(t, stop(syscall.SIGTERM))
-	if count := bytes.Count(r.kept, []byte(`"stays"`)); count != 1 {
-		t.Errorf("a tenant that never changed has %d entries", count)
+	for range 3 {
+		kill()
+		old, before := current.Swap(r.startRouter()), r.served.Load()
+		r.await("more calls", func() bool { return r.served.Load() > before+100 })
+		kill = r.startReceiver()
+		r.stop(old)
 	}
-	t.Logf("%d entries", bytes.Count(r.kept, []byte("\n")))
+	r.stop(current.Load())
+
+	served := r.served.Load()
+	want := map[string]total{"acme/" + string(acme.UID) + "/": {served, served * uint64(len("ping")), served * uint64(len(timer))}}
+	if got := r.totals(); !maps.Equal(got, want) {
+		t.Errorf("the totals are %v, want %v", got, want)
+	}
+	if ledger, err := os.ReadFile(r.ledger); err != nil || !bytes.Contains(ledger, []byte(nswatch.BillingJoined)) {
+		t.Errorf("the ledger does not say that the tenant joined: %v\n%s", err, ledger)
+	}
 }
