@@ -29,7 +29,7 @@ type reply struct {
 	Function, Pod, Code, Mounted string
 	Heard                        map[string]int
 	Headers                      http.Header
-	Sleeping                     int
+	Routed, Sleeping             int
 	Triggered                    map[string]http.Header
 }
 
@@ -53,7 +53,15 @@ func send(method, url string) response { return sendBy(client, method, url) }
 
 // sendBy takes headers as pairs of a name, which is sent as it is spelled, and a value. It leaves out an empty one.
 func sendBy(client *http.Client, method, url string, headers ...string) response {
-	request, err := http.NewRequest(method, url, nil)
+	return sendBody(client, method, url, "", headers)
+}
+
+func post(client *http.Client, url, body string, headers ...string) response {
+	return sendBody(client, http.MethodPost, url, body, headers)
+}
+
+func sendBody(client *http.Client, method, url, body string, headers []string) response {
+	request, err := http.NewRequest(method, url, strings.NewReader(body))
 	if err != nil {
 		return response{err: err}
 	}
@@ -82,6 +90,11 @@ func (r response) want(status int) error {
 		return fmt.Errorf("got %d %q, want %d", r.status, r.body, status)
 	}
 	return r.err
+}
+
+// saying requires a status, and a text in the body.
+func (r response) saying(status int, text string) error {
+	return errors.Join(r.want(status), unless(strings.Contains(r.body, text), "the body %q does not say %q", r.body, text))
 }
 
 // from requires an answer by the named function, and by no other tenant's.

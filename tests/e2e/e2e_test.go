@@ -81,7 +81,21 @@ func TestBundle(t *testing.T) {
 		{"UnlabelWhileDown", w.installed(w.unlabelWhileDown)},
 		{"Outages", w.installed(w.outages)},
 		{"Upgrade", w.upgrade},
+
+		{"RulesAtAnyTime", w.forStrangers(w.rulesAtAnyTime)},
+		{"Ingresses", w.forStrangers(w.ingresses)},
+		{"Callers", w.forStrangers(w.callers)},
+		{"CustomerAccount", w.forStrangers(w.customerAccount)},
+		{"Plans", w.forStrangers(w.plans)},
+		{"Suspension", w.forStrangers(w.suspension)},
+		{"Billing", w.forStrangers(w.billing)},
+		{"SmokeWithAuthentication", w.forStrangers(w.smoke)},
 	}, w.stepsOf(withEverythingOn), []step{
+		{"RouterTooOld", w.forStrangers(w.routerTooOld)},
+		{"Throughput", w.forStrangers(w.measureThroughput)},
+		{"GreedyNeighbour", w.forStrangers(w.measureGreedyNeighbour)},
+		{"ExactUsage", w.forStrangers(w.exactUsage)},
+
 		// From here on, the roles that Fission's chart leaves out by default run too.
 		{"OptionalRoles", w.withEveryRole(w.optionalRoles)},
 		{"APIServerOutage", w.withEveryRole(w.apiServerOutage)},

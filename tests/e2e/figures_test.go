@@ -34,7 +34,7 @@ func verdict(met bool) string {
 // sumMetric adds up the samples of a Prometheus text that have a label, given as name="value".
 func sumMetric(text, name, label string) (sum int) {
 	for line := range strings.Lines(text) {
-		if strings.HasPrefix(line, name+"{") && strings.Contains(line, label) {
+		if (strings.HasPrefix(line, name+"{") || strings.HasPrefix(line, name+" ")) && strings.Contains(line, label) {
 			value, _ := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndex(line, " "):]), 64)
 			sum += int(value)
 		}

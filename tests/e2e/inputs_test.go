@@ -19,9 +19,9 @@ type inputs struct {
 	// The upgrade needs these three.
 	stockBundle, oldBundle, oldChart string
 
-	node    string
-	mode    string
-	tenants int
+	node           string
+	mode           string
+	tenants, calls int
 }
 
 var given inputs
@@ -49,9 +49,13 @@ func (i *inputs) read() error {
 	if i.mode = cmp.Or(os.Getenv("E2E_MODE"), "cluster"); i.mode != "cluster" && i.mode != "namespaced" {
 		problems = append(problems, fmt.Errorf("E2E_MODE is %q: set it to cluster or namespaced", i.mode))
 	}
-	var err error
-	if i.tenants, err = strconv.Atoi(cmp.Or(os.Getenv("E2E_TENANTS"), "250")); err != nil || i.tenants < 1 {
-		problems = append(problems, fmt.Errorf("E2E_TENANTS is %q: set it to a positive number", os.Getenv("E2E_TENANTS")))
+	number := func(variable, fallback string) int {
+		value, err := strconv.Atoi(cmp.Or(os.Getenv(variable), fallback))
+		if err != nil || value < 1 {
+			problems = append(problems, fmt.Errorf("%s is %q: set it to a positive number", variable, os.Getenv(variable)))
+		}
+		return value
 	}
+	i.tenants, i.calls = number("E2E_TENANTS", "250"), number("E2E_CALLS", "100000")
 	return errors.Join(problems...)
 }

@@ -5,6 +5,7 @@ package e2e
 import (
 	"bufio"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -12,6 +13,8 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"nswatch-tests/e2e/load"
 )
 
 // inside does what the code of a function could, in that function's container.
@@ -61,3 +64,23 @@ func (in inside) file(path string) response { return get("http://" + in.ip + ":8
 
 // state is what the function would answer. It goes past the router, so it is no usage.
 func (in inside) state() response { return get("http://" + in.ip + ":8888") }
+
+// load has the function make many calls. It may run beside the test's own goroutine.
+func (in inside) load(plan load.Plan) (result load.Result) {
+	body, err := json.Marshal(plan)
+	if err == nil {
+		r := post(client, "http://"+in.ip+":8887/load", string(body))
+		err = errors.Join(r.want(http.StatusOK), json.Unmarshal([]byte(r.body), &result))
+	}
+	if err != nil {
+		result.Lost, result.LastError = 1, err.Error()
+	}
+	return result
+}
+
+// meanwhile starts work, and returns a wait for its result.
+func meanwhile[T any](work func() T) (wait func() T) {
+	done := make(chan T, 1)
+	go func() { done <- work() }()
+	return func() T { return <-done }
+}

@@ -93,5 +93,5 @@ func (w *world) createWatchTrigger(namespace, name, watched string) error {
 
 func (w *world) createQueueTrigger(namespace, kind string) error {
 	return w.create(namespace, "messagequeuetriggers", kind,
-		`spec: {mqtkind: `+kind+`, messageQueueType: kafka, topic: topic, functionref: {type: name, name: hello}}`)
+		`spec: {mqtkind: `+kind+`, messageQueueType: kafka, topic: $NS.topic, functionref: {type: name, name: hello}}`)
 }

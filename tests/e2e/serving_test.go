@@ -144,11 +144,23 @@ func (w *world) requireRecycled(t *testing.T, tenant, resource string, change fu
 }
 
 // heard counts a trigger's calls over all pods of the function hello, since Fission may use several.
-func (w *world) heard(t *testing.T, tenant, trigger string) (calls int) {
-	for _, pod := range must(w.Client.CoreV1().Pods(tenant).List(t.Context(), metav1.ListOptions{LabelSelector: "functionName=hello"}))(t).Items {
-		calls += get("http://" + pod.Status.PodIP + ":8888").Heard[trigger]
+func (w *world) heard(t *testing.T, tenant, trigger string) int {
+	return w.heardBy(t, tenant, "hello", trigger)
+}
+
+func (w *world) heardBy(t *testing.T, tenant, function, trigger string) (calls int) {
+	for _, r := range w.states(t, tenant, function) {
+		calls += r.Heard[trigger]
 	}
 	return calls
+}
+
+// states asks each pod of a function directly.
+func (w *world) states(t *testing.T, tenant, function string) (all []response) {
+	for _, pod := range must(w.Client.CoreV1().Pods(tenant).List(t.Context(), metav1.ListOptions{LabelSelector: "functionName=" + function}))(t).Items {
+		all = append(all, inside{ip: pod.Status.PodIP}.state())
+	}
+	return all
 }
 
 // createBrokenWatchTrigger takes away the kubewatcher's right to watch in the

@@ -3,19 +3,26 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/node"
 )
 
 const (
+	planLabel      = "nswatch.fission.io/plan"
+	suspendedLabel = "nswatch.fission.io/suspended"
+
 	audience    = "nswatch"
 	receiverURL = "http://receiver.operator"
 )
@@ -82,4 +89,68 @@ func (w *world) token(t *testing.T, namespace, account string, audiences ...stri
 
 func userName(namespace, account string) string {
 	return fmt.Sprintf("system:serviceaccount:%s:%s", namespace, account)
+}
+
+// customer is a tenant with the function hello, from whose pod it acts.
+type customer struct {
+	inside
+	name, hello string
+	// token is that of its account "caller", which may invoke its own functions.
+	token string
+}
+
+const callerObjects = `
+{apiVersion: v1, kind: ServiceAccount, metadata: {name: caller, namespace: $NS}}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: caller, namespace: $NS},
+ roleRef: {kind: ClusterRole, name: invoke}, subjects: [{kind: ServiceAccount, name: caller}]}
+`
+
+// customers makes two, since their pods can start together.
+func (w *world) customers(t *testing.T, first, second string) (_, _ customer) {
+	t.Helper()
+	w.tenants(t, first, second)
+	check(t, errors.Join(w.createHello(first), w.createHello(second)))
+	return w.customer(t, first), w.customer(t, second)
+}
+
+// customer takes a tenant that has the objects of createHello.
+func (w *world) customer(t *testing.T, name string) customer {
+	t.Helper()
+	check(t, w.Apply(t.Context(), strings.ReplaceAll(callerObjects, "$NS", name)))
+	hello := name + "/hello"
+	return customer{w.inside(t, name, awaitServed(t, hello).Pod), name, hello, w.token(t, name, "caller", audience)}
+}
+
+// callOwn calls its own function hello through the router. query is empty, or starts with "?".
+func (c customer) callOwn(query string) response { return c.call(c.hello+query, c.token) }
+
+// setLabel takes the label off for an empty value.
+func (w *world) setLabel(t *testing.T, tenant, key, value string) {
+	t.Helper()
+	labels := map[string]any{key: nil}
+	if value != "" {
+		labels[key] = value
+	}
+	check(t, w.PatchLabels(t.Context(), tenant, labels))
+}
+
+func (w *world) awaitReason(t *testing.T, tenant, reason string) {
+	t.Helper()
+	eventually(t, "the condition of "+tenant, func() error {
+		condition := node.Served(must(w.Client.CoreV1().Namespaces().Get(t.Context(), tenant, metav1.GetOptions{}))(t))
+		return unless(condition.Status == "False" && condition.Reason == reason, "it is %+v, want False/%s", condition, reason)
+	})
+}
+
+// routerMetric adds up the router's samples that have a label, given as name="value".
+func (w *world) routerMetric(t *testing.T, name, label string) int {
+	t.Helper()
+	r := get(w.role(t, "router").url(8080, "/metrics"))
+	check(t, r.want(http.StatusOK))
+	return sumMetric(r.body, name, label)
+}
+
+func forbidden(err error) error {
+	return unless(apierrors.IsForbidden(err), "want it forbidden, got the error %v", err)
 }

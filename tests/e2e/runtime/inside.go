@@ -1,24 +1,38 @@
 package main
 
 import (
+	"encoding/json"
 	"io"
 	"net"
 	"net/http"
 	"os"
 	"strings"
+
+	"nswatch-tests/e2e/load"
 )
 
 // actForTest lets a test do what a function's code could: open a connection
-// from this pod (CONNECT), and read its own environment (/env) and files.
+// from this pod (CONNECT), make many calls (/load), and read its own environment (/env) and files.
 func actForTest(w http.ResponseWriter, request *http.Request) {
 	switch {
 	case request.Method == http.MethodConnect:
 		connect(w, request.Host)
+	case request.URL.Path == "/load":
+		runLoad(w, request)
 	case request.URL.Path == "/env":
 		_, _ = io.WriteString(w, strings.Join(os.Environ(), "\n"))
 	default:
 		http.ServeFile(w, request, request.URL.Path)
 	}
+}
+
+func runLoad(w http.ResponseWriter, request *http.Request) {
+	var plan load.Plan
+	if err := json.NewDecoder(request.Body).Decode(&plan); err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	_ = json.NewEncoder(w).Encode(plan.Run()) // It fails only if the test has gone.
 }
 
 func connect(w http.ResponseWriter, address string) {

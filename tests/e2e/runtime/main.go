@@ -31,13 +31,13 @@ type function struct {
 	Code     string
 	// Mounted is the content of the function's Secrets and ConfigMaps.
 	Mounted string
-	// Heard counts the calls by each kind of trigger.
+	// Heard counts the calls by each kind of trigger, and under "timer/NAME" those by each time trigger.
 	Heard map[string]int
 	// Headers are those of this call, and Triggered those of each kind of trigger's last call.
 	Headers   http.Header
 	Triggered map[string]http.Header
-	// Sleeping counts the calls that are in their delay.
-	Sleeping int
+	// Routed counts the calls that came through the router, and Sleeping those that are in their delay.
+	Routed, Sleeping int
 }
 
 var triggerHeaders = map[string]string{"timer": "X-Fission-Timer-Name", "watch": "X-Kubernetes-Event-Type"}
@@ -132,6 +132,12 @@ func (f *function) answer(w http.ResponseWriter, request *http.Request) {
 			f.Heard[trigger]++
 			f.Triggered[trigger] = request.Header
 		}
+	}
+	if name := request.Header.Get(triggerHeaders["timer"]); name != "" {
+		f.Heard["timer/"+name]++
+	}
+	if request.Header.Get("X-Fission-Function-Name") != "" {
+		f.Routed++
 	}
 	if target, ok := strings.CutPrefix(f.Code, "redirect "); ok {
 		w.Header().Set("Location", target)
