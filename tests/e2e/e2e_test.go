@@ -99,8 +99,8 @@ func TestBundle(t *testing.T) {
 		// From here on, the roles that Fission's chart leaves out by default run too.
 		{"OptionalRoles", w.withEveryRole(w.optionalRoles)},
 		{"APIServerOutage", w.withEveryRole(w.apiServerOutage)},
-		{"Pruner", w.withEveryRole(w.pruner)},
 		{"EmptyTenants", w.withEveryRole(w.measureEmptyTenants)},
+		{"Pruner", w.withEveryRole(w.pruner)},
 		{"RestartWritesNothing", w.withEveryRole(w.restartWritesNothing)},
 		{"LabelTo200", w.withEveryRole(w.measureLabelTo200)},
 		{"RouterRestartAtScale", w.withEveryRole(w.measureRouterRestart)},

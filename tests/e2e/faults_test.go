@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -122,7 +123,7 @@ func isReady(pod corev1.Pod) bool {
 }
 
 func (w *world) apiServerOutage(t *testing.T) {
-	w.storeArchives(t) // The pruner's next round then falls in this step, and need not be waited for.
+	w.storeArchives(t) // The pruner's next round then falls in this step or the next, and need not be waited for.
 	w.servedTenant(t, "watcher")
 	check(t, w.createWatchTrigger("watcher", "watch", "replicationcontroller"))
 	w.requireWatchFires(t, "watcher")
@@ -130,7 +131,10 @@ func (w *world) apiServerOutage(t *testing.T) {
 	defer w.withNoRestart(t)()
 	defer undisturbed(t, w.bystander(t)+"/hello")()
 
-	check(t, w.StopAPIServer())
+	// Kubernetes' own controllers sleep through it, or they would back off for a minute afterwards.
+	wake := func() { check(t, w.SignalControllers(syscall.SIGCONT)) }
+	defer wake()
+	check(t, errors.Join(w.SignalControllers(syscall.SIGSTOP), w.StopAPIServer()))
 	time.Sleep(outage)
 	var unready error
 	for _, r := range roles {
@@ -139,6 +143,7 @@ func (w *world) apiServerOutage(t *testing.T) {
 		}
 	}
 	check(t, errors.Join(unready, w.StartAPIServer()))
+	wake()
 
 	w.servedTenant(t, "latecomer")
 	w.requireWatchFires(t, "watcher")

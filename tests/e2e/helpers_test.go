@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// patience is long: after an outage, kube-controller-manager can back off for a minute.
+// patience is long, since the pruner runs only once a minute.
 const patience = 2 * time.Minute
 
 func check(t *testing.T, err error) {

@@ -146,6 +146,24 @@ func (n Node) LoadImage(name string, programs map[string]string, entrypoint ...s
 	return Tool("node", append([]string{"image", n.Dir, name, root}, entrypoint...)...)
 }
 
+// SignalControllers signals the node's controller manager, scheduler, kubelet and kube-proxy.
+func (n Node) SignalControllers(signal syscall.Signal) error {
+	for _, name := range []string{"controllers", "scheduler", "kubelet", "proxy"} {
+		text, err := os.ReadFile(filepath.Join(n.Dir, name+".spawned"))
+		if err != nil {
+			return err
+		}
+		pid, err := strconv.Atoi(strings.TrimSpace(string(text)))
+		if err != nil {
+			return err
+		}
+		if err := syscall.Kill(pid, signal); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Command is the nswatch command that `make cli` builds.
 func Command() string { return filepath.Join(cluster.Root(), "build", "bin", "nswatch") }
 
