@@ -172,7 +172,7 @@ func (w *world) routerTooOld(t *testing.T) {
 		pods := must(w.Client.CoreV1().Pods(cluster.FissionNamespace).List(t.Context(), metav1.ListOptions{LabelSelector: "svc=router"}))(t).Items
 		return unless(slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.Spec.Containers[0].Image == image && isReady(pod) }), "it is not ready")
 	})
-	w.awaitFinding(t, "too-old", "router")
+	w.awaitFinding(t, "role-too-old", "router")
 	undo()
 	w.awaitRoles(t)
 	w.requireDoctorSilent(t)
