@@ -51,7 +51,11 @@ func (w *world) customerAccount(t *testing.T) {
 		check(t, os.WriteFile(code, []byte("first"), 0o644))
 		run("environment create --name env --version 3 --poolsize 1 --image " + runtimeImage)
 		run("function create --name till --env env --code " + code)
-		run("route create --name till --function till --url /shop/till")
+		// Its "route create" lists every namespace's triggers, which no customer may.
+		_, err := fission("route", "create", "--name", "till", "--function", "till", "--url", "/shop/till", "--namespace", tenant)
+		check(t, unless(err != nil && strings.Contains(err.Error(), "at the cluster scope"), "route create gives the error %v", err))
+		must(shopkeeper.Kubectl(t.Context(), `{apiVersion: fission.io/v1, kind: HTTPTrigger, metadata: {name: till},
+  spec: {relativeurl: /shop/till, methods: [GET], functionref: {type: name, name: till}}}`, "create", "--filename", "-"))(t)
 		awaitCode("first")
 		log := must(kubectl("logs --selector functionName=till --container env"))(t)
 		check(t, unless(strings.Contains(log, "loaded shop/till"), "kubectl gives the log %q", log))
