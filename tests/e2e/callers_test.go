@@ -36,7 +36,7 @@ func calledBy(headers http.Header, caller string) error {
 		unless(!strings.Contains(fmt.Sprint(headers), tokenStart), "the function got a token: %v", headers))
 }
 
-const guestObjects = `
+const guestObjects = `---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: guest, namespace: alice},
  rules: [{apiGroups: [fission.io], resources: [functions], resourceNames: [hello], verbs: [invoke]}]}
 ---

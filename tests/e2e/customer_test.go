@@ -16,7 +16,7 @@ import (
 )
 
 // consoleObjects are all that a console makes for a customer, whose account is kept outside its tenant.
-const consoleObjects = `
+const consoleObjects = `---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: customer, namespace: shop},
  roleRef: {kind: ClusterRole, name: nswatch-customer}, subjects: [{kind: ServiceAccount, name: shopkeeper, namespace: operator}]}
 `
@@ -54,7 +54,8 @@ func (w *world) customerAccount(t *testing.T) {
 		// Its "route create" lists every namespace's triggers, which no customer may.
 		_, err := fission("route", "create", "--name", "till", "--function", "till", "--url", "/shop/till", "--namespace", tenant)
 		check(t, unless(err != nil && strings.Contains(err.Error(), "at the cluster scope"), "route create gives the error %v", err))
-		must(shopkeeper.Kubectl(t.Context(), `{apiVersion: fission.io/v1, kind: HTTPTrigger, metadata: {name: till},
+		must(shopkeeper.Kubectl(t.Context(), `---
+{apiVersion: fission.io/v1, kind: HTTPTrigger, metadata: {name: till},
   spec: {relativeurl: /shop/till, methods: [GET], functionref: {type: name, name: till}}}`, "create", "--filename", "-"))(t)
 		awaitCode("first")
 		log := must(kubectl("logs --selector functionName=till --container env"))(t)

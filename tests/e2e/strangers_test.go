@@ -29,7 +29,7 @@ const (
 
 // operatorObjects are what an operator has besides Fission: a billing receiver,
 // and an account that may invoke every function.
-const operatorObjects = `
+const operatorObjects = `---
 {apiVersion: v1, kind: Namespace, metadata: {name: operator}}
 ---
 {apiVersion: v1, kind: Namespace, metadata: {name: fission}}
@@ -99,7 +99,7 @@ type customer struct {
 	token string
 }
 
-const callerObjects = `
+const callerObjects = `---
 {apiVersion: v1, kind: ServiceAccount, metadata: {name: caller, namespace: $NS}}
 ---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: caller, namespace: $NS},
