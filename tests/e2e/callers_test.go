@@ -93,6 +93,12 @@ spec: {relativeurl: /$NS/open, methods: [GET], `+toHello+`}`)))
 		r := bob.call("alice/open", "", forged...)
 		check(t, errors.Join(r.from(alice.hello), calledBy(r.Headers, ""), bob.call(alice.hello, "").want(http.StatusUnauthorized)))
 	})
+	t.Run("AnnotationAloneClosesAndOpensIt", func(t *testing.T) {
+		must(w.Kubectl(t.Context(), "", "annotate", "--namespace", alice.name, "httptrigger/open", "nswatch.fission.io/public-"))(t)
+		eventually(t, "401", func() error { return bob.call("alice/open", "").want(http.StatusUnauthorized) })
+		must(w.Kubectl(t.Context(), "", "annotate", "--namespace", alice.name, "httptrigger/open", "nswatch.fission.io/public=true"))(t)
+		eventually(t, "200", func() error { return bob.call("alice/open", "").from(alice.hello) })
+	})
 	t.Run("RightToOneFunctionIsGrantedAndRevoked", func(t *testing.T) {
 		check(t, w.Apply(t.Context(), guestObjects))
 		eventually(t, "the grant", func() error { return bob.call(alice.hello, bob.token).from(alice.hello) })
