@@ -8,5 +8,6 @@
 //	cache.Options{NewInformer: informers.Follow(manager).NewInformer}
 //
 // With client-go, use NewSharedInformerFactoryForNamespaces, or New for a
-// single resource. The package uses no cgo.
+// single resource. A role of Fission's wants FollowServed in place of Follow.
+// The package uses no cgo.
 package informers

@@ -72,6 +72,9 @@ type entry struct {
 	object  runtime.Object
 	uid     types.UID
 	version string
+	// judged is the object as the API server sent it, if the scope's rules apply to it.
+	judged  *item
+	verdict *verdict
 }
 
 // item is an object as the API server sent it.
@@ -206,7 +209,7 @@ func (f *follower) stored(namespace string) bool {
 	return held && !slices.ContainsFunc(entries, func(e entry) bool {
 		// The very object, since one of that name may be left from the tenant's last stay.
 		object, _, _ := f.store.Get(e.object)
-		return object != any(e.object)
+		return (object == any(e.object)) == e.verdict.hides()
 	})
 }
 
@@ -223,22 +226,56 @@ func (f *follower) apply(kind watch.EventType, it item) {
 	next := entry{uid: it.GetUID(), version: it.GetResourceVersion()}
 	switch {
 	case !known:
-		kind = watch.Added
 	case old.uid != next.uid:
 		// Deleted and made again while nobody watched.
 		f.remove(namespace, name, old.object)
-		kind = watch.Added
+		old = entry{}
 	case old.version == next.version && next.version != "":
 		return
-	default:
-		kind = watch.Modified
+	}
+	if f.scope.rules.appliesTo(it.raw) {
+		judged := it
+		if f.transform != nil {
+			judged, _ = toItem(it.raw.DeepCopyObject()) // A transform may edit the object in place.
+		}
+		next.judged, next.verdict = &judged, f.scope.rules.judge(judged, old.verdict)
 	}
 	next.object = f.transformed(it.raw)
+	f.put(namespace, name, next)
+}
+
+// put records an entry, and emits what that changes for handlers.
+func (f *follower) put(namespace, name string, next entry) {
+	old, known := f.objects[namespace][name]
 	if f.objects[namespace] == nil {
 		f.objects[namespace] = map[string]entry{}
 	}
 	f.objects[namespace][name] = next
-	f.out.push(kind, next.object)
+	switch was, is := known && !old.verdict.hides(), !next.verdict.hides(); {
+	case was && is:
+		f.out.push(watch.Modified, next.object)
+	case was:
+		f.out.push(watch.Deleted, old.object)
+	case is:
+		f.out.push(watch.Added, next.object)
+	}
+}
+
+// judgeAgain follows a change of the rules.
+func (f *follower) judgeAgain(namespace string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for name, held := range f.objects[namespace] {
+		if held.judged == nil {
+			return // An informer has one kind.
+		}
+		hidden := held.verdict.hides()
+		if held.verdict = f.scope.rules.judge(*held.judged, held.verdict); held.verdict.hides() == hidden {
+			f.objects[namespace][name] = held
+		} else {
+			f.put(namespace, name, held)
+		}
+	}
 }
 
 // replace makes items the content of a namespace, and emits the difference.
@@ -260,11 +297,13 @@ func (f *follower) replace(namespace string, items []item) {
 }
 
 func (f *follower) remove(namespace, name string, last runtime.Object) {
+	if !f.objects[namespace][name].verdict.hides() {
+		f.out.push(watch.Deleted, last)
+	}
 	delete(f.objects[namespace], name)
 	if len(f.objects[namespace]) == 0 {
 		delete(f.objects, namespace)
 	}
-	f.out.push(watch.Deleted, last)
 }
 
 func (f *follower) transformed(object runtime.Object) runtime.Object {

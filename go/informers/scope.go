@@ -20,6 +20,7 @@ type Scope struct {
 	err         error
 	stop        func()
 	retryBudget chan struct{}
+	rules       *rules
 
 	mu        sync.Mutex
 	members   map[string]struct{}
@@ -51,12 +52,19 @@ func Namespaces(names ...string) *Scope {
 // "informers" (then "informers-2", and so on), however many informers share it.
 // If it cannot subscribe, Err says why, and its informers log that and never sync.
 func Follow(manager nswatch.NamespaceManager, options ...nswatch.SubscribeOption) *Scope {
-	s := newScope()
+	return newScope().follow(manager, options)
+}
+
+func (s *Scope) failed(err error) *Scope {
+	s.err = fmt.Errorf("follow tenants: %w", err)
+	close(s.complete)
+	return s
+}
+
+func (s *Scope) follow(manager nswatch.NamespaceManager, options []nswatch.SubscribeOption) *Scope {
 	subscription, err := s.subscribe(manager, options)
 	if err != nil {
-		s.err = fmt.Errorf("follow tenants: %w", err)
-		close(s.complete)
-		return s
+		return s.failed(err)
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	s.stop = func() {
@@ -69,7 +77,16 @@ func Follow(manager nswatch.NamespaceManager, options ...nswatch.SubscribeOption
 
 func (s *Scope) subscribe(manager nswatch.NamespaceManager, options []nswatch.SubscribeOption) (nswatch.Subscription, error) {
 	add := func(_ context.Context, tenant nswatch.NamespaceRecord) error {
+		if s.rules.leavesOut(tenant) {
+			s.Remove(tenant.Name)
+			return nil
+		}
 		s.Add(tenant.Name)
+		if s.rules != nil {
+			for _, f := range s.running() {
+				f.judgeAgain(tenant.Name)
+			}
+		}
 		return nil
 	}
 	remove := func(_ context.Context, tenant nswatch.NamespaceRecord) error {
@@ -78,6 +95,9 @@ func (s *Scope) subscribe(manager nswatch.NamespaceManager, options []nswatch.Su
 	}
 	// Under track-only, a deleted tenant is released without being removed.
 	handlers := nswatch.Funcs{AddFunc: add, RemoveFunc: remove, ReleaseFunc: remove}
+	if s.rules != nil {
+		handlers.ResyncFunc = add
+	}
 	for n, name := 2, "informers"; ; n, name = n+1, fmt.Sprintf("informers-%d", n) {
 		subscription, err := manager.Subscribe(name, handlers, options...)
 		if !errors.Is(err, nswatch.ErrConflict) {
@@ -94,8 +114,15 @@ func (s *Scope) awaitFirstTenants(ctx context.Context, manager nswatch.Namespace
 		s.err = fmt.Errorf("wait for the first tenants: %w", err)
 		return
 	}
+	leftOut := func(name string) bool {
+		if s.rules == nil {
+			return false
+		}
+		tenant, _ := manager.Record(name) // With no record it is no tenant either.
+		return s.rules.leavesOut(tenant)
+	}
 	for _, name := range manager.Snapshot() {
-		for !s.Has(name) && manager.IsTenant(name) {
+		for !s.Has(name) && manager.IsTenant(name) && !leftOut(name) {
 			select {
 			case <-time.After(2 * time.Millisecond):
 			case <-subscription.Done():
@@ -145,15 +172,18 @@ func (s *Scope) Has(name string) bool {
 // running informer of this scope has that namespace's existing objects, and
 // otherwise an error that names one that lacks them. It makes no request.
 func (s *Scope) CheckSynced(name string) error {
-	s.mu.Lock()
-	followers := slices.Collect(maps.Keys(s.followers))
-	s.mu.Unlock()
-	for _, f := range followers {
+	for _, f := range s.running() {
 		if !f.stored(name) {
 			return fmt.Errorf("the informer of %T has not read the namespace %q yet", f.example, name)
 		}
 	}
 	return nil
+}
+
+func (s *Scope) running() []*follower {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.followers))
 }
 
 // Err returns the reason why the scope never got its first tenants, or nil.

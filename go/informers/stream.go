@@ -37,7 +37,9 @@ func (f *follower) restart(ctx context.Context) (objects []runtime.Object, _ err
 	defer f.mu.Unlock()
 	for _, namespace := range f.objects {
 		for _, held := range namespace {
-			objects = append(objects, held.object)
+			if !held.verdict.hides() {
+				objects = append(objects, held.object)
+			}
 		}
 	}
 	f.out = &eventQueue{wake: make(chan struct{}, 1)}
