@@ -244,3 +244,30 @@ func TestStartNamesTheRoleInItsError(t *testing.T) {
 		t.Errorf("err = %v", err)
 	}
 }
+
+func TestSuspendEndsOnlyTheComponentsThatHaveIt(t *testing.T) {
+	j := &journal{faults: map[string][]error{"~pool": {errPassing}}}
+	pool := j.hooks("pool")
+	pool.Suspend = j.hook("~pool")
+	config := executor.Config{Resolver: j.hooks("resolver"), Types: map[string]fission.Hooks{"pool": pool}}
+	m := subscribe(t, trackOnly, executor.NewNamespaceSubscriber(config))
+	m.Label("a")
+	j.expect(t, "+resolver/a +pool/a")
+	m.Suspend("a")
+	j.expect(t, "~pool/a ~pool/a")
+	if j.contexts[0].Err() != nil || j.contexts[1].Err() == nil {
+		t.Error("only the context of the pool's Add should have ended")
+	}
+	m.SetPlan("a", "small")
+	m.Resume("a")
+	j.expect(t, "+pool/a")
+	if j.contexts[4].Err() != nil {
+		t.Error("the tenant has returned with an ended context")
+	}
+
+	m.Suspend("b")
+	m.Label("b")
+	j.expect(t, "~pool/b +resolver/b")
+	m.Delete("b")
+	j.expect(t, "-pool/b -resolver/b")
+}

@@ -29,6 +29,7 @@ const (
 	untouched progress = iota
 	tried
 	added
+	suspended
 )
 
 // tenant needs no lock, since calls for one tenant never overlap.
@@ -36,6 +37,9 @@ type tenant struct {
 	uid      string
 	lifetime context.Context
 	steps    []progress
+	// active is for the Add of steps that have a Suspend. It is nil while the tenant is suspended.
+	active    context.Context
+	endActive context.CancelFunc
 }
 
 type subscriber struct {
@@ -70,12 +74,22 @@ func (s *subscriber) track(ctx context.Context, record nswatch.NamespaceRecord) 
 func (s *subscriber) add(ctx context.Context, record nswatch.NamespaceRecord) error {
 	t := s.track(ctx, record)
 	var failures []error
+	if record.Suspended {
+		failures = s.suspend(ctx, t, record.Name)
+	}
 	for i, step := range s.steps {
-		if t.steps[i] == added {
+		if t.steps[i] == added || (record.Suspended && step.Suspend != nil) {
 			continue
 		}
+		lifetime := ctx
+		if step.Suspend != nil {
+			if t.active == nil {
+				t.active, t.endActive = context.WithCancel(ctx)
+			}
+			lifetime = t.active
+		}
 		t.steps[i] = tried
-		if err := call(ctx, step.Name, step.Add, record.Name); err != nil {
+		if err := call(lifetime, step.Name, step.Add, record.Name); err != nil {
 			failures = append(failures, err)
 			if step.Gate {
 				break
@@ -85,6 +99,23 @@ func (s *subscriber) add(ctx context.Context, record nswatch.NamespaceRecord) er
 		t.steps[i] = added
 	}
 	return combine(failures)
+}
+
+func (s *subscriber) suspend(ctx context.Context, t *tenant, namespace string) (failures []error) {
+	if t.active != nil {
+		t.endActive()
+		t.active = nil
+	}
+	for i, step := range slices.Backward(s.steps) {
+		if step.Suspend == nil || t.steps[i] == suspended {
+			continue
+		}
+		t.steps[i] = suspended
+		if err := call(ctx, step.Name, step.Suspend, namespace); err != nil {
+			t.steps[i], failures = tried, append(failures, err)
+		}
+	}
+	return failures
 }
 
 func (s *subscriber) resync(ctx context.Context, record nswatch.NamespaceRecord) error {
