@@ -45,7 +45,7 @@ type rig struct {
 }
 
 type rigManager struct {
-	nswatch.NamespaceManager
+	*nswatchtest.Manager
 	rig *rig
 }
 
@@ -103,7 +103,7 @@ func (r *rig) runPods(t *testing.T, keys ...string) cache.SharedIndexInformer {
 		namespace, name, _ := strings.Cut(key, "/")
 		must(t, r.client.Tracker().Add(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{
 			Namespace: namespace, Name: name, Labels: map[string]string{"owner": name},
-		}}))
+		}, Status: corev1.PodStatus{ContainerStatuses: make([]corev1.ContainerStatus, 1)}}))
 	}
 	informer := r.Informer(r.client, &corev1.Pod{}, 0, "")
 	go informer.RunWithContext(t.Context())

@@ -77,10 +77,15 @@ func (r *Runtime) Informer(clientset any, example runtime.Object, resync time.Du
 
 	informer := informers.New(scope, source, example, options)
 	kind := reflect.TypeOf(example).Elem().Name()
-	if kind == "Function" && r.config.Role == nswatch.RoleExecutor {
-		if _, err := informer.AddEventHandler(r.mountHandler()); err != nil {
-			panic(fmt.Errorf("an informer that has not run refused a handler: %w", err))
-		}
+	switch {
+	case r.config.Role != nswatch.RoleExecutor:
+	case kind == "Function":
+		_, err = informer.AddEventHandler(r.mountHandler())
+	case kind == "Environment":
+		err = r.followOriginals(informer)
+	}
+	if err != nil {
+		panic(fmt.Errorf("an informer that has not run refused a handler: %w", err))
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -125,6 +130,11 @@ func Cached[T any](ctx context.Context, r *Runtime) []T {
 func (r *Runtime) BuilderPods(pods cache.SharedIndexInformer, namespace string) []any {
 	// The only error is an unknown index, and ours always has this one.
 	found, _ := pods.GetIndexer().ByIndex(cache.NamespaceIndex, namespace)
+	// Fission takes these for ready, and a tenant that returns has both kinds.
+	found = slices.DeleteFunc(found, func(object any) bool {
+		pod := object.(*corev1.Pod)
+		return pod.DeletionTimestamp != nil || len(pod.Status.ContainerStatuses) == 0
+	})
 	if len(found) == 0 {
 		// A build waits for ever while there is no pod, but times out while there
 		// is only a wrong one. One whose builder never comes should time out.

@@ -13,21 +13,20 @@ import (
 )
 
 // ErrNotTenant is the error of a cold start in a namespace that is not served.
-var ErrNotTenant = errors.New("not a tenant")
+var ErrNotTenant = errors.New("not a served tenant")
 
 // joinLag is how far the executor may be behind the router in hearing of a tenant.
 const joinLag = 2 * time.Second
 
 // ColdStart runs start for a function in a tenant. The router may be a moment
 // ahead, so it first lets the tenant and its environment reach the executor's
-// caches. If the tenant leaves meanwhile it returns at once, since start may
-// then wait for a pod that never comes.
+// caches. If the tenant leaves or is suspended meanwhile it returns at once,
+// since start may then wait for a pod that never comes.
 func ColdStart[T any](ctx context.Context, r *Runtime, namespace string, environment cache.ObjectName, start func(context.Context) (T, error)) (T, error) {
 	var none T
-	refusal := fmt.Errorf("namespace %q: %w", namespace, ErrNotTenant)
 	r.awaitJoin(ctx, namespace, environment)
 	if !r.tenants.Has(namespace) {
-		return none, refusal
+		return none, r.whyNotServed(namespace)
 	}
 
 	type outcome struct {
@@ -48,7 +47,14 @@ func ColdStart[T any](ctx context.Context, r *Runtime, namespace string, environ
 		case <-check.C:
 		}
 	}
-	return none, refusal
+	return none, r.whyNotServed(namespace)
+}
+
+func (r *Runtime) whyNotServed(namespace string) error {
+	if r.isSuspended(namespace) {
+		return fmt.Errorf("namespace %q is suspended: %w", namespace, ErrNotTenant)
+	}
+	return fmt.Errorf("namespace %q: %w", namespace, ErrNotTenant)
 }
 
 // recovering turns a panic of Fission's, in a goroutine of ours, into an error.

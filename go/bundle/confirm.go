@@ -24,7 +24,7 @@ const (
 // as served, until this role can serve it. It comes after the informers'
 // subscriber, which must not wait: the role starts only once that has them all.
 func (r *Runtime) subscribeToConfirm() error {
-	_, err := r.manager.Subscribe("serving", nswatch.Funcs{AddFunc: r.confirm}, nswatch.After("informers"),
+	_, err := r.manager.Subscribe("serving", nswatch.Funcs{AddFunc: r.confirm, ResyncFunc: r.confirm}, nswatch.After("informers"),
 		nswatch.WithConcurrency(concurrentWaits), nswatch.WithRetry(0, confirmTimeout))
 	return err
 }
@@ -38,7 +38,10 @@ func (r *Runtime) confirm(ctx context.Context, tenant nswatch.NamespaceRecord) (
 	ctx, cancel := context.WithTimeout(ctx, confirmTimeout)
 	defer cancel()
 	waitUntil(ctx, func() bool {
-		err = r.tenants.CheckSynced(tenant.Name)
+		// A suspended tenant has nothing to be served, whenever it became so.
+		if err = r.tenants.CheckSynced(tenant.Name); err != nil && r.isSuspended(tenant.Name) {
+			err = nil
+		}
 		return err == nil || !r.manager.IsTenant(tenant.Name)
 	})
 	if err == nil && r.config.Role == nswatch.RoleRouter && r.hasObjects(tenant.Name) {

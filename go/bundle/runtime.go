@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -53,6 +54,12 @@ type Runtime struct {
 	drain   calls.Drain
 	// stopped ends once the manager has been closed.
 	stopped context.Context
+	// ctx ends the work that informers' handlers begin.
+	ctx context.Context
+	// lastSuspended has the time at which each tenant was last seen suspended.
+	lastSuspended sync.Map
+	refusalSlots  chan struct{}
+	ingresses     atomic.Pointer[ingresses]
 
 	mu        sync.Mutex
 	informers []cache.SharedIndexInformer
@@ -86,6 +93,7 @@ func Start(ctx context.Context, config Config) (_ *Runtime, err error) {
 
 	r := &Runtime{
 		config:         config,
+		ctx:            ctx,
 		manager:        manager,
 		mode:           settings.mode,
 		started:        make(chan struct{}),
@@ -128,18 +136,6 @@ func Announce(ctx context.Context, config Config) error {
 		context.AfterFunc(ctx, func() { _ = manager.Close() })
 	}
 	return err
-}
-
-func (r *Runtime) subscribe() error {
-	manager := r.manager
-	if leftovers, sweeps := leftoversOf[r.config.Role]; sweeps && !leftovers.onlyAtStart {
-		manager = sweepingManager{manager, r.sweeper(leftovers)}
-	}
-	r.tenants = informers.Follow(manager)
-	if err := r.tenants.Err(); err != nil {
-		return err
-	}
-	return r.subscribeToConfirm()
 }
 
 func (r *Runtime) waitSynced(ctx context.Context) error {

@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/metadata"
 
 	"nswatch"
@@ -31,8 +32,11 @@ type leftovers struct {
 	resources []schema.GroupVersionResource
 	selector  string
 	ours      func(metav1.ObjectMeta) bool
-	// onlyAtStart is set where those handlers miss nothing while the role runs.
-	onlyAtStart bool
+	// handledOnRemoval is set where those handlers miss nothing while the role runs.
+	handledOnRemoval bool
+	// madeFor says whether a leftover serves the object of this UID, whose kind is owner.
+	owner   string
+	madeFor func(metav1.ObjectMeta, types.UID) bool
 }
 
 var leftoversOf = map[nswatch.Role]leftovers{
@@ -40,13 +44,15 @@ var leftoversOf = map[nswatch.Role]leftovers{
 		resources: []schema.GroupVersionResource{autoscalers, deployments, services, pods},
 		selector:  "executorType in (poolmgr,newdeploy,container)",
 		// Pods that a Deployment owns go with it; a specialized pod has this too.
-		ours: func(object metav1.ObjectMeta) bool { return object.Annotations["executorInstanceId"] != "" },
+		ours:    func(object metav1.ObjectMeta) bool { return object.Annotations["executorInstanceId"] != "" },
+		owner:   "Function",
+		madeFor: func(object metav1.ObjectMeta, uid types.UID) bool { return object.Labels["functionUid"] == string(uid) },
 	},
 	nswatch.RoleBuildermgr: {
-		resources:   []schema.GroupVersionResource{deployments, services},
-		selector:    "owner=buildermgr",
-		ours:        func(object metav1.ObjectMeta) bool { return object.Labels["envNamespace"] == object.Namespace },
-		onlyAtStart: true,
+		resources:        []schema.GroupVersionResource{deployments, services},
+		selector:         "owner=buildermgr",
+		ours:             func(object metav1.ObjectMeta) bool { return object.Labels["envNamespace"] == object.Namespace },
+		handledOnRemoval: true,
 	},
 	nswatch.RoleKeda: {
 		resources: []schema.GroupVersionResource{
@@ -56,6 +62,10 @@ var leftoversOf = map[nswatch.Role]leftovers{
 			return slices.ContainsFunc(object.OwnerReferences, func(owner metav1.OwnerReference) bool {
 				return owner.APIVersion == "fission.io/v1" && owner.Kind == "MessageQueueTrigger"
 			})
+		},
+		owner: "MessageQueueTrigger",
+		madeFor: func(object metav1.ObjectMeta, uid types.UID) bool {
+			return slices.ContainsFunc(object.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == uid })
 		},
 	},
 }
@@ -71,41 +81,65 @@ const (
 
 type sweeper struct {
 	leftovers
-	client  metadata.Interface
-	tenants nswatch.Tenants
-	logger  *slog.Logger
+	client metadata.Interface
+	logger *slog.Logger
+	// whose names the workloads in the log.
+	whose string
+	// mayDelete is the one check of where a role deletes, and is asked again at each step.
+	mayDelete func(namespace string) bool
 }
 
+// sweeper is for former tenants. A working namespace holds the pods of the
+// default namespace, whatever its own label.
 func (r *Runtime) sweeper(of leftovers) sweeper {
-	return sweeper{of, r.config.metadata, r.manager, r.config.Logger}
+	return sweeper{of, r.config.metadata, r.config.Logger, "a former tenant", func(namespace string) bool {
+		return !r.manager.IsTenant(namespace) && !slices.Contains(workingNamespaces(), namespace)
+	}}
 }
 
-// sweepingManager adds a sweep to its subscriber's removals. The informers thus
-// let go of a tenant before it is swept, and take it back only afterwards. A
-// second subscriber could do that too, but would delay every join.
+// sweeperOfSuspended spares the namespaces that hold the pods of another.
+func (r *Runtime) sweeperOfSuspended(of leftovers) sweeper {
+	spared := nswatch.ApplySnapshotOptions(nil, nswatch.WithBuilderNs(), nswatch.WithFunctionNs())
+	return sweeper{of, r.config.metadata, r.config.Logger, "a suspended tenant", func(namespace string) bool {
+		return r.isSuspended(namespace) && (namespace == metav1.NamespaceDefault || !slices.Contains(spared, namespace))
+	}}
+}
+
+// sweepingManager adds a sweep to its subscriber's removals and suspensions. The
+// informers thus let go of a tenant before it is swept, and take it back only
+// afterwards. A second subscriber could do that too, but would delay every join.
 type sweepingManager struct {
 	nswatch.NamespaceManager
-	sweeper sweeper
+	nswatch.ObjectChecker
+	role      *Runtime
+	leftovers leftovers
 }
 
 func (m sweepingManager) Subscribe(name string, subscriber nswatch.NamespaceSubscriber, options ...nswatch.SubscribeOption) (nswatch.Subscription, error) {
 	handlers := subscriber.(nswatch.Funcs)
-	handlers.RemoveFunc = func(ctx context.Context, tenant nswatch.NamespaceRecord) error {
-		if err := subscriber.OnNamespaceRemove(ctx, tenant); err != nil {
-			return err
+	if !m.leftovers.handledOnRemoval {
+		handlers.RemoveFunc = func(ctx context.Context, tenant nswatch.NamespaceRecord) error {
+			if err := subscriber.OnNamespaceRemove(ctx, tenant); err != nil {
+				return err
+			}
+			return m.role.sweeper(m.leftovers).sweep(ctx, tenant)
 		}
-		return m.sweeper.sweep(ctx, tenant)
+	}
+	// A tenant that was suspended while the role was down arrives as an add.
+	for _, handler := range []*nswatch.HandlerFunc{&handlers.AddFunc, &handlers.ResyncFunc} {
+		follow := *handler
+		*handler = func(ctx context.Context, tenant nswatch.NamespaceRecord) error {
+			if err := follow(ctx, tenant); err != nil || !tenant.Suspended {
+				return err
+			}
+			m.role.lastSuspended.Store(tenant.Name, time.Now())
+			return m.role.sweeperOfSuspended(m.leftovers).sweep(ctx, tenant)
+		}
 	}
 	return m.NamespaceManager.Subscribe(name, handlers, append(options, nswatch.WithConcurrency(concurrentWaits))...)
 }
 
-// mayDelete is the one check of where a role deletes. A working namespace holds
-// the pods of the default namespace, whatever its own label.
-func (s sweeper) mayDelete(namespace string) bool {
-	return !s.tenants.IsTenant(namespace) && !slices.Contains(workingNamespaces(), namespace)
-}
-
-// sweep deletes the leftovers in a tenant that has left, until a later look finds none.
+// sweep deletes the leftovers in a tenant, until a later look finds none.
 func (s sweeper) sweep(ctx context.Context, tenant nswatch.NamespaceRecord) error {
 	switch tenant.Reason {
 	case nswatch.ReasonTerminating, nswatch.ReasonDeleted, nswatch.ReasonRecreated:
@@ -148,7 +182,7 @@ func (s sweeper) pass(ctx context.Context, namespace string) (deleted int, failu
 		}
 	}
 	if deleted > 0 {
-		s.logger.Info("deleted the workloads of a former tenant", "namespace", namespace, "objects", deleted)
+		s.logger.Info("deleted the workloads of "+s.whose, "namespace", namespace, "objects", deleted)
 	}
 	return deleted, failures
 }

@@ -11,6 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
 	"nswatch"
@@ -21,12 +23,15 @@ import (
 	"nswatch/native"
 )
 
-// role is what a ported bundle runs, with one informer, of pods.
+// role is what a ported bundle runs. The executor has an informer of pods.
 type role struct {
 	*bundle.Runtime
 	manager nswatch.NamespaceManager
 	pods    cache.SharedIndexInformer
 	log     journal
+	rest    *rest.Config
+	fission clientset
+	ctx     context.Context
 	stop    func()
 }
 
@@ -47,12 +52,14 @@ func (r *role) config(t *testing.T, name nswatch.Role) bundle.Config {
 	}
 }
 
-func startExecutor(t *testing.T) *role {
+func startRole(t *testing.T, name nswatch.Role) *role {
 	t.Setenv("NSWATCH_STATUS_ADDR", "off")
 	r := &role{}
 	ctx, cancel := context.WithCancel(t.Context())
+	config := r.config(t, name)
+	r.ctx, r.rest, r.fission = ctx, config.RESTConfig, clientset{dynamic.NewForConfigOrDie(config.RESTConfig)}
 	var err error
-	r.Runtime, err = bundle.Start(ctx, r.config(t, nswatch.RoleExecutor))
+	r.Runtime, err = bundle.Start(ctx, config)
 	r.stop = func() {
 		cancel()
 		<-r.manager.Done()
@@ -63,9 +70,14 @@ func startExecutor(t *testing.T) *role {
 			t.Log(strings.Join(r.log.of(""), ""))
 		}
 	})
+	return r
+}
+
+func startExecutor(t *testing.T) *role {
+	r := startRole(t, nswatch.RoleExecutor)
 	_, client := asExecutor(t)
 	r.pods = r.Informer(client, &corev1.Pod{}, 0, "")
-	go r.pods.RunWithContext(ctx)
+	go r.pods.RunWithContext(r.ctx)
 	return r
 }
 
@@ -165,6 +177,54 @@ func TestStartSweepsAFormerTenantButNotAfterATypo(t *testing.T) {
 	if startAndCountPods("") != 0 {
 		t.Error("a former tenant has kept its pod")
 	}
+}
+
+func TestSuspensionSweepsATenantWhileTheRoleRunsAndAfterItWasDown(t *testing.T) {
+	tenant := newNamespace(t, nil)
+	createPod(t, tenant)
+	must(t, c.Label(t.Context(), tenant))
+	t.Setenv("NSWATCH_REMOVAL_STRATEGY", "track-only")
+	pods := c.Client.CoreV1().Pods(tenant)
+	specialize := func() {
+		_, err := pods.Create(t.Context(), &corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Name: "specialized", Labels: map[string]string{"executorType": "poolmgr"}, Annotations: map[string]string{"executorInstanceId": "id"}},
+			Spec:       corev1.PodSpec{AutomountServiceAccountToken: new(bool), Containers: []corev1.Container{{Name: "app", Image: "app"}}},
+		}, metav1.CreateOptions{})
+		must(t, err)
+	}
+	suspend := func(value string) {
+		_, err := c.Client.CoreV1().Namespaces().Patch(t.Context(), tenant, types.MergePatchType,
+			[]byte(`{"metadata":{"labels":{"`+nswatch.SuspendedLabelKey+`":`+value+`}}}`), metav1.PatchOptions{})
+		must(t, err)
+	}
+	// The customer's own pod stays in the cluster, and is cached only while the tenant is served.
+	await := func(executor *role, cached int) {
+		t.Helper()
+		must(t, cluster.Eventually(t.Context(), func() error {
+			list, err := pods.List(t.Context(), metav1.ListOptions{})
+			keys, _ := executor.pods.GetIndexer().IndexKeys(cache.NamespaceIndex, tenant)
+			if record, _ := executor.manager.Record(tenant); err != nil || len(list.Items) != 1 || list.Items[0].Name != "x" || len(keys) != cached || !record.IsActive() {
+				return fmt.Errorf("%d pods, %q cached, and the tenant is %+v: %v", len(list.Items), keys, record, err)
+			}
+			return nil
+		}))
+	}
+
+	first := startExecutor(t)
+	first.awaitConfirmed(t, tenant)
+	specialize()
+	suspend(`"true"`)
+	await(first, 0)
+	suspend("null")
+	await(first, 1)
+
+	first.stop()
+	specialize()
+	suspend(`"true"`)
+	second := startExecutor(t)
+	await(second, 0)
+	suspend("null")
+	await(second, 1)
 }
 
 func TestStorageServiceAnnouncesItself(t *testing.T) {

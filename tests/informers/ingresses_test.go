@@ -1,0 +1,138 @@
+package informers_test
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+
+	"nswatch"
+	"nswatch-tests/internal/cluster"
+)
+
+// ingressOf has what matters here of the Ingress that Fission makes.
+func ingressOf(object any) *networkingv1.Ingress {
+	trigger := object.(*HTTPTrigger)
+	if trigger.Spec["createingress"] != true {
+		return nil
+	}
+	annotations, _, _ := unstructured.NestedStringMap(trigger.Spec, "ingressconfig", "annotations")
+	host, _ := trigger.Spec["host"].(string)
+	return &networkingv1.Ingress{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: trigger.Name, Annotations: annotations,
+			Labels: map[string]string{"triggerName": trigger.Name, "triggerNamespace": trigger.Namespace},
+		},
+		Spec: networkingv1.IngressSpec{Rules: []networkingv1.IngressRule{{Host: host}}},
+	}
+}
+
+// startRouter also returns the client with which it writes Ingresses.
+func startRouter(t *testing.T) (*role, kubernetes.Interface) {
+	r := startRole(t, nswatch.RoleRouter)
+	client := kubernetes.NewForConfigOrDie(r.rest)
+	triggers := r.Informer(r.fission, &HTTPTrigger{}, 0, "")
+	_, err := triggers.AddEventHandler(r.KeepIngresses(client.NetworkingV1().Ingresses(cluster.FissionNamespace), ingressOf))
+	must(t, err)
+	go triggers.RunWithContext(r.ctx)
+	return r, client
+}
+
+// awaitIngresses takes each as its name, its host, and the keys of its annotations.
+func awaitIngresses(t *testing.T, want ...string) {
+	t.Helper()
+	slices.Sort(want)
+	must(t, cluster.Eventually(t.Context(), func() error {
+		list, err := c.Client.NetworkingV1().Ingresses(cluster.FissionNamespace).List(t.Context(), metav1.ListOptions{})
+		var got []string
+		for _, ingress := range list.Items {
+			got = append(got, strings.Join(append([]string{ingress.Name, ingress.Spec.Rules[0].Host}, slices.Sorted(maps.Keys(ingress.Annotations))...), " "))
+		}
+		if slices.Sort(got); err != nil || !slices.Equal(got, want) {
+			return fmt.Errorf("the Ingresses are %q, want %q: %v", got, want, err)
+		}
+		return nil
+	}))
+}
+
+func TestEachTriggerHasItsOwnIngress(t *testing.T) {
+	a, b, static := newNamespace(t, nil), newNamespace(t, nil), newNamespace(t, nil)
+	t.Setenv("FISSION_RESOURCE_NAMESPACES", static)
+	// As Fission's own chart does.
+	must(t, c.Apply(t.Context(), `---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {namespace: fission, name: ingresses},
+ rules: [{apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [create, get, list, watch, update, patch, delete]}]}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {namespace: fission, name: ingresses},
+ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: ingresses}, subjects: [{kind: ServiceAccount, namespace: fission, name: fission-router}]}`))
+	startExecutor(t)
+	for _, tenant := range []string{a, b} {
+		must(t, c.Label(t.Context(), tenant))
+	}
+	trigger := func(namespace, name, annotations string) {
+		create(t, "httptriggers", namespace, name, `{createingress: true, host: `+namespace+`, ingressconfig: {annotations: {`+annotations+`}}}`)
+	}
+	remove := func(namespace, name string) {
+		must(t, objectsOf("httptriggers", namespace).Delete(t.Context(), name, metav1.DeleteOptions{}))
+	}
+	router, client := startRouter(t)
+	// earlier makes the Ingress of a trigger of a's as an older router would.
+	earlier := func(name string, annotations map[string]string) {
+		ingress := ingressOf(&HTTPTrigger{ObjectMeta: metav1.ObjectMeta{Namespace: a, Name: name}, Spec: map[string]any{"createingress": true, "host": b}})
+		ingress.Annotations = annotations
+		must(t, cluster.Eventually(t.Context(), func() error {
+			_, err := client.NetworkingV1().Ingresses(cluster.FissionNamespace).Create(t.Context(), ingress, metav1.CreateOptions{})
+			return err
+		}))
+	}
+
+	t.Log("An Ingress from before the upgrade keeps its name and what others added, and loses what its trigger has dropped.")
+	earlier("old", map[string]string{"dropped": "x"})
+	_, err := c.Client.NetworkingV1().Ingresses(cluster.FissionNamespace).Patch(t.Context(), "old", types.MergePatchType,
+		[]byte(`{"metadata":{"annotations":{"controller":"x"}}}`), metav1.PatchOptions{FieldManager: "controller"})
+	must(t, err)
+	for _, namespace := range []string{static, b, a} {
+		trigger(namespace, "old", "")
+		trigger(namespace, "web", "")
+	}
+	of := func(name, namespace string) string { return name + "." + namespace + " " + namespace }
+	awaitIngresses(t, "old "+a+" controller", of("old", b), of("old", static), "web "+static, of("web", a), of("web", b))
+
+	t.Log("A trigger takes only its own Ingress with it.")
+	remove(b, "old")
+	remove(static, "old")
+	remove(a, "web")
+	change(t, "httptriggers", b, "web", `{ingressconfig: {annotations: {risky: x}}}`)
+	change(t, "httptriggers", static, "web", `{host: changed}`)
+	awaitIngresses(t, "old "+a+" controller", "web changed", of("web", b)+" risky")
+	remove(a, "old")
+	change(t, "httptriggers", static, "web", `{createingress: false}`)
+	trigger(a, "twice", "")
+	awaitIngresses(t, of("twice", a), of("web", b)+" risky")
+
+	t.Log("A router that starts deletes a duplicate, and the Ingress of a refused trigger, which returns once it is mended.")
+	router.stop()
+	earlier("twice", nil)
+	must(t, c.InstallChart(t.Context(), cluster.Values{"betweenTenants": cluster.Values{"enforce": true, "ingress": cluster.Values{"restricted": true}}}))
+	t.Cleanup(func() { must(t, c.InstallChart(context.Background(), nil)) })
+	router, _ = startRouter(t)
+	awaitIngresses(t, "twice "+a)
+	if log := strings.Join(router.log.of(""), ""); strings.Count(log, "breaks the rules") != 1 || !strings.Contains(log, "risky") {
+		t.Errorf("want one report of the annotation, got:\n%s", log)
+	}
+	change(t, "httptriggers", b, "web", `{ingressconfig: {annotations: null}}`)
+	awaitIngresses(t, "twice "+a, of("web", b))
+
+	must(t, c.Unlabel(t.Context(), a))
+	awaitIngresses(t, of("web", b))
+	remove(b, "web")
+	awaitIngresses(t)
+}
