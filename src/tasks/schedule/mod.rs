@@ -86,6 +86,8 @@ struct Entry {
     then: Queue,
     failures: u32,
     again: bool,
+    /// The end of the rest that the server has asked for.
+    not_before: Instant,
 }
 
 struct Run {
@@ -109,6 +111,7 @@ pub(super) struct Schedule {
 
 impl Schedule {
     /// Something has changed for this name, so it is due now, even if it was waiting for a retry.
+    /// Only a rest that the server has asked for is kept.
     pub fn handle_added(&mut self, name: &Arc<str>, now: Instant) {
         let Some(entry) = self.entries.get_mut(name) else {
             let entry = Entry {
@@ -116,6 +119,7 @@ impl Schedule {
                 then: Queue::New,
                 failures: 0,
                 again: false,
+                not_before: now,
             };
             self.entries.insert(name.clone(), entry);
             return self.place(name, Queue::New, now);
@@ -123,6 +127,11 @@ impl Schedule {
         match entry.place {
             None => entry.again = true,
             Some((Queue::New, _)) => {}
+            Some(_) if now < entry.not_before => {
+                let due = entry.not_before;
+                entry.then = Queue::New;
+                self.place(name, Queue::Timer, due);
+            }
             Some(_) => self.place(name, Queue::New, now),
         }
     }
@@ -146,6 +155,7 @@ impl Schedule {
             Some(Next::Retry(rest)) => rest,
             _ => Duration::ZERO,
         };
+        entry.not_before = now + rest;
         if failures == 0 && std::mem::replace(&mut self.was_told_to_rest, !rest.is_zero()) {
             self.paused_until = self.paused_until.max(Some(now + rest));
         }

@@ -172,3 +172,14 @@ fn a_name_added_while_it_runs_runs_once_more() {
     load.pass(100, |_| WORKS);
     assert_eq!(load.tries, 2);
 }
+
+#[test]
+fn news_does_not_cut_short_a_rest_that_the_server_asked_for() {
+    let mut load = Load::of("a", 1);
+    load.pass(10, |_| (1, Next::Retry(Duration::from_secs(1))));
+    load.add("a0");
+    load.pass(85, |_| WORKS);
+    assert_eq!(load.tries, 1);
+    load.pass(20, |_| WORKS);
+    assert_eq!(load.done, ["a0"]);
+}
