@@ -261,6 +261,57 @@ static void a_callback_may_call_anything(void) {
   CHECK(self.calls == 1 && self.releases == 1);
 }
 
+static uint32_t store(void *user_data, const char *batch) {
+  probe *self = user_data;
+  CHECK(self->releases == 0);
+  // The first batch is refused, and must come again.
+  if (self->calls++ == 0) return 1;
+  self->delivery += strstr(batch, "\"bytesIn\":3,\"bytesOut\":4,\"calls\":1") != NULL;
+  return 0;
+}
+
+static void calls_are_limited_counted_and_billed(void) {
+  probe billing = {0}, second = {0};
+  nsw_options options = injected();
+  nsw_verdict running, refused;
+  const nsw_object *usage;
+  uint64_t manager, result, delivered;
+  OK(nsw_open(&options, &manager, NULL));
+  OK(nsw_inject(manager, "{\"type\":\"SETTINGS\",\"settings\":{\"plans\":{\"one\":{\"concurrentCalls\":1}}}}", NULL));
+  OK(nsw_inject(manager,
+                "{\"type\":\"ADDED\",\"object\":{\"metadata\":{\"name\":\"a\",\"uid\":\"1\","
+                "\"labels\":{\"fission.io/managed\":\"true\",\"nswatch.fission.io/plan\":\"one\"}}}}",
+                NULL));
+  GIVES(NSW_ERR_INVALID_ARGUMENT, nsw_set_billing_callback(manager, NULL, &second, on_release, NULL));
+  OK(nsw_set_billing_callback(manager, store, &billing, on_release, NULL));
+  GIVES(NSW_ERR_CONFLICT, nsw_set_billing_callback(manager, store, &second, on_release, NULL));
+
+  GIVES(NSW_ERR_INVALID_ARGUMENT, nsw_admit_call(manager, "a", NULL, NULL, 0, 0, &running, NULL));
+  GIVES(NSW_ERR_INVALID_ARGUMENT, nsw_admit_call(manager, "a", "f", NULL, 0, 0, NULL, NULL));
+  OK(nsw_admit_call(manager, "a", "f", "\xff", 0, 0, &running, NULL));
+  OK(nsw_admit_call(manager, "a", "f", NULL, 0, 0, &refused, NULL));
+  CHECK(running.status == 0 && running.call != 0 && running.text[0] == 0);
+  CHECK(refused.status == 429 && refused.call == 0 && refused.retry_after_seconds == 1 && strstr(refused.text, "concurrent"));
+  OK(nsw_finish_call(running.call, 200, 3, 4, NULL));
+  GIVES(NSW_ERR_CLOSED, nsw_finish_call(running.call, 200, 3, 4, NULL));
+  GIVES(NSW_ERR_INVALID_HANDLE, nsw_finish_call(manager, 200, 3, 4, NULL));
+
+  OK(nsw_flush_billing(manager, PATIENCE_MS, NULL));
+  OK(nsw_get_usage(manager, &result, NULL));
+  OK(nsw_result_object(result, &usage, NULL));
+  OK(nsw_get_number(usage, NSW_FIELD_DELIVERED, &delivered, NULL));
+  OK(nsw_result_free(result, NULL));
+  // The tenant's join, and its one record.
+  CHECK(delivered == 2 && billing.delivery == 1);
+
+  OK(nsw_admit_call(manager, "a", "f", NULL, 0, 0, &running, NULL));
+  CHECK(running.status == 0);
+  OK(nsw_close(manager, NULL));
+  OK(nsw_join(manager, PATIENCE_MS, NULL));
+  GIVES(NSW_ERR_CLOSED, nsw_finish_call(running.call, 200, 0, 0, NULL));
+  CHECK(billing.releases == 1 && second.releases == 0);
+}
+
 static int entries(const char *path) {
   int count = 0;
   DIR *directory = opendir(path);
@@ -305,6 +356,7 @@ int main(void) {
   closing_during_a_callback_does_not_wait_and_nothing_follows();
   an_answer_may_come_later_and_a_late_one_is_harmless();
   a_callback_may_call_anything();
+  calls_are_limited_counted_and_billed();
   a_thousand_managers_leak_no_thread_or_descriptor(threads, descriptors);
   return 0;
 }

@@ -1,0 +1,105 @@
+package cluster_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"sync"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"nswatch"
+)
+
+// receiver stores events by their id, and then fails every second batch, so that events come twice.
+type receiver struct {
+	mu      sync.Mutex
+	batches int
+	events  []nswatch.BillingEvent
+}
+
+func (r *receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	var batch []nswatch.BillingEvent
+	if request.Header.Get("Authorization") != "Bearer key" || request.Header.Get("Content-Type") != "application/cloudevents-batch+json" ||
+		json.NewDecoder(request.Body).Decode(&batch) != nil {
+		w.WriteHeader(http.StatusBadRequest)
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, event := range batch {
+		if !slices.ContainsFunc(r.events, func(known nswatch.BillingEvent) bool { return known.ID == event.ID }) {
+			r.events = append(r.events, event)
+		}
+	}
+	if r.batches++; r.batches%2 == 1 {
+		w.WriteHeader(http.StatusInternalServerError)
+	}
+}
+
+func TestTwoRoutersBillEachCallAndEachStepOfATenantOnce(t *testing.T) {
+	secrets := plane.Client.CoreV1().Secrets(fissionNS)
+	received := &receiver{}
+	server := httptest.NewServer(received)
+	t.Cleanup(server.Close)
+	useChart(t, fmt.Sprintf("{plans: {big: {}}, usage: {enabled: true, intervalSeconds: 3600, tokenSecret: billing, url: %q}}", server.URL))
+	secret := &corev1.Secret{ObjectMeta: named("billing"), StringData: map[string]string{"token": "\ufeffkey\r\n"}}
+	check(t, errOf(secrets.Create(t.Context(), secret, metav1.CreateOptions{})))
+	t.Cleanup(func() { check(t, secrets.Delete(context.Background(), secret.Name, metav1.DeleteOptions{})) })
+
+	startProvisioner(t)
+	early := newTenant(t)
+	routers := []runningRole{startRole(t, nswatch.RoleRouter), startRole(t, nswatch.RoleRouter)}
+	tenant, heard := newTenant(t), []string{}
+	// Each router then makes three calls, of which those of a suspended tenant are refused.
+	both := func(events ...string) {
+		t.Helper()
+		heard = append(heard, events...)
+		for _, router := range routers {
+			router.heard.is(t, tenant, heard...)
+			for range 3 {
+				router.admit(t, nswatch.Call{Tenant: tenant, Function: "f"})
+			}
+		}
+	}
+	both("added")
+	setLabel(t, tenant, nswatch.PlanLabelKey, "big")
+	both("resynced")
+	setLabel(t, tenant, nswatch.SuspendedLabelKey, "true")
+	both("resynced")
+	setLabel(t, tenant, nswatch.SuspendedLabelKey, nil)
+	both("resynced")
+	check(t, plane.Unlabel(t.Context(), tenant))
+	both("removed unlabelled", "released unlabelled")
+	for _, router := range routers {
+		check(t, router.NamespaceManager.(nswatch.Biller).FlushBilling(patient(t)))
+	}
+
+	namespace, err := plane.Client.CoreV1().Namespaces().Get(t.Context(), tenant, metav1.GetOptions{})
+	check(t, err)
+	received.mu.Lock()
+	defer received.mu.Unlock()
+	var steps []nswatch.BillingEventType
+	calls, wasListed := map[string]uint64{}, false
+	for _, event := range received.events {
+		switch data := event.Data; {
+		case event.Subject != tenant:
+			wasListed = wasListed || event.Subject == early && event.Type == nswatch.BillingJoined && data.Listed
+		case data.UID != string(namespace.UID) || data.Listed || data.BytesIn != 3*data.Calls || data.BytesOut != 5*data.Calls2xx:
+			t.Errorf("wrong event: %+v", event)
+		case event.Type == nswatch.BillingUsage:
+			calls[data.Plan] += data.Calls
+		default:
+			steps = append(steps, event.Type)
+		}
+	}
+	want := []nswatch.BillingEventType{nswatch.BillingJoined, nswatch.BillingPlanChanged, nswatch.BillingSuspended, nswatch.BillingResumed, nswatch.BillingLeft}
+	if !slices.Equal(steps, want) || calls[""] != 6 || calls["big"] != 12 || !wasListed {
+		t.Errorf("steps %v, calls by plan %v, the early tenant was listed: %v", steps, calls, wasListed)
+	}
+}
