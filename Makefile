@@ -6,9 +6,12 @@ SHELL := bash
 
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml | head -n 1)
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
+# PROFILE=dev builds the libraries and the command unoptimised, from what `cargo test` compiles anyway.
+PROFILE ?= release
+PROFILE_DIR := $(TARGET_DIR)/$(PROFILE:dev=debug)
 SONAME := libnswatch.so.0
 GO_MODULES := go tests examples
-RUST_SOURCES := Cargo.toml Cargo.lock build.rs $(shell find src -name '*.rs')
+RUST_SOURCES := build/profile-$(PROFILE) Cargo.toml Cargo.lock build.rs $(shell find src -name '*.rs')
 
 .PHONY: help lib cli header test test-rust test-go test-cluster lint clean
 
@@ -19,11 +22,15 @@ lib: go/native/archive_id.go
 
 cli: build/bin/nswatch
 
+# A change of PROFILE makes this file anew, and so rebuilds what depends on it.
+build/profile-$(PROFILE):
+	mkdir -p build && rm -f build/profile-* && touch $@
+
 build/lib/libnswatch.a: tools/seal-archive $(filter-out src/bin/%,$(RUST_SOURCES))
-	cargo build --locked --release --lib
-	install -D -s -m 755 $(TARGET_DIR)/release/libnswatch.so build/lib/$(SONAME)
+	cargo build --locked --profile $(PROFILE) --lib
+	install -D -s -m 755 $(PROFILE_DIR)/libnswatch.so build/lib/$(SONAME)
 	ln -sf $(SONAME) build/lib/libnswatch.so
-	tools/seal-archive $(TARGET_DIR)/release/libnswatch.a $@
+	tools/seal-archive $(PROFILE_DIR)/libnswatch.a $@
 	size $@
 
 # Go's build cache ignores archives, so the archive's hash goes into a source file beside it.
@@ -33,8 +40,8 @@ go/native/archive_id.go: build/lib/libnswatch.a
 		"$$(sha256sum <$< | cut -d ' ' -f 1)" >$@
 
 build/bin/nswatch: $(RUST_SOURCES)
-	cargo build --locked --release --bin nswatch
-	install -D $(TARGET_DIR)/release/nswatch $@
+	cargo build --locked --profile $(PROFILE) --bin nswatch
+	install -D $(PROFILE_DIR)/nswatch $@
 
 header: ## Write include/nswatch.h, and Go's copy, from the Rust source
 	NSWATCH_WRITE_HEADER=1 cargo test --locked --test header
@@ -48,10 +55,20 @@ test-go: lib ## The Go tests, under the race detector
 	cd go && go test -race ./...
 	cd examples && go test -race ./...
 
-# Only -v shows why a test was skipped, so the rest of what it prints is filtered out.
+# The tests in tests/cluster run one at a time and mostly wait, so each half gets a control plane.
+HALF := ^Test[A-P]
+CLUSTER_TESTS_first := -run '$(HALF)' ./cluster
+CLUSTER_TESTS_second := -skip '$(HALF)' ./cluster
+CLUSTER_TESTS_others = -p 1 $$(go list ./... | grep -v '^nswatch-tests/cluster$$')
+
 test-cluster: lib cli check-rbac ## The tests against a real API server
-	cd tests && go test -race -p 2 -timeout 20m -v ./... 2>&1 | tee ../build/test-cluster.log | grep --line-buffered -E '^(ok|FAIL)|SKIP' \
-		|| { cat ../build/test-cluster.log; exit 1; }
+	cd tests && go build -race ./...
+	$(MAKE) --no-print-directory --jobs --keep-going $(addprefix test-cluster-,first second others)
+
+# Only -v shows why a test was skipped, so the rest of what it prints is filtered out.
+test-cluster-%:
+	cd tests && go test -race -timeout 20m -v $(CLUSTER_TESTS_$*) 2>&1 | tee ../build/$@.log | grep --line-buffered -E '^(ok|FAIL)|SKIP' \
+		|| { grep -vE '^ *(=== RUN|--- PASS)' ../build/$@.log; exit 1; }
 
 # -race lets golangci-lint reuse what the tests compiled.
 lint: lib ## Run the linters; needs golangci-lint, shellcheck and mypy
