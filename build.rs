@@ -3,7 +3,7 @@
 use std::{env, error::Error, path::PathBuf};
 
 /// In the order in which the header should read.
-const SOURCES: [&str; 9] = [
+const SOURCES: [&str; 10] = [
     "codes",
     "boundary",
     "object",
@@ -13,6 +13,7 @@ const SOURCES: [&str; 9] = [
     "reading",
     "calls",
     "billing",
+    "archives",
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {

@@ -185,6 +185,40 @@ typedef struct nsw_verdict {
 // with the same ids. It must not unwind or longjmp.
 typedef uint32_t (*nsw_billing_fn)(void *user_data, const char *batch);
 
+// A request to the storage service, and what its host knows. A null text counts as empty. These
+// texts need not be UTF-8.
+typedef struct nsw_archive_request {
+  // The sizeof of this struct.
+  size_t size;
+  // Such as "GET".
+  const char *method;
+  // The path and query, as they were sent.
+  const char *uri;
+  // The IP address of the connection's other end, with no port. Never take it from a header.
+  const char *peer;
+  // When its headers arrived, in seconds since 1970.
+  uint64_t received;
+  // The header X-Fission-Auth-Timestamp.
+  const char *timestamp;
+  // The header X-Fission-Auth-Signature.
+  const char *signature;
+  // In lowercase hex. It is needed only with a master.
+  const char *body_sha256;
+  // The host's master key, or empty if requests are not signed.
+  const char *master;
+  // The one before it.
+  const char *old_master;
+  // What comes before an archive's name in its id.
+  const char *id_prefix;
+  // Where Fission runs the pods of the namespace "default", if elsewhere.
+  const char *const *default_pod_namespaces;
+  // How many those are.
+  size_t default_pod_namespaces_len;
+} nsw_archive_request;
+
+// What a caller wants of an archive.
+typedef uint32_t nsw_archive_use;
+
 // What a subscriber is told. Each is one bit, so they also form a mask.
 typedef uint32_t nsw_event_kind;
 
@@ -442,6 +476,27 @@ typedef uint32_t nsw_event_kind;
 // Number, of `nsw_get_usage`: billing events that a full buffer has dropped. Since 0.2.
 #define NSW_FIELD_DROPPED 47
 
+// Number: 0 if the request is admitted, and else the HTTP status to answer with.
+#define NSW_FIELD_HTTP_STATUS 200
+
+// Text: the path and query to serve, in place of those that came.
+#define NSW_FIELD_URI 201
+
+// Text: the owner that asks, or "" for a caller that may do anything.
+#define NSW_FIELD_CALLER 202
+
+// Number: 1 if the master is the key to use.
+#define NSW_FIELD_IS_MASTER 203
+
+// To download it, or ask whether it exists.
+#define NSW_ARCHIVE_READ 1
+
+// To see it in the list.
+#define NSW_ARCHIVE_LIST 2
+
+// To delete it.
+#define NSW_ARCHIVE_DELETE 3
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -660,6 +715,40 @@ nsw_status nsw_set_billing_callback(uint64_t manager,
 // Ends the interval, and waits until the receiver has every event so far. Call it after the last
 // call has finished and before `nsw_close`, which drops what is still queued. Since 0.2.
 nsw_status nsw_flush_billing(uint64_t manager, uint32_t timeout_ms, struct nsw_error *err);
+
+// Gives a result that says what to sign with for a pod in a namespace: the master if IS_MASTER,
+// and else VALUE in its place, where "" means no signature. It never waits: on `NSW_ERR_TIMEOUT`,
+// ask again. A role that signs so must announce the feature "keys".
+nsw_status nsw_pod_key(uint64_t manager, const char *name, uint64_t *result, struct nsw_error *err);
+
+// Finds who sent a request to the storage service. The result has HTTP_STATUS, and for a refusal
+// its body as ERROR. Otherwise it has URI, CALLER, and as NAME the archive that is asked for, or "".
+// With a CALLER, store that text as the record of an upload, and ask `nsw_may_use_archive` about
+// every other use. It never waits: on `NSW_ERR_TIMEOUT`, ask again, and in the end answer 503.
+nsw_status nsw_admit_archive_request(uint64_t manager,
+                                     const struct nsw_archive_request *request,
+                                     uint64_t *result,
+                                     struct nsw_error *err);
+
+// Writes 1 to `may` if an admitted caller may use an archive, and 0 if not. `record` is what is
+// stored of the archive's owners, or null if nothing is. On `NSW_ERR_TIMEOUT`, ask again.
+nsw_status nsw_may_use_archive(uint64_t manager,
+                               const char *caller,
+                               nsw_archive_use wanted,
+                               const char *record,
+                               uint32_t *may,
+                               struct nsw_error *err);
+
+// Gives what must be stored before a CALLER is served: RECORDS, each with an archive's NAME and its
+// record as VALUE, and then the marker VALUE. Skip an archive that does not exist, or has a record.
+// `marker` is the stored one, or "". Call it every second, so that a Package made after isolation
+// began gives nobody an archive. It waits for the cluster only when there is something to migrate.
+nsw_status nsw_archive_migration(uint64_t manager,
+                                 uint32_t is_signed,
+                                 const char *marker,
+                                 uint32_t timeout_ms,
+                                 uint64_t *result,
+                                 struct nsw_error *err);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -49,6 +49,7 @@ pub use manager::{
     rules::ObjectCheck,
     subscription::{Delivery, Subscription},
 };
+pub use plan::archives::{ArchiveMigration, ArchiveRequest, ArchiveUse, ArchiveVerdict};
 pub use state::shared::Condition;
 pub use tasks::provision::PROVISIONER;
 

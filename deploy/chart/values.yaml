@@ -142,6 +142,8 @@ usage:
   tokenSecret: ""
 
 archives:
+  # Give each tenant a key of its own for Fission's internalAuth (from v1.23).
+  keys: true
   # Keep tenants from each other's archives even where no key proves who asks.
   isolate: false
 

@@ -66,7 +66,8 @@ data:
   settings.json: |
     {
       "archives": {
-        "isolate": false
+        "isolate": false,
+        "keys": true
       },
       "betweenTenants": {
         "enforce": false,
@@ -116,6 +117,37 @@ data:
       },
       "version": 1
     }
+---
+# Source: nswatch/templates/archives.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatch-read-keys
+  labels:
+    app.kubernetes.io/part-of: nswatch
+rules:
+  # The master, which Fission gives these roles already, and the keys derived from it.
+  - apiGroups: [""]
+    resources: ["secrets"]
+    verbs: ["list","watch"]
+    resourceNames: ["fission-internal-auth"]
+---
+# Source: nswatch/templates/archives.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatch-write-keys
+  labels:
+    app.kubernetes.io/part-of: nswatch
+# RBAC cannot limit a creation to one name. The guard does.
+rules:
+  - apiGroups: [""]
+    resources: ["secrets"]
+    verbs: ["create"]
+  - apiGroups: [""]
+    resources: ["secrets"]
+    verbs: ["get","update"]
+    resourceNames: ["fission-internal-auth"]
 ---
 # Source: nswatch/templates/customer.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -631,6 +663,19 @@ rules:
   - apiGroups: ["nswatch.fission.io"]
     resources: ["settings"]
     verbs: ["read"]
+---
+# Source: nswatch/templates/archives.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: nswatch-read-keys
+  labels:
+    app.kubernetes.io/part-of: nswatch
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nswatch-read-keys}
+subjects:
+  - {kind: ServiceAccount, name: "fission-buildermgr", namespace: "fission"}
+  - {kind: ServiceAccount, name: "fission-executor", namespace: "fission"}
+  - {kind: ServiceAccount, name: "fission-storagesvc", namespace: "fission"}
 ---
 # Source: nswatch/templates/roles.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -1182,6 +1227,52 @@ items:
   - apiVersion: admissionregistration.k8s.io/v1
     kind: ValidatingAdmissionPolicy
     metadata:
+      name: nswatch-guard-keys
+      labels:
+        app.kubernetes.io/part-of: nswatch
+    spec:
+      failurePolicy: Fail
+      matchConstraints:
+        resourceRules:
+          - {apiGroups: [""], apiVersions: ["*"], resources: [secrets], operations: [CREATE, UPDATE]}
+      matchConditions:
+        - name: provisioner
+          expression: >-
+            request.userInfo.username in ["system:serviceaccount:fission:fission-executor"]
+      variables:
+        - name: reserved
+          expression: >-
+            namespaceObject.metadata.name.startsWith("kube-") || namespaceObject.metadata.name == "fission"
+        - name: labelled
+          expression: >-
+            namespaceObject.metadata.?labels[?"fission.io/managed"] == optional.of("true")
+        # The provisioner never gets the right to patch Secrets, so that right marks another grant.
+        - name: granted
+          expression: >-
+            authorizer.group("").resource("secrets").namespace(request.namespace).check("patch").allowed()
+      validations:
+        - reason: Forbidden
+          message: the provisioner may write a Secret only in a namespace labelled fission.io/managed=true, and not in kube-* or in Fission's own namespace
+          expression: >-
+            variables.labelled && !variables.reserved || variables.granted
+        - reason: Forbidden
+          message: the provisioner may write only the Opaque Secret fission-internal-auth, and may not replace one that someone else made
+          expression: >-
+            object.metadata.name == "fission-internal-auth" && object.type == "Opaque" &&
+            (oldObject == null || oldObject.metadata.?labels[?"app.kubernetes.io/managed-by"].orValue("") == "nswatch") ||
+            variables.granted
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicyBinding
+    metadata:
+      name: nswatch-guard-keys
+      labels:
+        app.kubernetes.io/part-of: nswatch
+    spec:
+      policyName: nswatch-guard-keys
+      validationActions: [Deny]
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicy
+    metadata:
       name: nswatch-guard-customer-secrets
       labels:
         app.kubernetes.io/part-of: nswatch
@@ -1351,6 +1442,15 @@ items:
       labels:
         app.kubernetes.io/part-of: nswatch
     roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nswatch-provisioner}
+    subjects:
+      - {kind: ServiceAccount, name: "fission-executor", namespace: "fission"}
+  - apiVersion: rbac.authorization.k8s.io/v1
+    kind: ClusterRoleBinding
+    metadata:
+      name: nswatch-write-keys
+      labels:
+        app.kubernetes.io/part-of: nswatch
+    roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nswatch-write-keys}
     subjects:
       - {kind: ServiceAccount, name: "fission-executor", namespace: "fission"}
 ---

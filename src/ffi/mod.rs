@@ -5,6 +5,7 @@
 // The rules for pointers are the same for every function, and stand once, at the top of the header.
 #![allow(clippy::missing_safety_doc)]
 
+mod archives;
 mod billing;
 mod boundary;
 mod calls;
@@ -21,7 +22,7 @@ mod tests;
 /// The ABI under its C names, for the fuzz target.
 pub mod exports {
     pub use super::{
-        billing::*, calls::*, codes::*, manager::*, object::nsw_object, options::nsw_options,
-        reading::*, subscription::*,
+        archives::*, billing::*, calls::*, codes::*, manager::*, object::nsw_object,
+        options::nsw_options, reading::*, subscription::*,
     };
 }

@@ -43,7 +43,7 @@ pub(super) const EVENT_KINDS: [(nsw_event_kind, EventKind); 4] = [
 ];
 
 impl nsw_object {
-    fn new() -> Self {
+    pub(super) fn new() -> Self {
         Self {
             fields: Vec::new(),
             texts: Vec::new(),
@@ -73,7 +73,7 @@ impl nsw_object {
         self
     }
 
-    fn number(self, field: nsw_field, number: impl TryInto<u64>) -> Self {
+    pub(super) fn number(self, field: nsw_field, number: impl TryInto<u64>) -> Self {
         self.with(field, Value::Number(number.try_into().unwrap_or(u64::MAX)))
     }
 
@@ -81,7 +81,7 @@ impl nsw_object {
         self.number(field, duration.as_nanos())
     }
 
-    fn text(mut self, field: nsw_field, text: &str) -> Self {
+    pub(super) fn text(mut self, field: nsw_field, text: &str) -> Self {
         let offset = self.store(text);
         self.with(field, Value::Text(offset))
     }
@@ -94,7 +94,7 @@ impl nsw_object {
         self.with(field, Value::Texts(offsets))
     }
 
-    fn objects(self, field: nsw_field, objects: impl Iterator<Item = Self>) -> Self {
+    pub(super) fn objects(self, field: nsw_field, objects: impl Iterator<Item = Self>) -> Self {
         self.with(field, Value::Objects(objects.collect()))
     }
 }

@@ -1,5 +1,6 @@
 //! Owns the state machines and the threads, and is the Rust API.
 
+mod archives;
 mod billing;
 pub(crate) mod calls;
 mod inject;
@@ -28,7 +29,10 @@ use crate::{
     cluster::{client::Cluster, config::ClusterSource},
     engine::delivery::subscriber::{SubscribeOptions, View},
     state::shared::{Condition, Inbox, Notice, Shared, closed},
-    tasks::provision::{EnsureRequest, PROVISIONER},
+    tasks::{
+        archives::RecordsRequest,
+        provision::{EnsureRequest, PROVISIONER},
+    },
 };
 
 const LONGEST_CALL: Duration = Duration::from_secs(3600);
@@ -41,6 +45,7 @@ pub struct Manager {
     /// `None` when there is no cluster.
     ensure_requests: Option<mpsc::UnboundedSender<EnsureRequest>>,
     former_requests: mpsc::UnboundedSender<FormerTenantsRequest>,
+    records_requests: mpsc::UnboundedSender<RecordsRequest>,
 }
 
 impl Manager {
@@ -63,10 +68,12 @@ impl Manager {
         let (logs, log_thread) = logging::start(options.log, &threads)?;
         let (sender, ensure_requests) = mpsc::unbounded_channel();
         let (former_sender, former_requests) = mpsc::unbounded_channel();
+        let (records_sender, records_requests) = mpsc::unbounded_channel();
         let manager = Self {
             shared: Arc::new(Shared::new(settings, threads, logs)),
             ensure_requests: cluster.is_some().then_some(sender),
             former_requests: former_sender,
+            records_requests: records_sender,
         };
         manager.bootstrap(&static_tenants)?;
         if cluster.is_none() {
@@ -83,6 +90,7 @@ impl Manager {
             cluster,
             ensure_requests,
             former_requests,
+            records_requests,
             notices,
         });
         runtime::start(&manager.shared, io, log_thread)?;

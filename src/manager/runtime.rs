@@ -20,7 +20,8 @@ use crate::{
     },
     tasks::{
         announcer::Announcer,
-        billing, chart,
+        archives::{self, RecordsRequest},
+        billing, chart, keys,
         leftovers::former_tenants,
         namespaces, own_token,
         provision::{self, EnsureRequest},
@@ -39,6 +40,7 @@ pub(super) struct Io {
     pub cluster: Cluster,
     pub ensure_requests: mpsc::UnboundedReceiver<EnsureRequest>,
     pub former_requests: mpsc::UnboundedReceiver<FormerTenantsRequest>,
+    pub records_requests: mpsc::UnboundedReceiver<RecordsRequest>,
     pub notices: Option<mpsc::UnboundedReceiver<Notice>>,
 }
 
@@ -87,6 +89,7 @@ async fn run(shared: &Shared, io: Option<Io>) {
         cluster,
         ensure_requests,
         mut former_requests,
+        records_requests,
         notices,
     }) = io
     else {
@@ -106,13 +109,16 @@ async fn run(shared: &Shared, io: Option<Io>) {
             let _ = reply.send(found.unwrap_or_else(|_| late()));
         }
     };
+    let (key_sender, new_keys) = mpsc::unbounded_channel();
     // Boxed, since a debug build would otherwise copy them all on the thread's stack.
-    let tasks: [LocalBoxFuture<'_, ()>; 10] = [
+    let tasks: [LocalBoxFuture<'_, ()>; 12] = [
         chart::follow(shared, cluster, &profiles).boxed_local(),
         namespaces::follow(shared, cluster).boxed_local(),
         rights::follow(shared, cluster).boxed_local(),
         provision::serve(shared, cluster, ensure_requests, notices, latest_profile).boxed_local(),
-        stale_pods::follow(shared, cluster).boxed_local(),
+        stale_pods::follow(shared, cluster, new_keys).boxed_local(),
+        keys::follow(shared, cluster, key_sender).boxed_local(),
+        archives::serve(shared, cluster, records_requests).boxed_local(),
         reviews::serve(shared, cluster).boxed_local(),
         own_token::follow(shared, cluster).boxed_local(),
         billing::send(shared, cluster).boxed_local(),

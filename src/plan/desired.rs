@@ -13,6 +13,7 @@ use super::{
         COPIED_FROM, Item, MANAGED_BY, NO_PROPAGATION, OURS, ROLE_LABEL, SELECTOR_ANNOTATION,
         UID_ANNOTATION, binding_name, recorded_text,
     },
+    keys::{KEY_SECRET, Master},
     profile::{Binding, Profile},
     spec::canonical,
 };
@@ -25,7 +26,7 @@ use crate::base::{
 
 /// The name of our NetworkPolicy, ResourceQuota and LimitRange.
 const OBJECT_NAME: &str = "nswatch";
-const ITEMS: usize = Role::ALL.len() + 6;
+const ITEMS: usize = Role::ALL.len() + 7;
 
 /// What one namespace holds, as a fingerprint for each item: small enough for 10,000 tenants.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -36,6 +37,8 @@ pub(crate) const ABSENT: u64 = 0;
 pub(crate) const UNKNOWN: u64 = 2;
 /// A binding that grants the right thing, but whose annotations must be written again.
 pub(crate) const OUTDATED: u64 = 4;
+/// A key that someone else wrote, as Fission's chart does in a static namespace. It is left alone.
+const FOREIGN: u64 = 6;
 
 impl Fingerprints {
     pub(crate) fn get(&self, item: Item) -> u64 {
@@ -118,6 +121,8 @@ pub struct Plan {
     empty_specs: Specs,
     /// The selector to record on bindings. A plan that is only compared has none.
     selector: Option<String>,
+    /// With a master, each tenant gets a key.
+    master: Option<Master>,
 }
 
 impl Plan {
@@ -136,6 +141,7 @@ impl Plan {
             empty_specs: Specs::default(),
             profile,
             selector: None,
+            master: None,
         }
     }
 
@@ -206,6 +212,10 @@ impl Plan {
         }
     }
 
+    pub(crate) fn with_master(self, master: Option<Master>) -> Self {
+        Self { master, ..self }
+    }
+
     /// Where Fission runs.
     pub fn fission_namespace(&self) -> &str {
         &self.profile.fission_namespace
@@ -264,6 +274,7 @@ impl Plan {
                     .is_some()
             });
         specs
+            .chain(self.master.is_some().then_some(Item::Key))
             .chain(accounts)
             .chain(bindings.iter().map(|binding| Item::Binding(binding.role)))
     }
@@ -278,7 +289,7 @@ impl Plan {
             let is_needless = held == ABSENT
                 && self.empty_specs.get(*item).is_some()
                 && self.spec(*item, target).is_none();
-            held != self.wanted(*item, target) && !is_needless
+            !self.is_met(*item, target, held) && !is_needless
         })
     }
 
@@ -304,6 +315,7 @@ impl Plan {
                 .binding(role)
                 .map(|binding| binding.service_account.clone())
                 .unwrap_or_default(),
+            Item::Key => KEY_SECRET.to_owned(),
             _ => OBJECT_NAME.to_owned(),
         }
     }
@@ -325,8 +337,11 @@ impl Plan {
         } = &object.metadata;
         let is_ours = labels.get(MANAGED_BY).is_some_and(|owner| owner == OURS);
         let recorded = recorded_text(&object.metadata);
+        let uid = annotations.get(UID_ANNOTATION).map_or("", String::as_str);
         match item {
             Item::Account(_) => hash(()),
+            Item::Key if is_ours => hash((uid, &object.data)),
+            Item::Key => FOREIGN,
             _ if !is_ours => ABSENT,
             // A copy is for its controller to withdraw.
             Item::Binding(_) if labels.contains_key(COPIED_FROM) => ABSENT,
@@ -335,14 +350,23 @@ impl Plan {
             }
             Item::Binding(_) => {
                 let role = labels.get(ROLE_LABEL).map_or("", String::as_str);
-                let uid = annotations.get(UID_ANNOTATION).map_or("", String::as_str);
                 binding_fingerprint(role, uid, &object.role_ref, &object.subjects)
             }
             _ => spec_fingerprint(item, &object.spec),
         }
     }
 
-    pub(crate) fn wanted(&self, item: Item, target: TargetNamespace<'_>) -> u64 {
+    /// Whether an object with this fingerprint needs no write.
+    pub(crate) fn is_met(&self, item: Item, target: TargetNamespace<'_>, held: u64) -> bool {
+        held == FOREIGN || held == self.wanted(item, target)
+    }
+
+    fn key_data(&self, target: TargetNamespace<'_>) -> Value {
+        let data = |master: &Master| master.secret_data(target.name, target.uid);
+        self.master.as_ref().map(data).unwrap_or_default()
+    }
+
+    fn wanted(&self, item: Item, target: TargetNamespace<'_>) -> u64 {
         match item {
             Item::Binding(role) => binding_fingerprint(
                 role.as_str(),
@@ -351,6 +375,7 @@ impl Plan {
                 &self.subjects(role, target),
             ),
             Item::Account(_) => hash(()),
+            Item::Key => hash((target.uid, &self.key_data(target))),
             _ => self
                 .spec_to_write(item, target)
                 .map_or(ABSENT, |(_, fingerprint)| fingerprint),
@@ -399,6 +424,11 @@ impl Plan {
             object["subjects"] = subjects
                 .map(|who| json!({"kind": who.kind, "name": who.name, "namespace": who.namespace}))
                 .collect();
+        } else if item == Item::Key {
+            let annotations = &mut object["metadata"]["annotations"];
+            annotations[UID_ANNOTATION] = target.uid.into();
+            annotations[NO_PROPAGATION] = "true".into();
+            object["data"] = self.key_data(target);
         } else if let Some((spec, _)) = self.spec_to_write(item, target) {
             object["spec"] = spec.clone();
         }
@@ -419,7 +449,7 @@ pub(crate) fn role_ref(role: Role) -> Reference {
     }
 }
 
-/// Odd, so never one of the three constants. Fingerprints are not stored, so the hash may change
+/// Odd, so never one of the constants. Fingerprints are not stored, so the hash may change
 /// between releases.
 fn hash(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();

@@ -46,6 +46,8 @@ pub(crate) enum Item {
     NetworkPolicy,
     ResourceQuota,
     LimitRange,
+    /// The tenant's key for Fission's internal authentication.
+    Key,
 }
 
 /// Where the API serves an item's kind.
@@ -61,9 +63,10 @@ impl Item {
             Self::NetworkPolicy => 0,
             Self::ResourceQuota => 1,
             Self::LimitRange => 2,
-            Self::Account(Role::Caller) => 5,
-            Self::Account(role) => 3 + usize::from(role == Role::Builder),
-            Self::Binding(role) => 6 + role as usize,
+            Self::Key => 3,
+            Self::Account(Role::Caller) => 6,
+            Self::Account(role) => 4 + usize::from(role == Role::Builder),
+            Self::Binding(role) => 7 + role as usize,
         }
     }
 
@@ -78,6 +81,7 @@ impl Item {
             ),
             Self::ResourceQuota => ("/api/v1", "resourcequotas", "ResourceQuota"),
             Self::LimitRange => ("/api/v1", "limitranges", "LimitRange"),
+            Self::Key => ("/api/v1", "secrets", "Secret"),
         };
         Kind {
             prefix,
@@ -88,13 +92,17 @@ impl Item {
 
     /// Whether the later stages must wait for it. Functions are served without the others.
     pub fn is_required(self) -> bool {
-        !matches!(self, Self::Account(Role::Builder | Role::Caller))
-            && self.stage() != WriteStage::OtherRoles
+        !matches!(
+            self,
+            Self::Account(Role::Builder | Role::Caller) | Self::Key
+        ) && self.stage() != WriteStage::OtherRoles
     }
 
     pub fn stage(self) -> WriteStage {
         match self {
-            Self::NetworkPolicy | Self::ResourceQuota | Self::LimitRange => WriteStage::Isolation,
+            Self::NetworkPolicy | Self::ResourceQuota | Self::LimitRange | Self::Key => {
+                WriteStage::Isolation
+            }
             Self::Account(_) | Self::Binding(Role::Fetcher | Role::Executor) => {
                 WriteStage::ColdStart
             }

@@ -1,5 +1,6 @@
 //! What a manager's threads share.
 
+pub(crate) mod archives;
 pub(crate) mod billing;
 pub(crate) mod calls;
 mod enforcement;

@@ -12,6 +12,7 @@ use tokio::sync::{Notify, mpsc, watch};
 use tracing::Dispatch;
 
 use super::{
+    archives::Archives,
     billing::{Billing, Receiver},
     calls::Calls,
     health::{Health, HealthCheck},
@@ -125,6 +126,7 @@ pub(crate) struct Shared {
     pub policy: watch::Sender<Option<Policy>>,
     /// Tells the announcer that the state has changed.
     pub changed: Notify,
+    pub archives: Archives,
     pub calls: Calls,
     pub billing: Billing,
     /// The chart cannot be read, but is known to turn on nothing that refuses a call.
@@ -169,6 +171,7 @@ impl Shared {
             changed: Notify::new(),
             calls: Calls::new(&settings.fission_namespace),
             billing: Billing::new(),
+            archives: Archives::default(),
             enforces_nothing: AtomicBool::new(false),
             has_billing_callback: AtomicBool::new(false),
             settings,

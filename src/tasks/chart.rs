@@ -53,6 +53,24 @@ pub async fn load_chart(cluster: &Cluster, fission_namespace: &str) -> Result<Ch
     })
 }
 
+/// Runs `work` with one of the chart's settings, and starts it anew whenever that changes.
+pub(super) async fn while_set(
+    shared: &Shared,
+    setting: fn(&ChartSettings) -> bool,
+    work: impl AsyncFn(bool),
+) {
+    let read = |policy: &Policy| policy.chart().is_some_and(setting);
+    let mut policies = shared.policy.subscribe();
+    loop {
+        let is_on = read(&shared.policy().await);
+        let changed = policies.wait_for(|policy| policy.as_ref().map(read) != Some(is_on));
+        tokio::select! {
+            () = work(is_on) => return,
+            _ = changed => {}
+        }
+    }
+}
+
 /// What cannot be read is reported, and the last good settings and profile stay in force.
 pub(crate) async fn follow(
     shared: &Shared,

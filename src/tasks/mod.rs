@@ -1,8 +1,10 @@
 //! The loops of the I/O thread.
 
 pub(crate) mod announcer;
+pub(crate) mod archives;
 pub(crate) mod billing;
 pub(crate) mod chart;
+pub(crate) mod keys;
 pub(crate) mod leftovers;
 pub(crate) mod namespaces;
 pub(crate) mod own_token;

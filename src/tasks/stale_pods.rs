@@ -1,11 +1,15 @@
-//! Replaces the pods whose ServiceAccount was deleted and made again. Their token names the old
-//! account, so the API server refuses it, and a warm pod would fail every call.
+//! Replaces the pods that are older than their ServiceAccount or their tenant's key. The API server
+//! refuses the token of a deleted account, and a fetcher with another key refuses its role, so a
+//! warm pod would fail every call.
 
 use std::{
     cell::RefCell,
     collections::{HashMap, HashSet},
     sync::Arc,
+    time::Duration,
 };
+
+use tokio::sync::mpsc;
 
 use super::{
     reflector::{Reflector, Update},
@@ -22,11 +26,11 @@ use crate::{
     state::shared::Shared,
 };
 
-#[derive(Clone, PartialEq)]
-struct NewAccount {
-    made: String,
-    /// Its predecessor was seen to go.
-    was_deleted: bool,
+/// An account or a key. Of two, the greater outdates more pods.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct NewCredential {
+    pub made: String,
+    pub has_replaced_another: bool,
 }
 
 struct PodReplacer<'a> {
@@ -35,11 +39,15 @@ struct PodReplacer<'a> {
     account: &'static str,
     /// Selects the pods that this role made.
     selector: &'static str,
-    accounts: RefCell<HashMap<Arc<str>, NewAccount>>,
+    due: RefCell<HashMap<Arc<str>, NewCredential>>,
     queue: WorkQueue,
 }
 
-pub(crate) async fn follow(shared: &Shared, cluster: &Cluster) {
+pub(crate) async fn follow(
+    shared: &Shared,
+    cluster: &Cluster,
+    mut new_keys: mpsc::UnboundedReceiver<(Arc<str>, NewCredential)>,
+) {
     // Fission gives its pods these accounts, whatever the chart calls them.
     let (account, selector) = match shared.settings.own.role {
         Some(Role::Executor) => ("fission-fetcher", "executorType"),
@@ -51,10 +59,20 @@ pub(crate) async fn follow(shared: &Shared, cluster: &Cluster) {
         cluster,
         account,
         selector,
-        accounts: RefCell::default(),
+        due: RefCell::default(),
         queue: WorkQueue::default(),
     };
+    let follow_keys = async {
+        // Until then, a tenant with pods may not count as served.
+        while shared.read(|state| state.health.has_all_lists()) != Ok(true) {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        while let Some((namespace, key)) = new_keys.recv().await {
+            replacer.add(namespace, key);
+        }
+    };
     tokio::join!(
+        follow_keys,
         replacer.watch(),
         replacer.queue.run(|name| replacer.work(name))
     );
@@ -90,16 +108,26 @@ impl PodReplacer<'_> {
             let times = accounts.iter().map(|(_, made)| made).chain(&before);
             newest = Some(times.max().cloned().unwrap_or_default());
             for (namespace, made) in accounts {
-                let was_deleted = deleted.remove(&namespace);
-                if before.as_ref().is_some_and(|before| made >= *before)
-                    && self.is_served(&namespace)
-                {
-                    self.queue.add(&namespace);
-                    self.accounts
-                        .borrow_mut()
-                        .insert(namespace, NewAccount { made, was_deleted });
+                let has_replaced_another = deleted.remove(&namespace);
+                if before.as_ref().is_some_and(|before| made >= *before) {
+                    self.add(
+                        namespace,
+                        NewCredential {
+                            made,
+                            has_replaced_another,
+                        },
+                    );
                 }
             }
+        }
+    }
+
+    fn add(&self, namespace: Arc<str>, credential: NewCredential) {
+        if self.is_served(&namespace) {
+            self.queue.add(&namespace);
+            let mut due = self.due.borrow_mut();
+            let newest = due.remove(&namespace).max(Some(credential));
+            due.extend(newest.map(|newest| (namespace, newest)));
         }
     }
 
@@ -110,11 +138,11 @@ impl PodReplacer<'_> {
     }
 
     async fn work(&self, namespace: Arc<str>) -> Next {
-        let Some(account) = self.accounts.borrow().get(&namespace).cloned() else {
+        let Some(credential) = self.due.borrow().get(&namespace).cloned() else {
             return Next::Done;
         };
         if self.is_served(&namespace)
-            && let Err(failure) = self.delete_pods(&namespace, &account).await
+            && let Err(failure) = self.delete_pods(&namespace, &credential).await
         {
             tracing::debug!(
                 "{}",
@@ -122,21 +150,35 @@ impl PodReplacer<'_> {
             );
             return Next::Retry(failure.retry_after());
         }
-        let mut all = self.accounts.borrow_mut();
-        if all.get(&namespace) == Some(&account) {
+        let mut all = self.due.borrow_mut();
+        if all.get(&namespace) == Some(&credential) {
             all.remove(&namespace);
         }
         Next::Done
     }
 
-    async fn delete_pods(&self, namespace: &str, account: &NewAccount) -> Result<(), Failure> {
+    async fn delete_pods(
+        &self,
+        namespace: &str,
+        credential: &NewCredential,
+    ) -> Result<(), Failure> {
         let query = Query::new("/api/v1", Some(namespace), "pods").labelled(self.selector);
         let query = query.with_fields(format!("spec.serviceAccountName={}", self.account));
-        for Object { metadata: pod, .. } in self.cluster.list(&query).await? {
+        let mut pods = self.cluster.list(&query).await?;
+        // A pool's warm pods go first, or a call that has lost its pod would be given one of them.
+        pods.sort_by_key(|pod| {
+            pod.metadata
+                .labels
+                .get("managed")
+                .is_none_or(|is| is != "true")
+        });
+        for Object { metadata: pod, .. } in pods {
             // Times are in whole seconds, and a new tenant's first pods share theirs with its
             // account.
-            let order = pod.creation_timestamp.cmp(&account.made);
-            if !pod.terminating && (order.is_lt() || order.is_eq() && account.was_deleted) {
+            let order = pod.creation_timestamp.cmp(&credential.made);
+            if !pod.terminating
+                && (order.is_lt() || order.is_eq() && credential.has_replaced_another)
+            {
                 self.cluster
                     .delete(
                         &format!("/api/v1/namespaces/{namespace}/pods/{}", pod.name),
@@ -144,7 +186,7 @@ impl PodReplacer<'_> {
                     )
                     .await?;
                 tracing::info!(
-                    "deleted the pod {namespace}/{}, whose ServiceAccount was made anew",
+                    "deleted the pod {namespace}/{}, which is older than its ServiceAccount or its key",
                     pod.name
                 );
             }

@@ -114,6 +114,7 @@ func guardsCameFirst(t *testing.T, grants ...string) {
 	guards := map[string][]string{
 		"nswatch-provisioner":   {"nswatch-guard", "nswatch-guard-namespaces"},
 		"nswatch-report":        {"nswatch-guard-status", "nswatch-guard-events"},
+		"nswatch-write-keys":    {"nswatch-guard-keys"},
 		"nswatch-announce":      {"nswatch-guard-leases"},
 		"nswatch-announcements": {"nswatch-guard-leases"},
 	}
@@ -138,7 +139,7 @@ func guardsCameFirst(t *testing.T, grants ...string) {
 func TestGuardIsInstalledBeforeTheGrant(t *testing.T) {
 	uninstall(t)
 	useChart(t, defaultValues)
-	guardsCameFirst(t, "nswatch-provisioner", "nswatch-report", "nswatch-announce", "nswatch-announcements")
+	guardsCameFirst(t, "nswatch-provisioner", "nswatch-report", "nswatch-write-keys", "nswatch-announce", "nswatch-announcements")
 }
 
 func TestChartSaysWhenFissionsNamespaceIsMissing(t *testing.T) {

@@ -23,7 +23,7 @@ import (
 var needs = map[string]struct{ allowed, refused string }{
 	"fission-fetcher":      {"get packages.fission.io, get secrets, get configmaps, get pods, create events", "list secrets, create pods"},
 	"fission-builder":      {"get packages.fission.io, get secrets, get configmaps", "list secrets, update packages.fission.io"},
-	"fission-executor":     {"get functions.fission.io, update functions.fission.io/status, create deployments.apps, update deployments.apps/scale, patch pods, delete services, watch secrets, create horizontalpodautoscalers.autoscaling", "create secrets, create pods/exec"},
+	"fission-executor":     {"get functions.fission.io, update functions.fission.io/status, create deployments.apps, update deployments.apps/scale, patch pods, delete services, watch secrets, create horizontalpodautoscalers.autoscaling", "update secrets, delete secrets, create pods/exec"},
 	"fission-buildermgr":   {"update packages.fission.io, get environments.fission.io, create deployments.apps, create services", "create secrets"},
 	"fission-router":       {"get httptriggers.fission.io, update httptriggers.fission.io/status, get functions.fission.io", "get secrets, create pods"},
 	"fission-timer":        {"get timetriggers.fission.io", "get secrets, list pods"},

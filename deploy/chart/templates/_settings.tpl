@@ -27,7 +27,7 @@ betweenTenants:
 callers: {mode: anyone, audience: nswatch, cacheSeconds: 30}
 customer: {serviceAccount: fission-caller}
 usage: {enabled: false, intervalSeconds: 10, url: "", tokenSecret: ""}
-archives: {isolate: false}
+archives: {keys: true, isolate: false}
 {{- end }}
 
 {{/* The values that settings.json repeats, each of them whole. */}}

@@ -5,7 +5,7 @@ kind: List
 metadata: {name: nswatch-grant}
 items:
   {{- if include "nswatch.hasPolicies" . }}
-  {{- range list "nswatch-guard" "nswatch-guard-namespaces" "nswatch-guard-status" "nswatch-guard-events" "nswatch-guard-leases" "nswatch-guard-customer-secrets" "nswatch-guard-customer-pods" }}
+  {{- range list "nswatch-guard" "nswatch-guard-namespaces" "nswatch-guard-status" "nswatch-guard-events" "nswatch-guard-leases" "nswatch-guard-keys" "nswatch-guard-customer-secrets" "nswatch-guard-customer-pods" }}
   - {{ include . $ | nindent 4 | trim }}
   - {{ include "nswatch.policyBinding" (dict "name" .) | nindent 4 | trim }}
   {{- end }}
@@ -30,7 +30,8 @@ items:
     {{- include "nswatch.subjects" (dict "root" $ "roles" $roles) | nindent 4 }}
   {{- end }}
   {{- if ne .Values.provisioner.mode "none" }}
-  {{- range list "nswatch-report" "nswatch-provisioner" }}
+  {{- $keys := (include "nswatch.settings" . | fromJson).archives.keys }}
+  {{- range compact (list "nswatch-report" "nswatch-provisioner" (ternary "nswatch-write-keys" "" $keys)) }}
   - apiVersion: rbac.authorization.k8s.io/v1
     kind: ClusterRoleBinding
     metadata:

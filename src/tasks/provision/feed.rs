@@ -25,8 +25,8 @@ pub(super) fn feeds(plan: &Plan, namespace: Option<&str>) -> Vec<Feed> {
     };
     let others = plan.items().filter_map(|item| match item {
         Item::Binding(_) => None,
-        // By name, since an account that another tool made will do.
-        Item::Account(_) => Some(Feed {
+        // By name, since an account or a key that another tool made will do.
+        Item::Account(_) | Item::Key => Some(Feed {
             query: query(item).named(&plan.name(item)),
             items: vec![item],
         }),

@@ -5,6 +5,7 @@ mod conditions;
 mod feed;
 mod history;
 mod inventory;
+mod keys;
 pub(crate) mod on_demand;
 mod reconciler;
 mod roster;
@@ -65,7 +66,11 @@ pub(crate) async fn serve(
                 }
             }
         };
-        tokio::join!(intake, reconcile(shared, cluster, &waiters, profiles));
+        tokio::join!(
+            intake,
+            keys::follow(shared, cluster),
+            reconcile(shared, cluster, &waiters, profiles)
+        );
     };
     tokio::join!(callers, provisioner);
 }
@@ -116,7 +121,7 @@ async fn ensure(
     let _ = reply.send(result);
 }
 
-/// Starts the reconciler anew whenever the profile or the policy changes.
+/// Starts the reconciler anew whenever the profile, the policy or the master key changes.
 async fn reconcile(
     shared: &Shared,
     cluster: &Cluster,
@@ -124,18 +129,21 @@ async fn reconcile(
     mut profiles: watch::Receiver<Option<Profile>>,
 ) {
     let mut policies = shared.policy.subscribe();
+    let mut masters = shared.archives.master_to_provision.subscribe();
     loop {
         let inputs = profiles
             .borrow_and_update()
             .clone()
-            .zip(policies.borrow_and_update().clone());
+            .zip(policies.borrow_and_update().clone())
+            .zip(masters.borrow_and_update().clone());
         let run = async {
-            let Some((profile, policy)) = inputs else {
+            let Some(((profile, policy), master)) = inputs else {
                 return pending().await;
             };
             if policy.may_provision() {
                 let plan = Plan::new(profile)
                     .with_settings(policy.chart())
+                    .with_master(master)
                     .recording(&policy.selector);
                 return Box::pin(reconciler::run(shared, cluster, waiters, &plan, &policy)).await;
             }
@@ -148,6 +156,7 @@ async fn reconcile(
             () = run => {}
             Ok(()) = profiles.changed() => {}
             Ok(()) = policies.changed() => {}
+            Ok(()) = masters.changed() => {}
         }
     }
 }

@@ -88,7 +88,8 @@ async fn attempt(shared: &Shared, cluster: &Cluster, name: &str) -> Result<()> {
         Some(profile) => Plan::new(profile.clone()).with_settings(policy.chart()),
         None => load_chart(cluster, &settings.fission_namespace).await?.plan,
     };
-    let plan = plan.recording(selector);
+    let master = shared.archives.master_to_provision.borrow().clone();
+    let plan = plan.with_master(master.flatten()).recording(selector);
     let fingerprints = survey(cluster, &plan, Some(name))
         .await?
         .remove(name)

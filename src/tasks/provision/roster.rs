@@ -7,7 +7,10 @@ use std::{
 };
 
 use crate::{
-    base::object::{Meta, Object},
+    base::{
+        model::Role,
+        object::{Meta, Object},
+    },
     cluster::client::Cluster,
     plan::{
         announcement::{Announcement, COORDINATION, RENEW_EVERY, RoleProcess, VALID_FOR},
@@ -57,6 +60,16 @@ impl Roster {
             .borrow_mut()
             .get_or_insert_with(condense)
             .verdict(namespace, lacking)
+    }
+
+    /// For each live process of a role, whether it has announced a feature.
+    pub fn have_feature(&self, role: Role, feature: &str) -> Vec<bool> {
+        let live = self.live.borrow();
+        let processes = live.values().map(|entry| &entry.process);
+        processes
+            .filter(|process| process.role == role.as_str())
+            .map(|process| process.announcement.features.contains(feature))
+            .collect()
     }
 
     /// Leases expire by a clock that moves only while renewals arrive, our own among them. So

@@ -3,7 +3,7 @@
 
 use std::{
     cell::RefCell,
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 use futures_util::{
@@ -24,6 +24,7 @@ use crate::{
     plan::{
         desired::{ABSENT, Fingerprints, Plan, TargetNamespace, UNKNOWN, role_ref},
         item::{Item, MANAGED_BY, NO_PROPAGATION, OURS, UID_ANNOTATION, WriteStage},
+        keys::CHANGED_ANNOTATION,
     },
 };
 
@@ -166,13 +167,16 @@ impl Writer<'_> {
         if let Some((mut current, object)) = self.fetch(item).await? {
             let may_be_copied = matches!(item, Item::Binding(_))
                 && !object.metadata.annotations.contains_key(NO_PROPAGATION);
-            if self.plan.fingerprint(item, &object) == self.plan.wanted(item, target)
-                && !may_be_copied
-            {
+            let held = self.plan.fingerprint(item, &object);
+            if self.plan.is_met(item, target, held) && !may_be_copied {
                 return Ok(current);
             }
             if self.can_update(item, &object)? {
                 self.plan.render(item, target, &mut current);
+                if item == Item::Key && current["data"] != object.data {
+                    let now = humantime::format_rfc3339_seconds(SystemTime::now());
+                    current["metadata"]["annotations"][CHANGED_ANNOTATION] = now.to_string().into();
+                }
                 let updated = self
                     .cluster
                     .call(Method::PUT, &self.path(item), Some(&current))

@@ -1,0 +1,273 @@
+//! Each tenant's key for Fission's internal authentication, and whose key signed a request.
+//!
+//! A tenant's fetcher takes its key for the master, so it derives and signs as stock Fission does.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use data_encoding::HEXLOWER;
+use ring::{hkdf, hmac};
+use serde_json::{Value, json};
+
+use super::item::{MANAGED_BY, OURS, UID_ANNOTATION};
+use crate::base::object::Object;
+
+/// Fission's name for it, which its fetchers read in their own namespace.
+pub(crate) const KEY_SECRET: &str = "fission-internal-auth";
+/// When the key was last replaced. Pods from before then hold another.
+pub(crate) const CHANGED_ANNOTATION: &str = "nswatch.fission.io/key-changed";
+/// The feature that a role announces if it signs for each tenant with that tenant's key.
+pub(crate) const KEYS_FEATURE: &str = "keys";
+/// As Fission allows.
+const CLOCK_SKEW: u64 = 60;
+
+fn derive(secret: &[u8], info: &str) -> [u8; 32] {
+    let mut key = [0; 32];
+    let extracted = hkdf::Salt::new(hkdf::HKDF_SHA256, &[]).extract(secret);
+    extracted
+        .expand(&[info.as_bytes()], hkdf::HKDF_SHA256)
+        .and_then(|derived| derived.fill(&mut key))
+        .expect("one block of SHA-256 has 32 bytes");
+    key
+}
+
+/// As text, since it reaches a pod as an environment variable.
+fn tenant_key(master: &[u8], name: &str, uid: &str) -> String {
+    HEXLOWER.encode(&derive(master, &format!("nswatch-tenant-v1:{name}:{uid}")))
+}
+
+fn storage_key(secret: &[u8]) -> hmac::Key {
+    let key = derive(secret, "fission-internal-v1:storagesvc");
+    hmac::Key::new(hmac::HMAC_SHA256, &key)
+}
+
+fn field(secret: &Object, name: &str) -> Vec<u8> {
+    let text = secret.data[name].as_str().unwrap_or_default();
+    STANDARD.decode(text).unwrap_or_default()
+}
+
+/// Fission's master key, and during a rotation the one before it.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Master {
+    current: Vec<u8>,
+    old: Vec<u8>,
+}
+
+impl Master {
+    pub fn new(current: &[u8], old: &[u8]) -> Option<Self> {
+        (!current.is_empty()).then(|| Self {
+            current: current.to_vec(),
+            old: old.to_vec(),
+        })
+    }
+
+    fn both(&self) -> impl Iterator<Item = &[u8]> {
+        [&*self.current, &*self.old]
+            .into_iter()
+            .filter(|key| !key.is_empty())
+    }
+
+    /// The `data` of a tenant's Secret.
+    pub fn secret_data(&self, name: &str, uid: &str) -> Value {
+        json!({"secret": STANDARD.encode(tenant_key(&self.current, name, uid))})
+    }
+
+    pub fn has_signed(&self, signature: &Signature) -> bool {
+        self.both()
+            .any(|master| signature.is_by(&storage_key(master)))
+    }
+}
+
+/// A request to the storage service, as Fission signs it.
+pub(crate) struct Signature {
+    signed: String,
+    tag: Vec<u8>,
+}
+
+impl Signature {
+    /// `None` if it is missing, garbled or too old. `now` is in seconds since 1970.
+    pub fn new(lines: [&str; 3], timestamp: &str, tag: &str, now: u64) -> Option<Self> {
+        let [method, uri, body_sha256] = lines;
+        let timestamp: u64 = timestamp.trim().parse().ok()?;
+        let minute = timestamp - timestamp % 60;
+        (now.abs_diff(timestamp) <= CLOCK_SKEW).then_some(Self {
+            signed: format!("{method}\n{uri}\n{body_sha256}\n{minute}"),
+            tag: HEXLOWER.decode(tag.as_bytes()).ok()?,
+        })
+    }
+
+    fn is_by(&self, key: &hmac::Key) -> bool {
+        hmac::verify(key, self.signed.as_bytes(), &self.tag).is_ok()
+    }
+}
+
+/// A Secret with Fission's name for a key.
+pub(crate) enum KeySecret {
+    /// In Fission's namespace.
+    Master(Option<Master>),
+    /// Someone else's, such as the copy of the master in a static namespace.
+    Foreign,
+    Tenant(TenantKey),
+}
+
+pub(crate) struct TenantKey {
+    pub uid: String,
+    /// What the tenant's new pods get.
+    pub value: String,
+    /// When it was written, in Kubernetes' format.
+    pub since: String,
+    pub has_replaced_another: bool,
+    /// From the master and not from `value`, so that writing this Secret proves nothing.
+    accepted: OnceLock<Vec<hmac::Key>>,
+}
+
+impl KeySecret {
+    pub fn of(secret: &Object, fission_namespace: &str) -> Self {
+        let meta = &secret.metadata;
+        if meta.namespace == fission_namespace {
+            let (current, old) = (field(secret, "secret"), field(secret, "oldSecret"));
+            return Self::Master(Master::new(&current, &old));
+        }
+        if meta.labels.get(MANAGED_BY).is_none_or(|by| by != OURS) {
+            return Self::Foreign;
+        }
+        let changed = meta.annotations.get(CHANGED_ANNOTATION);
+        let uid = meta.annotations.get(UID_ANNOTATION);
+        Self::Tenant(TenantKey {
+            uid: uid.cloned().unwrap_or_default(),
+            value: String::from_utf8_lossy(&field(secret, "secret")).into_owned(),
+            since: changed.unwrap_or(&meta.creation_timestamp).clone(),
+            has_replaced_another: changed.is_some(),
+            accepted: OnceLock::new(),
+        })
+    }
+}
+
+/// Every such Secret, by its namespace.
+#[derive(Default)]
+pub(crate) struct KeyRing {
+    pub master: Option<Master>,
+    secrets: HashMap<Arc<str>, KeySecret>,
+}
+
+impl KeyRing {
+    pub fn get(&self, namespace: &str) -> Option<&KeySecret> {
+        self.secrets.get(namespace)
+    }
+
+    pub fn tenant_key(&self, namespace: &str) -> Option<&TenantKey> {
+        match self.get(namespace)? {
+            KeySecret::Tenant(key) => Some(key),
+            _ => None,
+        }
+    }
+
+    pub fn insert(&mut self, namespace: Arc<str>, secret: KeySecret) {
+        match secret {
+            KeySecret::Master(master) => self.set_master(master),
+            other => drop(self.secrets.insert(namespace, other)),
+        }
+    }
+
+    pub fn remove(&mut self, namespace: &str, secret: &KeySecret) {
+        match secret {
+            KeySecret::Master(_) => self.set_master(None),
+            _ => drop(self.secrets.remove(namespace)),
+        }
+    }
+
+    fn set_master(&mut self, master: Option<Master>) {
+        self.master = master;
+        for secret in self.secrets.values_mut() {
+            if let KeySecret::Tenant(key) = secret {
+                key.accepted.take();
+            }
+        }
+    }
+
+    /// The name and UID of the tenant that signed. A request names none, so each key is tried.
+    pub fn signer(&self, signature: &Signature) -> Option<(&str, &str)> {
+        let master = self.master.as_ref()?;
+        self.secrets.iter().find_map(|(name, secret)| {
+            let KeySecret::Tenant(TenantKey { uid, accepted, .. }) = secret else {
+                return None;
+            };
+            let derive = |master| storage_key(tenant_key(master, name, uid).as_bytes());
+            let accepted = accepted.get_or_init(|| master.both().map(derive).collect());
+            let is_signer = accepted.iter().any(|key| signature.is_by(key));
+            is_signer.then_some((&**name, &**uid))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LINES: [&str; 3] = ["GET", "/v1/archive", "00"];
+
+    fn signed(secret: &[u8]) -> Signature {
+        let tag = hmac::sign(&storage_key(secret), b"GET\n/v1/archive\n00\n600");
+        Signature::new(LINES, "610", &HEXLOWER.encode(tag.as_ref()), 650).unwrap()
+    }
+
+    fn hold(ring: &mut KeyRing, namespace: &str, uid: &str, data: Value) {
+        let metadata = json!({"namespace": namespace, "labels": {MANAGED_BY: OURS}, "annotations": {UID_ANNOTATION: uid}});
+        let secret = serde_json::from_value(json!({"metadata": metadata, "data": data})).unwrap();
+        ring.insert(namespace.into(), KeySecret::of(&secret, "fission"));
+    }
+
+    fn master(current: &str, old: &str) -> Value {
+        json!({"secret": STANDARD.encode(current), "oldSecret": STANDARD.encode(old)})
+    }
+
+    /// Pods hold these across an upgrade. The value is from Python's hmac module.
+    #[test]
+    fn the_derivation_is_fixed() {
+        assert_eq!(
+            tenant_key(b"master", "acme", "1"),
+            "ac7d6c999836000fc73ffda7d54eb41722ba2d96ed38b66190fc28c4ed2b4030"
+        );
+    }
+
+    #[test]
+    fn a_signature_names_the_tenant_whose_key_made_it() {
+        let mut ring = KeyRing::default();
+        hold(&mut ring, "acme", "1", Value::Null);
+        hold(&mut ring, "beta", "2", Value::Null);
+        let by = |master: &[u8], name, uid| signed(tenant_key(master, name, uid).as_bytes());
+        assert_eq!(ring.signer(&by(b"one", "beta", "2")), None);
+
+        hold(&mut ring, "fission", "", master("one", ""));
+        assert_eq!(ring.signer(&by(b"one", "beta", "2")), Some(("beta", "2")));
+        assert_eq!(ring.signer(&by(b"one", "beta", "earlier")), None);
+        assert_eq!(ring.signer(&by(b"", "beta", "2")), None);
+        let held = ring.master.as_ref().unwrap();
+        assert!(held.has_signed(&signed(b"one")));
+        assert!(!held.has_signed(&by(b"one", "beta", "2")) && !held.has_signed(&signed(b"")));
+
+        hold(&mut ring, "fission", "", master("two", "one"));
+        assert!(ring.signer(&by(b"one", "acme", "1")).is_some());
+        assert!(ring.signer(&by(b"two", "acme", "1")).is_some());
+        hold(&mut ring, "fission", "", master("two", ""));
+        assert_eq!(ring.signer(&by(b"one", "acme", "1")), None);
+    }
+
+    #[test]
+    fn a_key_that_a_tenant_wrote_itself_proves_nothing() {
+        let mut ring = KeyRing::default();
+        hold(&mut ring, "fission", "", master("one", ""));
+        hold(&mut ring, "acme", "1", master("chosen", ""));
+        assert_eq!(ring.signer(&signed(b"chosen")), None);
+    }
+
+    #[test]
+    fn a_timestamp_must_be_within_a_minute() {
+        let at = |timestamp| Signature::new(LINES, timestamp, "00", 1000).is_some();
+        assert!(at("940") && at("1060"));
+        assert!(!at("939") && !at("1061") && !at("") && !at("-1000"));
+    }
+}

@@ -1,0 +1,36 @@
+//! What a manager's threads share about keys and archives. It is apart from the engine's lock,
+//! since trying every tenant's key takes milliseconds.
+
+use std::sync::Mutex;
+
+use tokio::sync::{Notify, watch};
+
+use crate::plan::{
+    addresses::Addresses,
+    keys::{KeyRing, Master},
+};
+
+#[derive(Default)]
+pub(crate) enum Keys {
+    /// The settings or the Secrets have not been read yet.
+    #[default]
+    Unknown,
+    /// The chart gives tenants no keys, or the Secrets have never been readable.
+    Off,
+    Known(KeyRing),
+}
+
+/// The outer `None` is "not known yet", and the inner one "there is none".
+pub(crate) type LatestMaster = watch::Sender<Option<Option<Master>>>;
+
+#[derive(Default)]
+pub(crate) struct Archives {
+    pub keys: Mutex<Keys>,
+    /// What Fission's own Secret holds.
+    pub master: LatestMaster,
+    /// The same, once every role is ready for tenants to have keys.
+    pub master_to_provision: LatestMaster,
+    pub addresses: Mutex<Addresses>,
+    /// Starts the watch of pods, which only a storage service without signatures needs.
+    pub needs_addresses: Notify,
+}
