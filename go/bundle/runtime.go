@@ -35,6 +35,8 @@ type Config struct {
 	HealthURL string
 	// Mounts reports whether a Function refers to Secrets, and to ConfigMaps.
 	Mounts func(function any) (secrets, configMaps bool)
+	// SignsForTenants says that the process has a master key, and signs with PodKey.
+	SignsForTenants bool
 
 	// The tests put a fake here.
 	metadata metadata.Interface
@@ -110,6 +112,9 @@ func Start(ctx context.Context, config Config) (_ *Runtime, err error) {
 	if err := r.subscribe(); err != nil {
 		return nil, err
 	}
+	if err := r.announceKeys(); err != nil {
+		return nil, err
+	}
 	if err := r.publishStatus(ctx, settings.statusAddr); err != nil {
 		return nil, err
 	}
@@ -120,22 +125,6 @@ func Start(ctx context.Context, config Config) (_ *Runtime, err error) {
 	config.Logger.Info("following tenants", "role", config.Role, "tenants", len(manager.Snapshot()))
 	go r.awaitStart(ctx)
 	return r, nil
-}
-
-// Announce is Start for the storage service, which follows no tenants. It only
-// shows that this is a ported one, and does not wait for the cluster.
-func Announce(ctx context.Context, config Config) error {
-	settings, err := readSettings()
-	if err != nil {
-		return err
-	}
-	options := settings.managerOptions(config)
-	options.WaitForRole, options.OnPanic = "", nil
-	manager, err := config.Open(options)
-	if err == nil {
-		context.AfterFunc(ctx, func() { _ = manager.Close() })
-	}
-	return err
 }
 
 func (r *Runtime) waitSynced(ctx context.Context) error {

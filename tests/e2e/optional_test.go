@@ -103,7 +103,7 @@ status: {buildstatus: none}`, url.QueryEscape("/fission/fission-functions/"+owne
 	}
 	check(t, errors.Join(w.awaitCondition("True", "former"), w.Unlabel(t.Context(), "former")))
 	old := time.Now().Add(-time.Hour)
-	for _, name := range append(archiveOwners, "unowned") {
+	for _, name := range append(archiveOwners, "keeper.nswatch-owners", "unowned", "unowned.nswatch-owners") {
 		check(t, errors.Join(os.WriteFile(archive(name), []byte(name), 0o644), os.Chtimes(archive(name), old, old)))
 	}
 	w.hasArchives = true
@@ -113,10 +113,10 @@ func (w *world) pruner(t *testing.T) {
 	w.storeArchives(t)
 	// The pruner goes in order of name, so this one is its last.
 	patiently(t, "the orphan to be pruned", func() error {
-		_, err := os.Stat(archive("unowned"))
-		return unless(os.IsNotExist(err), "it is still there")
+		left, err := filepath.Glob(archive("unowned*"))
+		return errors.Join(err, unless(len(left) == 0, "%q is still there", left))
 	})
-	for _, owner := range archiveOwners {
-		must(os.Stat(archive(owner)))(t)
+	for _, kept := range append(archiveOwners, "keeper.nswatch-owners") {
+		must(os.Stat(archive(kept)))(t)
 	}
 }

@@ -228,7 +228,8 @@ func TestSuspensionSweepsATenantWhileTheRoleRunsAndAfterItWasDown(t *testing.T) 
 }
 
 func TestStorageServiceAnnouncesItself(t *testing.T) {
-	must(t, bundle.Announce(t.Context(), (&role{}).config(t, nswatch.RoleStoragesvc)))
+	_, err := bundle.StartStorage(t.Context(), (&role{}).config(t, nswatch.RoleStoragesvc))
+	must(t, err)
 	must(t, cluster.Eventually(t.Context(), func() error {
 		leases, err := c.Client.CoordinationV1().Leases(cluster.FissionNamespace).List(t.Context(),
 			metav1.ListOptions{LabelSelector: "nswatch.fission.io/role=storagesvc"})

@@ -240,7 +240,7 @@ func TestEachMissedSeamIsNamed(t *testing.T) {
 			file, err := parse(s.file, []byte(stock[s.file]))
 			must(t, err)
 			for _, f := range file.functions() {
-				if f.Name.Name == s.function {
+				if f.isNamed(s.function) {
 					stock[s.file] = string(file.apply([]edit{file.replace(f.Body, "{}")}))
 				}
 			}

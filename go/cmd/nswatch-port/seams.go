@@ -85,7 +85,7 @@ var tenantSeams = []seam{
 
 // find returns no edit for a seam that has been edited already.
 func (s seam) find(file *source) ([]edit, error) {
-	named := slices.DeleteFunc(file.functions(), func(f function) bool { return f.Name.Name != s.function })
+	named := slices.DeleteFunc(file.functions(), func(f function) bool { return !f.isNamed(s.function) })
 	if len(named) != 1 {
 		return nil, fmt.Errorf("%s: want one function %s, found %d", s.file, s.function, len(named))
 	}

@@ -121,6 +121,14 @@ func (f function) receiver() string {
 	return f.Recv.List[0].Names[0].Name
 }
 
+// isNamed also takes Type.Method, for a file that has two functions of one name.
+func (f function) isNamed(name string) bool {
+	if owner, method, isMethod := strings.Cut(name, "."); isMethod {
+		return f.Recv != nil && f.Name.Name == method && strings.TrimPrefix(f.textOf(f.Recv.List[0].Type), "*") == owner
+	}
+	return f.Name.Name == name
+}
+
 func (f function) parameters() []string {
 	var names []string
 	for _, field := range f.Type.Params.List {
