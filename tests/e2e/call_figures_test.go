@@ -51,6 +51,7 @@ func (w *world) onOffSwitch(t *testing.T, c customer, plan string) (turn func(on
 			write(installed.Data)
 			eventually(t, "401", func() error { return c.call(c.hello, "").want(http.StatusUnauthorized) })
 			w.setLabel(t, c.name, planLabel, plan)
+			eventually(t, "its token to be reviewed", func() error { return c.callOwn("").want(http.StatusOK) })
 		} else {
 			w.setLabel(t, c.name, planLabel, "")
 			write(off)

@@ -73,11 +73,15 @@ func (w *world) busyTenant(t *testing.T, tenant string) (functions []string) {
 }
 
 func (w *world) awaitBuild(t *testing.T, tenant string) {
-	patiently(t, "the build", func() error {
-		pkg := must(w.read(tenant, "packages", "source"))(t)
+	w.awaitBuildStatus(t, tenant, "source", "succeeded")
+}
+
+func (w *world) awaitBuildStatus(t *testing.T, tenant, name, want string) {
+	patiently(t, "the build to be "+want, func() error {
+		pkg := must(w.read(tenant, "packages", name))(t)
 		status, _, _ := unstructured.NestedString(pkg.Object, "status", "buildstatus")
 		check(t, unless(status != "failed", "the build failed: %v", pkg.Object["status"]))
-		return unless(status == "succeeded", "it is %q", status)
+		return unless(status == want, "it is %q", status)
 	})
 }
 

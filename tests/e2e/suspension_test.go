@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"encoding/base64"
 	"errors"
 	"net/http"
 	"slices"
@@ -28,6 +29,10 @@ func (w *world) suspension(t *testing.T) {
 	functions := w.busyTenant(t, tenant)
 	debtor, other := w.customer(t, tenant), w.customer(t, w.bystander(t))
 	defer undisturbed(t, other.hello)()
+	check(t, w.create(tenant, "packages", "slow", `
+spec: {environment: {namespace: $NS, name: env}, source: {type: literal, literal: `+base64.StdEncoding.EncodeToString([]byte("5s"))+`}}
+status: {buildstatus: pending}`))
+	w.awaitBuildStatus(t, tenant, "slow", "running")
 	uid, kept := w.uid(t, tenant), w.kept(t, tenant)
 
 	// The calls come from another tenant's pod, since its own go.
@@ -49,6 +54,7 @@ func (w *world) suspension(t *testing.T) {
 	t.Run("StopsEverythingAndKeepsEverything", func(t *testing.T) {
 		suspend(t)
 		check(t, forbidden(w.create(tenant, "httptriggers", "foreign", ruleBreakers[0].body)))
+		w.awaitBuildStatus(t, tenant, "slow", "pending")
 		check(t, w.Nswatch("status").Want(0, "suspended"))
 	})
 	t.Run("EndsWithTheLabel", func(t *testing.T) {
@@ -60,6 +66,7 @@ func (w *world) suspension(t *testing.T) {
 		patiently(t, "the timer and KEDA's connector", func() error {
 			return unless(w.heard(t, tenant, "timer") > 0 && slices.Contains(must(w.workloads(tenant))(t), "deployments/keda"), "one is not back")
 		})
+		w.awaitBuildStatus(t, tenant, "slow", "succeeded")
 	})
 	t.Run("HoldsUnderTrackOnly", func(t *testing.T) {
 		w.installForStrangers(t, "--set", grace+",removal.strategy=track-only")

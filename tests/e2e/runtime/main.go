@@ -1,6 +1,7 @@
 // Command runtime is the function runtime of the end-to-end tests. It runs no
 // code: it answers each call with what Fission's fetcher has given it. Under the
-// name "build" it is their build command, which turns the source to upper case.
+// name "build" it is their build command, which turns the source to upper case,
+// and takes as long as a source such as "5s" says.
 // With the argument "receiver" it receives billing events.
 //
 // A call's query can ask for a delay (sleep=2s) and a status (status=500). A
@@ -64,6 +65,9 @@ func build(source, artifact string) error {
 	code, err := readAll(source)
 	if err != nil {
 		return err
+	}
+	if delay, err := time.ParseDuration(string(code)); err == nil {
+		time.Sleep(delay)
 	}
 	return os.WriteFile(artifact, bytes.ToUpper(code), 0o644)
 }
