@@ -42,10 +42,12 @@ type response struct {
 }
 
 // Each call makes a new connection, as a new caller would.
-var client = &http.Client{Timeout: patience, Transport: &http.Transport{
+var client = &http.Client{Timeout: patience, CheckRedirect: followNone, Transport: &http.Transport{
 	DisableKeepAlives: true,
 	DialContext:       (&net.Dialer{Timeout: 3 * time.Second}).DialContext,
 }}
+
+func followNone(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 
 func get(url string) response { return send(http.MethodGet, url) }
 

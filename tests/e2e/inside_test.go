@@ -31,7 +31,7 @@ func (w *world) inside(t *testing.T, namespace, pod string) inside {
 	in.Client = &http.Client{
 		Timeout:       patience,
 		Transport:     &http.Transport{DisableKeepAlives: true, DialContext: in.dial},
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		CheckRedirect: followNone,
 	}
 	return in
 }

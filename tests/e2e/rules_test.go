@@ -25,7 +25,7 @@ var ruleBreakers = []struct{ resource, name, body string }{
 	{"httptriggers", "foreign-annotation", `spec: {relativeurl: /$NS/annotated, methods: [GET], ` + toHello + `,
   createingress: true, ingressconfig: {annotations: {example.com/snippet: text}}}`},
 	{"httptriggers", "foreign-certificate", `spec: {relativeurl: /$NS/secure, methods: [GET], ` + toHello + `,
-  createingress: true, ingressconfig: {tls: victim.certificate}}`},
+  createingress: true, ingressconfig: {host: example.com, tls: victim.certificate}}`},
 	{"messagequeuetriggers", "foreign-topic", `spec: {mqtkind: keda, messageQueueType: kafka, topic: victim.orders, ` + toHello + `}`},
 	{"timetriggers", "foreign-subpath", `spec: {cron: "@every 1s", method: GET, subpath: /../../victim/hello, ` + toHello + `}`},
 }
@@ -150,7 +150,7 @@ func (w *world) ingresses(t *testing.T) {
 	w.tenants(t, stays, goes)
 	for _, tenant := range []string{stays, goes} {
 		check(t, w.create(tenant, "httptriggers", "web", `spec: {relativeurl: /$NS/web, methods: [GET], `+toHello+`,
-  createingress: true, ingressconfig: {tls: $NS.certificate}}`))
+  createingress: true, ingressconfig: {host: example.com, tls: $NS.certificate}}`))
 		awaitIngresses(tenant, "web")
 	}
 	check(t, w.Dynamic.Resource(cluster.FissionResource("httptriggers")).Namespace(goes).Delete(t.Context(), "web", metav1.DeleteOptions{}))
