@@ -146,8 +146,8 @@ func traffic(t *testing.T, functions ...string) (stop func() calls) {
 }
 
 // trafficAcrossRouters repeats, once and after a pause, a call that lost its
-// connection. Fission's router, stock or ported, exits before its Service has
-// let go of it, and how many calls that catches is chance.
+// connection. The stock router, and that of nswatch 0.1, exits before its Service
+// has let go of it, and how many calls that catches is chance.
 func trafficAcrossRouters(t *testing.T, functions ...string) (stop func() calls) {
 	return startTraffic(t, true, functions)
 }

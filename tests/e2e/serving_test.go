@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"net/http"
@@ -16,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"nswatch-tests/internal/archives"
+	"nswatch-tests/internal/cluster"
 	"nswatch-tests/internal/node"
 )
 
@@ -49,9 +50,9 @@ func (w *world) unlabelledNamespace(t *testing.T) {
 
 	// Nor does the executor act when it is asked directly.
 	function := marshal(t, must(w.read("stranger", "functions", "deployed"))(t))
-	answer := must(client.Post("http://executor.fission/v2/getServiceForFunction", "application/json", bytes.NewReader(function)))(t)
-	check(t, answer.Body.Close())
-	check(t, unless(answer.StatusCode == http.StatusNotFound, "the executor answered %s for a stranger's function", answer.Status))
+	executor := archives.Client{HTTP: client, URL: "http://executor.fission", Key: w.keyOf(t, cluster.FissionNamespace)}
+	_, err := executor.Send("executor", http.MethodPost, "/v2/getServiceForFunction", function)
+	check(t, archives.Want(http.StatusNotFound, err))
 }
 
 // busyTenant makes a tenant with a workload of each kind, and returns its functions.
