@@ -147,10 +147,13 @@ func TestNewRolesUseDefaultsUnderTheReleasedChartAndFollowItsUpgrade(t *testing.
 	stubborn.log.says(t, disagrees)
 	stubborn.heard.is(t, staying, "added")
 	check(t, plane.Unlabel(t.Context(), staying))
-	for _, r := range []runningRole{executor, router, stubborn} {
+	for _, r := range []runningRole{executor, router} {
 		waitForPhase(t, r, staying, nswatch.NamespacePhaseRetained)
-		r.heard.is(t, staying, "added")
+		// The upgrade told them the rules between tenants, by which they judge each object anew.
+		r.heard.is(t, staying, "added", "resynced")
 	}
+	waitForPhase(t, stubborn, staying, nswatch.NamespacePhaseRetained)
+	stubborn.heard.is(t, staying, "added")
 	waitForBindings(t, staying, boundRoles)
 }
 
