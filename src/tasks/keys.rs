@@ -86,7 +86,7 @@ impl KeyWatcher<'_> {
                 }
                 Err((verb, failure)) => {
                     // Tenants are served without keys, and Helm may still be granting the right.
-                    if !has_listed && failure.code().is_some() {
+                    if !has_listed && matches!(failure.code(), Some(403 | 404)) {
                         self.turn_off();
                     }
                     reflector.fail(verb, &failure).await;
@@ -103,16 +103,16 @@ impl KeyWatcher<'_> {
         };
         match update {
             Update::Applied((namespace, secret)) => {
-                self.note_if_new(&ring, &namespace, &secret, "");
+                self.note_if_new(&ring, &namespace, &secret, None);
                 ring.insert(namespace, secret);
             }
             Update::Deleted((namespace, secret)) => ring.remove(&namespace, &secret),
             Update::Listed(all) => {
                 let recent = humantime::format_rfc3339_seconds(SystemTime::now() - RECENT);
-                let after = is_first.then(|| recent.to_string()).unwrap_or_default();
+                let after = is_first.then(|| recent.to_string());
                 let before = std::mem::take(&mut ring);
                 for (namespace, secret) in all {
-                    self.note_if_new(&before, &namespace, &secret, &after);
+                    self.note_if_new(&before, &namespace, &secret, after.as_deref());
                     ring.insert(namespace, secret);
                 }
             }
@@ -121,9 +121,15 @@ impl KeyWatcher<'_> {
     }
 
     /// Times in Kubernetes' format sort as text.
-    fn note_if_new(&self, known: &KeyRing, namespace: &Arc<str>, secret: &KeySecret, after: &str) {
+    fn note_if_new(
+        &self,
+        known: &KeyRing,
+        namespace: &Arc<str>,
+        secret: &KeySecret,
+        after: Option<&str>,
+    ) {
         if let KeySecret::Tenant(key) = secret
-            && key.since.as_str() > after
+            && after.is_none_or(|after| *key.since > *after)
             && (known.tenant_key(namespace)).is_none_or(|old| old.value != key.value)
         {
             let credential = NewCredential {
