@@ -6,6 +6,7 @@ pub(crate) mod lifecycle;
 pub(crate) mod model;
 pub(crate) mod names;
 pub(crate) mod object;
+pub(crate) mod paths;
 pub(crate) mod selector;
 pub(crate) mod terms;
 

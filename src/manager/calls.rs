@@ -10,12 +10,13 @@ use crate::{
     base::{
         error::{Error, ErrorKind, Result},
         model::Tenant,
+        paths::has_dot_segment,
     },
     calls::{
         callers::{Check, Credential},
         limits::Permit,
         refusal::Refusal,
-        triggers::{TriggerCall, has_dot_segment},
+        triggers::TriggerCall,
         usage::{Account, Counts},
     },
     plan::{calls::CallerSettings, chart::ChartSettings},

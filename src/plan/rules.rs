@@ -6,7 +6,10 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::base::object::{Object, or_default};
+use crate::base::{
+    object::{Object, or_default},
+    paths::has_dot_segment,
+};
 
 /// First segments of a path that the router has routes of its own under.
 const ROUTERS_OWN: [&str; 3] = ["fission-function", "router-healthz", "auth"];
@@ -269,13 +272,7 @@ impl<'a> Review<'a> {
     fn subpath(&mut self) {
         let rule = "it must begin with / and have no . or .. segment, which could lead to another function";
         self.require("subpath", rule, |subpath| {
-            let path = subpath.split(['?', '#']).next().unwrap_or_default();
-            let path = path
-                .to_ascii_lowercase()
-                .replace("%2e", ".")
-                .replace("%2f", "/");
-            (subpath.is_empty() || subpath.starts_with(['/', '?']))
-                && !path.split('/').any(|segment| matches!(segment, "." | ".."))
+            (subpath.is_empty() || subpath.starts_with(['/', '?'])) && !has_dot_segment(subpath)
         });
         // There a function's path names no namespace, so its name could be taken for one.
         if self.tenant == "default" {
