@@ -178,7 +178,7 @@ func TestPortChangesFewOfFissionsLines(t *testing.T) {
 	var files, added, removed int
 	_, err := fmt.Sscanf(portWith(t, module, 0, stock.write(t)), "Edited %d of Fission's files: %d lines added, %d removed", &files, &added, &removed)
 	must(t, err)
-	if files != len(edited) || removed == 0 || (added+2)+(removed+2) > 100 {
+	if files != len(edited) || removed == 0 || (added+2)+(removed+2) > 92 {
 		t.Errorf("%d files, %d lines added and %d removed", files, added, removed)
 	}
 }
