@@ -84,8 +84,8 @@ func (w *world) sharedNamespace(t *testing.T) {
 		must(w.Client.CoreV1().Pods("guest").Get(t.Context(), answer.Pod, metav1.GetOptions{}))(t)
 	}
 	for account, namespace := range map[string]string{"guest:fission-fetcher": "common", "common:fission-fetcher": "guest", "common:fission-builder": "guest"} {
-		answer, _ := w.Kubectl(t.Context(), "", "auth", "can-i", "get", "packages.fission.io", "--namespace", namespace, "--as", "system:serviceaccount:"+account)
-		check(t, unless(!strings.Contains(answer, "yes"), "%s may read the packages of %s", account, namespace))
+		_, err := w.Kubectl(t.Context(), "", "get", "packages.fission.io", "source", "--namespace", namespace, "--as", "system:serviceaccount:"+account)
+		check(t, unless(err != nil && strings.Contains(err.Error(), "cannot get resource"), "%s read a package of %s: %v", account, namespace, err))
 	}
 
 	secret.StringData["key"] = "second"
