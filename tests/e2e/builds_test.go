@@ -1,0 +1,38 @@
+//go:build linux
+
+package e2e
+
+import (
+	"errors"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	"nswatch-tests/internal/cluster"
+)
+
+func init() { addStep(withDefaults, "SuspendedBuild", (*world).suspendedBuild) }
+
+// suspendedBuild holds a build up by giving its environment a builder only once the tenant is suspended.
+func (w *world) suspendedBuild(t *testing.T) {
+	const tenant = "builds"
+	w.tenants(t, tenant)
+	awaitStatus := func(want string) {
+		t.Helper()
+		patiently(t, "the build to be "+want, func() error {
+			status, _, _ := unstructured.NestedString(must(w.read(tenant, "packages", "source"))(t).Object, "status", "buildstatus")
+			return unless(status == want, "it is %q", status)
+		})
+	}
+	check(t, errors.Join(w.createEnvironment(tenant, 1, ""), w.createSource(tenant)))
+	awaitStatus("running")
+
+	w.setLabel(t, tenant, suspendedLabel, "true")
+	awaitStatus("pending")
+	must(w.Dynamic.Resource(cluster.FissionResource("environments")).Namespace(tenant).Patch(t.Context(), "env",
+		types.MergePatchType, toJSON(t, "spec: {"+withBuilder+"}"), metav1.PatchOptions{}))(t)
+	w.setLabel(t, tenant, suspendedLabel, "")
+	w.awaitBuild(t, tenant)
+}
