@@ -59,9 +59,6 @@ func (in inside) call(route, token string, headers ...string) response {
 	return sendBy(in.Client, http.MethodGet, routerURL+"/"+route, append([]string{tokenHeader, token}, headers...)...)
 }
 
-// file reads a file of the container. The path /env gives its environment.
-func (in inside) file(path string) response { return get("http://" + in.ip + ":8887" + path) }
-
 // state is what the function would answer. It goes past the router, so it is no usage.
 func (in inside) state() response { return get("http://" + in.ip + ":8888") }
 

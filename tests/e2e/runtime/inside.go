@@ -5,24 +5,20 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"os"
-	"strings"
 
 	"nswatch-tests/e2e/load"
 )
 
 // actForTest lets a test do what a function's code could: open a connection
-// from this pod (CONNECT), make many calls (/load), and read its own environment (/env) and files.
+// from this pod (CONNECT), and make many calls (/load).
 func actForTest(w http.ResponseWriter, request *http.Request) {
 	switch {
 	case request.Method == http.MethodConnect:
 		connect(w, request.Host)
 	case request.URL.Path == "/load":
 		runLoad(w, request)
-	case request.URL.Path == "/env":
-		_, _ = io.WriteString(w, strings.Join(os.Environ(), "\n"))
 	default:
-		http.ServeFile(w, request, request.URL.Path)
+		http.NotFound(w, request)
 	}
 }
 
