@@ -59,11 +59,13 @@ test-go: lib ## The Go tests, under the race detector
 HALF := ^Test[A-P]
 CLUSTER_TESTS_first := -run '$(HALF)' ./cluster
 CLUSTER_TESTS_second := -skip '$(HALF)' ./cluster
-CLUSTER_TESTS_others = -p 1 $$(go list ./... | grep -v '^nswatch-tests/cluster$$')
+CLUSTER_TESTS_informers := ./informers
+CLUSTER_TESTS_installed := -p 1 ./install ./node
+CLUSTER_TESTS_others = -p 1 $$(go list ./... | grep -vE '^nswatch-tests/(cluster|informers|install|node)$$')
 
 test-cluster: lib cli check-rbac ## The tests against a real API server
 	cd tests && go build -race ./...
-	$(MAKE) --no-print-directory --jobs --keep-going $(addprefix test-cluster-,first second others)
+	$(MAKE) --no-print-directory --jobs=3 --keep-going $(addprefix test-cluster-,first second informers others installed)
 
 # Only -v shows why a test was skipped, so the rest of what it prints is filtered out.
 test-cluster-%:

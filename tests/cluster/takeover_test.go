@@ -33,7 +33,7 @@ func TestConsoleTenantIsTakenOverAndRolledBackUnharmed(t *testing.T) {
 	bindAdmins := func() {
 		for _, a := range []account{executorAccount, routerAccount} {
 			bind(t, tenant, a.binding(a.name, "ClusterRole", "cluster-admin"))
-			a.can(t, tenant, "create secrets")
+			a.can(t, tenant, "delete secrets")
 		}
 	}
 	bindAdmins()
@@ -64,9 +64,12 @@ func TestConsoleTenantIsTakenOverAndRolledBackUnharmed(t *testing.T) {
 	kubectl("delete", "rolebinding", "--namespace", tenant, "fission-executor", "fission-router")
 	revokeForksGrant()
 	for _, a := range []account{executorAccount, routerAccount} {
-		a.loses(t, tenant, "create secrets, create roles.rbac.authorization.k8s.io")
+		a.loses(t, tenant, "delete secrets, create roles.rbac.authorization.k8s.io")
 		a.can(t, tenant, needs[a.name].allowed)
 	}
+	// The provisioner keeps the right to create Secrets, but only for the tenant's key.
+	secret := &corev1.Secret{ObjectMeta: named("other")}
+	wantRefusal(t, "a Secret", errOf(oldExecutor.CoreV1().Secrets(tenant).Create(t.Context(), secret, dryCreate)), "only the Opaque Secret")
 	account{tenant, "fission-fetcher"}.can(t, tenant, needs["fission-fetcher"].allowed)
 
 	bindAdmins()
