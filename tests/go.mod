@@ -60,7 +60,15 @@ require nswatch v0.0.0
 
 require (
 	github.com/Masterminds/semver/v3 v3.4.0 // indirect
+	github.com/go-toolsmith/astequal v1.0.3 // indirect
 	github.com/google/pprof v0.0.0-20250403155104-27863c87afa6 // indirect
+	github.com/quasilyte/gogrep v0.5.0 // indirect
+	golang.org/x/exp/typeparams v0.0.0-20220428152302-39d4317da171 // indirect
+	golang.org/x/mod v0.30.0 // indirect
+	golang.org/x/tools v0.39.0 // indirect
 )
 
 replace nswatch => ../go
+
+// tests/compat runs it.
+tool nswatch/cmd/nswatch-port

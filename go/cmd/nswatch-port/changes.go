@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"slices"
@@ -21,9 +22,25 @@ type change struct {
 
 type changes []change
 
+// changesTo compares a checkout with the files that are wanted. A nil content is a file to delete.
+func changesTo(checkout fs.FS, wanted map[string][]byte) (all changes, _ error) {
+	for _, name := range slices.Sorted(maps.Keys(wanted)) {
+		before, err := fs.ReadFile(checkout, name)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		if after := wanted[name]; !bytes.Equal(before, after) || (before == nil) != (after == nil) {
+			all = append(all, change{name, before, after})
+		}
+	}
+	return all, nil
+}
+
 func (c change) copied() bool { return strings.HasPrefix(c.name, moduleHome+"/") }
 
-func (c change) upstream() bool { return !c.copied() && !bytes.HasPrefix(c.after, []byte(generated)) }
+func (c change) upstream() bool {
+	return !c.copied() && c.after != nil && !bytes.HasPrefix(c.after, []byte(generated))
+}
 
 func (all changes) names() string {
 	var out strings.Builder
@@ -58,7 +75,7 @@ func (all changes) diff() string {
 	return comments.String() + hunks.String()
 }
 
-func (all changes) summary() string {
+func (all changes) summary(verb string) string {
 	var files, added, removed int
 	for _, c := range all {
 		if !c.upstream() {
@@ -72,8 +89,8 @@ func (all changes) summary() string {
 			}
 		}
 	}
-	return fmt.Sprintf("Edited %d of Fission's files: %d lines added, %d removed. Updated %d of nswatch's.\n",
-		files, added, removed, len(all)-files)
+	return fmt.Sprintf("Edited %d of Fission's files: %d lines added, %d removed. %s %d of nswatch's.\n",
+		files, added, removed, verb, len(all)-files)
 }
 
 // write stages every file before it replaces any, so a full disk or a read-only
@@ -95,10 +112,7 @@ func (all changes) write(checkout *os.Root) error {
 		if err != nil {
 			for _, c := range slices.Backward(all[:i+1]) {
 				_ = checkout.Remove(staged(c))
-				// Fails, as it should, on a folder that holds anything.
-				for dir := path.Dir(c.name); c.copied() && isDir(checkout, dir) && checkout.Remove(dir) == nil; {
-					dir = path.Dir(dir)
-				}
+				c.removeEmptyFolders(checkout)
 			}
 			return fmt.Errorf("changed nothing: %w", err)
 		}
@@ -107,14 +121,22 @@ func (all changes) write(checkout *os.Root) error {
 	for _, c := range all {
 		if c.after == nil {
 			failures = append(failures, checkout.Remove(c.name))
+			c.removeEmptyFolders(checkout)
 		} else {
 			failures = append(failures, checkout.Rename(staged(c), c.name))
 		}
 	}
 	if err := errors.Join(failures...); err != nil {
-		return fmt.Errorf("the port is incomplete; run it again once this is mended: %w", err)
+		return fmt.Errorf("the checkout is only partly changed; run the command again once this is mended: %w", err)
 	}
 	return nil
+}
+
+func (c change) removeEmptyFolders(checkout *os.Root) {
+	// Remove fails, as it should, on a folder that holds anything.
+	for dir := path.Dir(c.name); c.copied() && isDir(checkout, dir) && checkout.Remove(dir) == nil; {
+		dir = path.Dir(dir)
+	}
 }
 
 func isDir(checkout *os.Root, name string) bool {

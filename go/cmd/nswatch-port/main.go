@@ -6,17 +6,20 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 
 	"github.com/spf13/pflag"
 )
 
-const usage = `Usage: nswatch-port [--dry-run | --check] [--module DIR] CHECKOUT
+const usage = `Usage: nswatch-port [--undo] [--dry-run | --check] [--module DIR] CHECKOUT
+       nswatch-port --seams CHECKOUT
 
-Edits a checkout of Fission v1.22, v1.23 or v1.24 so that every role follows the
+Edits a checkout of Fission %s so that every role follows the
 namespaces labelled fission.io/managed=true, and copies nswatch into it. If it
 does not recognise every seam, it changes nothing. Running it again is harmless.
+To upgrade Fission, run it with --undo, merge the new release, and run it again.
 
 Exit status: 0 on success, 1 if --check finds work to do, 2 on any error.
 
@@ -27,7 +30,10 @@ const nextSteps = `The bundle now needs CGO_ENABLED=1 and a C compiler. With the
 It serves labelled namespaces once the nswatch chart is installed.
 `
 
-var errNotPorted = errors.New("the checkout is not up to date: run nswatch-port on it")
+var (
+	errNotPorted = errors.New("the checkout is not up to date: run nswatch-port on it")
+	errNotUndone = errors.New("the checkout is ported: run nswatch-port --undo on it")
+)
 
 func main() { os.Exit(run(os.Args[1:], os.Stdout, os.Stderr)) }
 
@@ -37,35 +43,40 @@ func run(args []string, stdout, stderr io.Writer) int {
 		return 0
 	}
 	_, _ = fmt.Fprintln(stderr, "nswatch-port:", err)
-	if errors.Is(err, errNotPorted) {
+	if errors.Is(err, errNotPorted) || errors.Is(err, errNotUndone) {
 		return 1
 	}
 	return 2
 }
 
+type options struct {
+	undo, seams, dryRun, check bool
+	module                     string
+}
+
 func port(args []string, stdout io.Writer) error {
+	var o options
 	flags := pflag.NewFlagSet("nswatch-port", pflag.ContinueOnError)
 	flags.Usage = func() {}
 	flags.SetOutput(io.Discard)
-	dryRun := flags.Bool("dry-run", false, "print a diff, and change nothing")
-	check := flags.Bool("check", false, "list the files that are not up to date, and change nothing")
-	module := flags.String("module", "", "`DIR` of nswatch's Go module (default: ../share/nswatch/go from this program)")
+	flags.BoolVar(&o.undo, "undo", false, "take the port out again, and keep every other change")
+	flags.BoolVar(&o.seams, "seams", false, "list each seam as found, missed or extra, and change nothing")
+	flags.BoolVar(&o.dryRun, "dry-run", false, "print a diff, and change nothing")
+	flags.BoolVar(&o.check, "check", false, "list the files that are not up to date, and change nothing")
+	flags.StringVar(&o.module, "module", "", "`DIR` of nswatch's Go module (default: ../share/nswatch/go from this program)")
 	err := flags.Parse(args)
 	switch {
 	case errors.Is(err, pflag.ErrHelp):
-		_, err := io.WriteString(stdout, usage+flags.FlagUsages())
+		_, err := fmt.Fprintf(stdout, usage+"%s", supported(), flags.FlagUsages())
 		return err
 	case err != nil:
 		return fmt.Errorf("%w; see --help", err)
 	case flags.NArg() != 1 || flags.Arg(0) == "":
 		return errors.New("name one checkout of Fission; see --help")
-	case *dryRun && *check:
+	case o.dryRun && o.check:
 		return errors.New("use --dry-run or --check, not both")
-	}
-	if *module == "" {
-		if *module, err = installedModule(); err != nil {
-			return err
-		}
+	case o.seams && (o.undo || o.dryRun || o.check):
+		return errors.New("use --seams without --undo, --dry-run or --check")
 	}
 
 	checkout, err := os.OpenRoot(flags.Arg(0))
@@ -73,31 +84,61 @@ func port(args []string, stdout io.Writer) error {
 		return err
 	}
 	defer func() { _ = checkout.Close() }()
-	changes, err := plan(checkout.FS(), *module)
-	if err != nil {
-		return fmt.Errorf("changed nothing: %w", err)
-	}
-
-	var report string
-	switch {
-	case len(changes) == 0:
-		report = "Already up to date.\n"
-	case *check:
-		report, err = changes.names(), errNotPorted
-	case *dryRun:
-		report = changes.diff()
-	default:
-		if err := changes.write(checkout); err != nil {
-			return err
-		}
-		report = changes.summary()
-		if _, err := checkout.Stat("vendor/modules.txt"); err == nil {
-			report += "The checkout vendors its modules: run `go mod vendor` first.\n"
-		}
-		report += nextSteps
-	}
+	report, err := o.act(checkout)
 	_, writeErr := io.WriteString(stdout, report)
 	return errors.Join(err, writeErr)
+}
+
+// outcome is a plan, with the words for each way that it can end.
+type outcome struct {
+	changes
+	nothingToDo, verb, afterwards string
+	outOfDate                     error
+}
+
+func (o options) plan(checkout fs.FS) (out outcome, err error) {
+	if o.undo {
+		out = outcome{nothingToDo: "Nothing to undo.\n", verb: "Deleted", outOfDate: errNotUndone}
+		out.changes, out.afterwards, err = planUndo(checkout)
+		return out, err
+	}
+	if o.module == "" {
+		if o.module, err = installedModule(); err != nil {
+			return out, err
+		}
+	}
+	out = outcome{nothingToDo: "Already up to date.\n", verb: "Updated", afterwards: nextSteps, outOfDate: errNotPorted}
+	out.changes, err = plan(checkout, o.module)
+	return out, err
+}
+
+func (o options) act(checkout *os.Root) (report string, _ error) {
+	if o.seams {
+		_, seams, err := inspect(checkout.FS())
+		if err != nil {
+			return "", err
+		}
+		return seams.listing(), nil
+	}
+	planned, err := o.plan(checkout.FS())
+	switch {
+	case err != nil:
+		return "", fmt.Errorf("changed nothing: %w", err)
+	case len(planned.changes) == 0:
+		return planned.nothingToDo, nil
+	case o.check:
+		return planned.names(), planned.outOfDate
+	case o.dryRun:
+		return planned.diff(), nil
+	}
+	if err := planned.write(checkout); err != nil {
+		return "", err
+	}
+	report = planned.summary(planned.verb)
+	if _, err := checkout.Stat("vendor/modules.txt"); err == nil {
+		report += "The checkout vendors its modules: run `go mod vendor` first.\n"
+	}
+	return report + planned.afterwards, nil
 }
 
 func installedModule() (string, error) {

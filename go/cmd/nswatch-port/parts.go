@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"io/fs"
 	"maps"
 )
@@ -23,6 +24,10 @@ func releaseOf(checkout fs.FS) (minor int) {
 		}
 	}
 	return minor
+}
+
+func supported() string {
+	return fmt.Sprintf("v1.%d to v1.%d", releases[0].minor, releases[len(releases)-1].minor)
 }
 
 // part is what the port does for one purpose. Each seams*.go registers its own.

@@ -3,13 +3,10 @@ package main
 import (
 	"bytes"
 	"embed"
-	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path"
-	"slices"
 	"strings"
 
 	"golang.org/x/mod/modfile"
@@ -34,82 +31,39 @@ var forkFiles = []string{
 	"pkg/buildermgr/ns_watcher.go",
 }
 
-// plan returns the difference between a checkout and its ported form.
-func plan(checkout fs.FS, moduleDir string) (changes, error) {
+// inspect refuses the fork, and otherwise surveys the checkout.
+func inspect(checkout fs.FS) (*goMod, *survey, error) {
 	for _, name := range forkFiles {
 		if _, err := fs.Stat(checkout, name); err == nil {
-			return nil, fmt.Errorf("%s belongs to the multi-tenant fork, and this command ports stock Fission: follow docs/migration.md of nswatch", name)
+			return nil, nil, fmt.Errorf("%s belongs to the multi-tenant fork, and this command ports stock Fission: follow docs/migration.md of nswatch", name)
 		}
 	}
-	goMod, fission, err := requireModule(checkout)
+	mod, err := readGoMod(checkout)
+	if err != nil {
+		return nil, nil, err
+	}
+	seams, err := surveySeams(checkout, mod.module)
+	return mod, seams, err
+}
+
+// plan returns the difference between a checkout and its ported form.
+func plan(checkout fs.FS, moduleDir string) (changes, error) {
+	mod, seams, err := inspect(checkout)
 	if err != nil {
 		return nil, err
 	}
-	needed := partsFor(releaseOf(checkout))
-	wanted, err := editSeams(checkout, needed.seams, fission)
-	if err != nil {
-		return nil, err
+	if !seams.fits() {
+		return nil, seams.refusal()
 	}
-	if err := audit(checkout, wanted); err != nil {
-		return nil, err
-	}
-	wanted["go.mod"] = goMod
-	if err := addGlue(checkout, needed.glue, fission, wanted); err != nil {
+	wanted := seams.edited
+	wanted["go.mod"] = mod.ported()
+	if err := addGlue(checkout, partsFor(seams.minor).glue, mod.module, wanted); err != nil {
 		return nil, err
 	}
 	if err := addModule(checkout, moduleDir, wanted); err != nil {
 		return nil, err
 	}
-
-	var all changes
-	for _, name := range slices.Sorted(maps.Keys(wanted)) {
-		before, err := fs.ReadFile(checkout, name)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, err
-		}
-		if after := wanted[name]; !bytes.Equal(before, after) || (before == nil) != (after == nil) {
-			all = append(all, change{name, before, after})
-		}
-	}
-	return all, nil
-}
-
-// requireModule returns the new go.mod, and the module path that it declares.
-func requireModule(checkout fs.FS) (content []byte, modulePath string, err error) {
-	content, err = fs.ReadFile(checkout, "go.mod")
-	if err != nil {
-		return nil, "", fmt.Errorf("%w: name the root of a Fission checkout", err)
-	}
-	file, err := modfile.Parse("go.mod", content, nil)
-	if err != nil {
-		return nil, "", err
-	}
-	if file.Module == nil {
-		return nil, "", errors.New("go.mod names no module")
-	}
-	required := slices.ContainsFunc(file.Require, func(r *modfile.Require) bool { return r.Mod.Path == moduleName })
-	replaced := false
-	for _, r := range file.Replace {
-		if r.Old.Path != moduleName {
-			continue
-		}
-		if replaced = true; path.Clean(r.New.Path) != moduleHome {
-			return nil, "", fmt.Errorf("go.mod replaces %s with %q: remove that line", moduleName, r.New.Path)
-		}
-	}
-	// Appended as text, so that the rest of the file stays as it is.
-	var lines []string
-	if !required {
-		lines = append(lines, "require "+moduleName+" v0.0.0")
-	}
-	if !replaced {
-		lines = append(lines, "replace "+moduleName+" => ./"+moduleHome)
-	}
-	eol := lineEnding(content)
-	for _, line := range lines {
-		content = append(content, eol+line+eol...)
-	}
-	return content, file.Module.Mod.Path, nil
+	return changesTo(checkout, wanted)
 }
 
 func addGlue(checkout fs.FS, glueFiles map[string]string, fission string, wanted map[string][]byte) error {
@@ -130,7 +84,23 @@ func addGlue(checkout fs.FS, glueFiles map[string]string, fission string, wanted
 // versions and its go.sum stay as they are.
 const copiedGoMod = generated + " DO NOT EDIT.\n\nmodule " + moduleName + "\n\ngo 1.25.0\n"
 
-// addModule mirrors our module in the checkout. A nil content is a file to delete.
+// removeModule marks each file of the checkout's copy of our module as not wanted.
+func removeModule(checkout fs.FS, wanted map[string][]byte) error {
+	if present, _ := fs.ReadDir(checkout, moduleHome); len(present) == 0 {
+		return nil
+	}
+	if old, _ := fs.ReadFile(checkout, moduleHome+"/go.mod"); !bytes.HasPrefix(old, []byte(generated)) {
+		return fmt.Errorf("%s exists, and nswatch-port did not write it: move it away", moduleHome)
+	}
+	return fs.WalkDir(checkout, moduleHome, func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			wanted[name] = nil
+		}
+		return err
+	})
+}
+
+// addModule mirrors our module in the checkout.
 func addModule(checkout fs.FS, moduleDir string, wanted map[string][]byte) error {
 	module := os.DirFS(moduleDir)
 	goMod, _ := fs.ReadFile(module, "go.mod")
@@ -138,21 +108,9 @@ func addModule(checkout fs.FS, moduleDir string, wanted map[string][]byte) error
 		return fmt.Errorf("%q is not nswatch's Go module with its %s: run `make build` and use build/bin/nswatch-port, or pass --module", moduleDir, archive)
 	}
 
-	if present, _ := fs.ReadDir(checkout, moduleHome); len(present) > 0 {
-		if old, _ := fs.ReadFile(checkout, moduleHome+"/go.mod"); !bytes.HasPrefix(old, []byte(generated)) {
-			return fmt.Errorf("%s exists, and nswatch-port did not write it: move it away", moduleHome)
-		}
-		err := fs.WalkDir(checkout, moduleHome, func(name string, entry fs.DirEntry, err error) error {
-			if err == nil && !entry.IsDir() {
-				wanted[name] = nil
-			}
-			return err
-		})
-		if err != nil {
-			return err
-		}
+	if err := removeModule(checkout, wanted); err != nil {
+		return err
 	}
-
 	err := fs.WalkDir(module, ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:

@@ -8,150 +8,17 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
-
-	"golang.org/x/tools/txtar"
 )
 
-// tree maps a file's name to its content.
-type tree map[string]string
-
-var module = tree{
-	"go.mod":                 "module nswatch\n\nrequire example.test/dependency v1.0.0\n",
-	"go.sum":                 "sums",
-	"doc.go":                 "package nswatch\n",
-	"doc_test.go":            "package nswatch\n",
-	"cmd/nswatch-port/a.go":  "package main\n",
-	"native/libnswatch.a":    "!<arch>\n\x00",
-	"native/testdata/a.json": "{}",
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// fixtureOf joins the trees in testdata, tree.txt first. A file that several of
-// them name is their texts in a row. "-- NAME 23- --" is there from v1.23 on, and
-// "-- NAME 22-23 --" in those releases.
-func fixtureOf(t *testing.T, minor int) (stock, ported tree) {
-	names, err := filepath.Glob("testdata/tree*.txt")
-	must(t, err)
-	stock, ported = tree{}, tree{}
-	for _, name := range names {
-		archive, err := txtar.ParseFile(name)
-		must(t, err)
-		for _, file := range archive.Files {
-			name, span, _ := strings.Cut(file.Name, " ")
-			var only part
-			_, _ = fmt.Sscanf(span, "%d-%d", &only.from, &only.through)
-			if !only.isFor(minor) {
-				continue
-			}
-			for line := range strings.Lines(string(file.Data)) {
-				if line[0] != '+' {
-					stock[name] += strings.TrimPrefix(line, "-")
-				}
-				if line[0] != '-' {
-					ported[name] += strings.TrimPrefix(line, "+")
-				}
-			}
-		}
-	}
-	return stock, ported
-}
-
-func fixture(t *testing.T) (stock, ported tree) { return fixtureOf(t, releases[len(releases)-1].minor) }
-
-func eachRelease(t *testing.T, name string, test func(t *testing.T, minor int)) {
-	for _, release := range releases {
-		t.Run(fmt.Sprintf("%s v1.%d", name, release.minor), func(t *testing.T) { test(t, release.minor) })
-	}
-}
-
-func (files tree) write(t *testing.T) string {
-	dir := filepath.Join(t.TempDir(), "a folder")
-	for name, content := range files {
-		must(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o755))
-		must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644))
-	}
-	return dir
-}
-
-func read(t *testing.T, dir string) tree {
-	files := tree{}
-	must(t, fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Type().IsRegular() {
-			var content []byte
-			content, err = os.ReadFile(filepath.Join(dir, name))
-			files[name] = string(content)
-		}
-		return err
-	}))
-	return files
-}
-
-func (files tree) replace(name, old, new string) {
-	if !strings.Contains(files[name], old) {
-		panic(name + " lacks " + old)
-	}
-	files[name] = strings.ReplaceAll(files[name], old, new)
-}
-
-// portWith requires an exit status, and returns all that was printed.
-func portWith(t *testing.T, module tree, status int, args ...string) string {
-	t.Helper()
-	var out bytes.Buffer
-	if got := run(append([]string{"--module", module.write(t)}, args...), &out, &out); got != status {
-		t.Fatalf("exit status %d, want %d:\n%s", got, status, &out)
-	}
-	return out.String()
-}
-
-func requireFiles(t *testing.T, got, want tree) {
-	t.Helper()
-	for name := range want {
-		if got[name] != want[name] {
-			t.Errorf("%s is:\n%s\nwant:\n%s", name, got[name], want[name])
-		}
-	}
-}
-
 func TestPortEditsEverySeamAndIsIdempotent(t *testing.T) {
-	variants := map[string]func(stock, ported tree){
-		"as released": func(_, _ tree) {},
-		"a loop over a ticker": func(stock, ported tree) {
-			stock.replace(pool, "for {", "for range clock.C {")
-			ported.replace(pool, "utils.PoolAlive(", "range utils.WhilePoolAlive(clock.C, ")
-		},
-		"CRLF": func(stock, ported tree) {
-			for name := range stock {
-				stock.replace(name, "\n", "\r\n")
-				ported.replace(name, "\n", "\r\n")
-			}
-		},
-		"ported by 0.1": func(stock, ported tree) {
-			earlier, err := editSeams(os.DirFS(stock.write(t)), tenantSeams, "example.test/fission")
-			must(t, err)
-			laterSeams := regexp.MustCompile(`.*(Lock\w*Trigger|routeTableInUse).*\n`)
-			for name, text := range earlier {
-				stock[name] = laterSeams.ReplaceAllString(string(text), "")
-			}
-			stock["go.mod"] = ported["go.mod"]
-		},
-		"half ported": func(stock, ported tree) { stock[poolPods], stock["go.mod"] = ported[poolPods], ported["go.mod"] },
-	}
-	for name, vary := range variants {
+	for name, start := range starts {
 		eachRelease(t, name, func(t *testing.T, minor int) {
 			stock, ported := fixtureOf(t, minor)
-			vary(stock, ported)
-			dir := stock.write(t)
+			dir := start(stock, ported).write(t)
 			portWith(t, module, 0, dir)
 			once := read(t, dir)
 			requireFiles(t, once, ported)
@@ -194,12 +61,7 @@ func TestCheckAndDryRunChangeNothing(t *testing.T) {
 		t.Fatal("the checkout has changed")
 	}
 
-	apply := exec.Command("git", "apply")
-	apply.Dir, apply.Stdin = dir, strings.NewReader(diff)
-	apply.Env = append(os.Environ(), "GIT_CEILING_DIRECTORIES="+filepath.Dir(dir))
-	if out, err := apply.CombinedOutput(); err != nil {
-		t.Fatalf("git apply: %v\n%s\n%s", err, out, diff)
-	}
+	git(t, dir, diff, "apply")
 	requireFiles(t, read(t, dir), ported)
 	portWith(t, module, 0, dir)
 	portWith(t, module, 0, "--check", dir)
@@ -239,11 +101,10 @@ func TestEachMissedSeamIsNamed(t *testing.T) {
 			stock, _ := fixtureOf(t, max(p.from, releases[0].minor))
 			file, err := parse(s.file, []byte(stock[s.file]))
 			must(t, err)
-			for _, f := range file.functions() {
-				if f.isNamed(s.function) {
-					stock[s.file] = string(file.apply([]edit{file.replace(f.Body, "{}")}))
-				}
-			}
+			f, _ := file.functionNamed(s.function)
+			file, err = file.apply(file.replace(f.Body.Pos(), f.Body.End(), "{}"))
+			must(t, err)
+			stock[s.file] = string(file.text)
 			requireRefusal(t, stock, module, s.file, s.function, s.what)
 		}
 	}
@@ -254,23 +115,48 @@ func TestUnrecognisedTreesAreLeftAlone(t *testing.T) {
 		change func(tree)
 		want   string
 	}{
-		"the fork":           {func(f tree) { f["pkg/utils/namespace_manager.go"] = "package utils\n" }, "docs/migration.md"},
-		"no go.mod":          {func(f tree) { delete(f, "go.mod") }, "root of a Fission checkout"},
-		"a missing file":     {func(f tree) { delete(f, helpers) }, helpers},
-		"a renamed function": {func(f tree) { f.replace(poolPods, "processRS", "renamed") }, "function processRS"},
-		"a syntax error":     {func(f tree) { f[pool] += "func {" }, pool},
-		"one lookup more":    {func(f tree) { f.replace(poolmgr, "use(m.aLister", "use(m.bLister[x], m.aLister") }, "in IsValid"},
-		"a new lookup":       {func(f tree) { f["pkg/new/a.go"] = "package a\nfunc find() { use(aLister[name]) }\n" }, "pkg/new/a.go: find"},
-		"a new loop":         {func(f tree) { f["pkg/new/a.go"] = "package a\nfunc walk() { use(r.FissionResourceNS) }\n" }, "pkg/new/a.go: walk"},
-		"the glue's name":    {func(f tree) { f["pkg/utils/nswatch.go"] = "package utils\n" }, "move it away"},
-		"the copy's folder":  {func(f tree) { f[moduleHome+"/notes"] = "mine" }, "move it away"},
-		"another replace":    {func(f tree) { f["go.mod"] += "replace nswatch => ../elsewhere\n" }, "../elsewhere"},
+		"the fork":                     {func(f tree) { f["pkg/utils/namespace_manager.go"] = "package utils\n" }, "docs/migration.md"},
+		"no go.mod":                    {func(f tree) { delete(f, "go.mod") }, "root of a Fission checkout"},
+		"a missing file":               {func(f tree) { delete(f, helpers) }, helpers},
+		"a renamed function":           {func(f tree) { f.replace(poolPods, "processRS", "renamed") }, "in processRS"},
+		"a syntax error":               {func(f tree) { f[pool] += "func {" }, pool},
+		"one lookup more":              {func(f tree) { f.replace(poolmgr, "use(m.aLister", "use(m.bLister[x], m.aLister") }, "in IsValid"},
+		"an edit that loses a comment": {func(f tree) { f.replace(executor, "GetFuncSvc(c,", "GetFuncSvc(c /* mine */,") }, "the call of GetFuncSvc"},
+		"a new lookup":                 {func(f tree) { f["pkg/new/a.go"] = "package a\nfunc find() { use(aLister[name]) }\n" }, "pkg/new/a.go: in find"},
+		"a new loop":                   {func(f tree) { f["pkg/new/a.go"] = "package a\nfunc walk() { use(r.FissionResourceNS) }\n" }, "pkg/new/a.go: in walk"},
+		"the glue's name":              {func(f tree) { f["pkg/utils/nswatch.go"] = "package utils\n" }, "move it away"},
+		"the copy's folder":            {func(f tree) { f[moduleHome+"/notes"] = "mine" }, "move it away"},
+		"another replace":              {func(f tree) { f["go.mod"] += "replace nswatch => ../elsewhere\n" }, "../elsewhere"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			stock, _ := fixture(t)
 			c.change(stock)
 			requireRefusal(t, stock, module, "changed nothing", c.want)
 		})
+	}
+}
+
+func TestUnknownReleaseGetsAShortMessage(t *testing.T) {
+	stock, _ := fixture(t)
+	for _, name := range []string{poolPods, routes, queues} {
+		delete(stock, name)
+	}
+	stock["pkg/new/a.go"] = "package a\nfunc walk() { use(r.FissionResourceNS) }\n"
+	dir := stock.write(t)
+	want := `nswatch-port: changed nothing: this is not Fission v1.22 to v1.24 as released.
+Found 34 of the 47 seams of v1.24, in buildermgr, executor, fission-bundle, kubewatcher, mqtrigger, publisher, router, storagesvc, utils.
+Missed 13, in executor, mqtrigger, router.
+Has no seam for 1 more, in new.
+Next: `
+	if out := portWith(t, module, 2, dir); !strings.HasPrefix(out, want) || strings.Count(out, "\n") > 6 {
+		t.Errorf("the message is:\n%s", out)
+	}
+
+	listing := portWith(t, module, 0, "--seams", dir)
+	for start, want := range map[string]int{"found  ": 34, "missed " + queues + ": in ": 3, "extra  pkg/new/a.go: in walk": 1} {
+		if got := strings.Count(listing, start); got != want {
+			t.Errorf("%d lines have %q, want %d:\n%s", got, start, want, listing)
+		}
 	}
 }
 
@@ -296,7 +182,7 @@ func TestNothingIsWrittenThroughALink(t *testing.T) {
 }
 
 func TestUsage(t *testing.T) {
-	for _, args := range [][]string{{}, {""}, {"a", "b"}, {"--what", "a"}, {"--check", "--dry-run", "a"}, {"no/such/folder"}} {
+	for _, args := range [][]string{{}, {""}, {"a", "b"}, {"--what", "a"}, {"--check", "--dry-run", "a"}, {"--seams", "--undo", "."}, {"no/such/folder"}} {
 		portWith(t, module, 2, args...)
 	}
 	if out := portWith(t, module, 0, "--help"); !strings.Contains(out, "--module DIR") {
@@ -326,7 +212,7 @@ func TestGlueIsFormattedAndMatchesBothSides(t *testing.T) {
 			t.Errorf("nothing matches %s", pattern)
 		}
 		for _, use := range uses {
-			if !strings.Contains(" Resolver "+strings.Join(names, " ")+" ", " "+use[1]+" ") {
+			if !strings.Contains(" DefaultNSResolver "+strings.Join(names, " ")+" ", " "+use[1]+" ") {
 				t.Errorf("%s is used but not declared", use[0])
 			}
 		}

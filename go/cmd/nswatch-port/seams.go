@@ -1,25 +1,5 @@
 package main
 
-import (
-	"errors"
-	"fmt"
-	"io/fs"
-	"slices"
-	"strings"
-)
-
-// seam is a place where Fission meets namespaces, and the edit that it needs.
-type seam struct {
-	file, function string
-	// what names the seam for a user, if it is missed.
-	what string
-	// count is how often it occurs in the function.
-	count int
-	// marker is text that each edit leaves in the function.
-	marker string
-	edit   func(function) []edit
-}
-
 const (
 	helpers    = "pkg/utils/informer.go"
 	executor   = "pkg/executor/executor.go"
@@ -29,122 +9,107 @@ const (
 	newdeploy  = "pkg/executor/executortype/newdeploy/newdeploymgr.go"
 	containers = "pkg/executor/executortype/container/containermgr.go"
 	routes     = "pkg/router/httpTriggers.go"
+	resolver   = "pkg/router/functionReferenceResolver.go"
 	queues     = "pkg/mqtrigger/mqtmanager.go"
+	builds     = "pkg/buildermgr/pkgwatcher.go"
+	buildSteps = "pkg/buildermgr/common.go"
+
+	staticList  = "utils.DefaultNSResolver().FissionResourceNS"
+	endlessLoop = "for { $*_ }"
+	factoryLoop = "for $_, $_ := range $_.FissionResourceNS { $factories[$_] = $_($client, $resync, $*_) }"
 )
 
+// The names that the rules insert are in glue/.
+var (
+	followInformers = rule{find: "return $informers", before: "followTenants($informers, $p1, $p2, $p3)"}
+	followFactories = rule{find: factoryLoop, after: "utils.FollowTenantObjects($factories, $client, $resync)"}
+	rekeyLookup     = rule{find: "$listers[$at]", suffix: map[string]string{"listers": "Lister"}, replace: "utils.TenantKey($listers, $at)"}
+	rekeyParameter  = rule{find: "$informers[$p1]", first: "$p1 = utils.TenantKey($informers, $p1)"}
+	readCaches      = rule{find: staticList, replace: "utils.CachedNamespaces()"}
+)
+
+func twice(r rule) rule {
+	r.times = 2
+	return r
+}
+
+// These seams make every role follow tenants.
 func init() {
 	register(part{seams: tenantSeams, glue: map[string]string{
 		"pkg/utils/nswatch.go":          "glue/utils.go.in",
 		"cmd/fission-bundle/nswatch.go": "glue/main.go.in",
+	}}, part{through: 22, seams: []seam{
+		{routes, "updateRouter", "the swap of the route table", rule{find: "$_.updateRouter($_)", after: "routeTableInUse()"}},
+		{pool, "updateCPUUtilizationSvc", "the endless loop", rule{
+			find: endlessLoop, uses: "stopReadyPodControllerCh", while: "utils.PoolAlive($this.stopReadyPodControllerCh)"}},
+	}}, part{from: 23, seams: []seam{
+		{routes, "updateRouter", "the swap of the internal route table", rule{
+			find: "if $_ != nil { $_.updateRouter($_) }", after: "routeTableInUse()"}},
+		{pool, "updateCPUUtilizationSvc", "the loop over a ticker", rule{
+			find: "for range $at { $*_ }", suffix: map[string]string{"at": ".C"}, uses: "stopReadyPodControllerCh",
+			replace: "utils.WhilePoolAlive($at, $this.stopReadyPodControllerCh)"}},
 	}})
 }
 
-// tenantSeams make every role follow tenants.
 var tenantSeams = []seam{
-	{"cmd/fission-bundle/main.go", "main", "the call of startRequestedService", 1, "startTenancy(", startTenancy},
+	{"cmd/fission-bundle/main.go", "main", "the call of startRequestedService", rule{
+		find: "startRequestedService($ctx, $args, $clients, $logger, $*_)", before: "startTenancy($ctx, $args, $clients, $logger)"}},
 
 	// One informer or factory for all tenants, in place of one per namespace.
-	{helpers, "GetInformersForNamespaces", "the map that it returns", 1, "followTenants(", collapseResult("followTenants", 0)},
-	{helpers, "GetK8sInformersForNamespaces", "the map that it returns", 1, "followTenants(", collapseResult("followTenants", 0)},
-	{helpers, "GetInformerEventChecker", "the map that it returns", 1, "followTenantEvents(", collapseResult("followTenantEvents", 1)},
-	{helpers, "GetInformerFactoryByExecutor", "the map that it returns", 1, "followTenantWorkloads(", collapseResult("followTenantWorkloads", 0)},
-	{executor, "StartExecutor", "the loop that makes a factory per namespace", 1, "FollowTenantObjects(", collapseFactories},
-	{"cmd/fission-bundle/mqtrigger/mqtrigger.go", "Start", "the loop that makes a factory per namespace", 1, "FollowTenantObjects(", collapseFactories},
+	{helpers, "GetInformersForNamespaces", "the map that it returns", followInformers},
+	{helpers, "GetK8sInformersForNamespaces", "the map that it returns", followInformers},
+	{helpers, "GetInformerEventChecker", "the map that it returns", rule{
+		find: "for $_, $_ := range $_ { $informers[$_] = $_ }", after: "followTenantEvents($informers, $p2, $p3)"}},
+	{helpers, "GetInformerFactoryByExecutor", "the map that it returns", rule{
+		find: "return $factories", before: "followTenantWorkloads($factories, $p1, $p2, $p3)"}},
+	{executor, "StartExecutor", "the loop that makes a factory per namespace", followFactories},
+	{"cmd/fission-bundle/mqtrigger/mqtrigger.go", "Start", "the loop that makes a factory per namespace", followFactories},
 
 	// Lookups in those maps.
-	{poolmgr, "IsValid", "the lookup of a lister", 1, "TenantKey(", rekeyLookups},
-	{poolPods, "processRS", "the lookup of a lister", 1, "TenantKey(", rekeyLookups},
-	{poolPods, "envDeleteQueueProcessFunc", "the lookup of a lister", 1, "TenantKey(", rekeyLookups},
-	{poolPods, "spCleanupPodQueueProcessFunc", "the lookup of a lister", 1, "TenantKey(", rekeyLookups},
-	{newdeploy, "IsValid", "the two lookups of a lister", 2, "TenantKey(", rekeyLookups},
-	{containers, "IsValid", "the two lookups of a lister", 2, "TenantKey(", rekeyLookups},
-	{poolPods, "getEnvLister", "the lookup of a lister", 1, "TenantKey(", rekeyParameter},
-	{queues, "getMqtLister", "the lookup of a lister", 1, "TenantKey(", rekeyParameter},
-	{"pkg/router/functionReferenceResolver.go", "getInformerByNamespace", "the lookup of an informer", 1, "TenantKey(", rekeyParameter},
-	{"pkg/buildermgr/pkgwatcher.go", "build", "the list of a namespace's pods", 1, "BuilderPods(", listBuilderPods},
+	{poolmgr, "IsValid", "the lookup of a lister", rekeyLookup},
+	{poolPods, "processRS", "the lookup of a lister", rekeyLookup},
+	{poolPods, "envDeleteQueueProcessFunc", "the lookup of a lister", rekeyLookup},
+	{poolPods, "spCleanupPodQueueProcessFunc", "the lookup of a lister", rekeyLookup},
+	{newdeploy, "IsValid", "the two lookups of a lister", twice(rekeyLookup)},
+	{containers, "IsValid", "the two lookups of a lister", twice(rekeyLookup)},
+	{poolPods, "getEnvLister", "the lookup of a lister", rekeyParameter},
+	{queues, "getMqtLister", "the lookup of a lister", rekeyParameter},
+	{resolver, "getInformerByNamespace", "the lookup of an informer", rekeyParameter},
+	{builds, "build", "the list of a namespace's pods", rule{
+		find: "$informers[$namespace].GetStore().List()", replace: "utils.BuilderPods($informers, $namespace)"}},
 
 	// Loops over the static namespaces.
-	{executor, "StartExecutor", "the Fission client", 1, "WithCachedLists(", cacheLists},
-	{poolmgr, "doIdleObjectReaper", "the two loops over namespaces", 2, "CachedNamespaces(", rangeOver("utils.CachedNamespaces()")},
-	{newdeploy, "doIdleObjectReaper", "the loop over namespaces", 1, "CachedNamespaces(", rangeOver("utils.CachedNamespaces()")},
-	{"pkg/storagesvc/archivePruner.go", "getOrphanArchives", "the loop over namespaces", 1, "EveryNamespace(", rangeOver("utils.EveryNamespace()")},
-	{"pkg/utils/serviceaccount.go", "runSACheck", "the loop over namespaces", 1, "staticNamespaces(", rangeOverStatic},
+	{executor, "StartExecutor", "the Fission client", rule{find: factoryLoop, before: "$client = utils.WithCachedLists($client)"}},
+	{poolmgr, "doIdleObjectReaper", "the two loops over namespaces", twice(readCaches)},
+	{newdeploy, "doIdleObjectReaper", "the loop over namespaces", readCaches},
+	{"pkg/storagesvc/archivePruner.go", "getOrphanArchives", "the loop over namespaces", rule{
+		find: staticList, replace: "utils.EveryNamespace()"}},
+	{"pkg/utils/serviceaccount.go", "runSACheck", "the loop over namespaces", rule{
+		find: "$resolver.FissionResourceNS", replace: "staticNamespaces($resolver)"}},
 
 	// What goes wrong once namespaces come and go.
-	{routes, "updateRouter", "the loop that builds the route table", 1, "WaitForTenantCaches(", waitForCaches},
-	{routes, "updateRouter", "the wait for a request, and the swap of the route table", 2, "routeTableInUse", markRouteTables},
-	{executor, "createServiceForFunction", "the call of GetFuncSvc", 1, "ColdStart(", guardColdStart},
-	{"pkg/executor/fscache/poolcache.go", "service", "the case markSpecializationFailure", 1, "] != nil && ", guardMissingEntry},
-	{poolmgr, "MakeGenericPoolManager", "the manager that it returns", 1, "InjectGpm(", injectEarly},
-	{poolPods, "envDeleteQueueProcessFunc", "the call of ResolveNamespace", 1, "GetFunctionNS(", cleanOwnNamespace},
-	{pool, "updateCPUUtilizationSvc", "the endless loop", 1, "PoolAlive(", endPollWithPool},
-	{"pkg/kubewatcher/kubewatcher.go", "restartWatch", "the call of createKubernetesWatch", 1, "PatientWatch(", watchPatiently},
-	{queues, "mqTriggerCreateUpdateQueueProcessFunc", "the deferred call of Done", 1, "LockTrigger(", lockTrigger},
-	{queues, "mqTriggerDeleteQueueProcessFunc", "the deferred call of Done", 1, "LockDeletedTrigger(", lockDeletedTrigger},
-}
-
-// find returns no edit for a seam that has been edited already.
-func (s seam) find(file *source) ([]edit, error) {
-	named := slices.DeleteFunc(file.functions(), func(f function) bool { return !f.isNamed(s.function) })
-	if len(named) != 1 {
-		return nil, fmt.Errorf("%s: want one function %s, found %d", s.file, s.function, len(named))
-	}
-	f := named[0]
-	done := strings.Count(f.textOf(f.Body), s.marker)
-	if done == s.count {
-		return nil, nil
-	}
-	if edits := s.edit(f); done == 0 && len(edits) == s.count {
-		return edits, nil
-	}
-	return nil, fmt.Errorf("%s:%d: in %s, did not recognise %s", s.file, f.files.Position(f.Pos()).Line, s.function, s.what)
-}
-
-// editSeams returns the new text of each file that has a seam, or names every seam that it missed.
-func editSeams(checkout fs.FS, seams []seam, fission string) (map[string][]byte, error) {
-	edited := map[string][]byte{}
-	var missed []error
-	for _, first := range seams {
-		if _, seen := edited[first.file]; !seen {
-			text, err := editFile(checkout, seams, first.file, fission)
-			edited[first.file], missed = text, append(missed, err)
-		}
-	}
-	if err := errors.Join(missed...); err != nil {
-		return nil, fmt.Errorf("this is not Fission v1.22 to v1.24 as released; these seams differ:\n%w", err)
-	}
-	return edited, nil
-}
-
-func editFile(checkout fs.FS, seams []seam, name, fission string) ([]byte, error) {
-	text, err := fs.ReadFile(checkout, name)
-	if err != nil {
-		return nil, err
-	}
-	file, err := parse(name, text)
-	if err != nil {
-		return nil, err
-	}
-	var edits []edit
-	var missed []error
-	for _, s := range seams {
-		if s.file == name {
-			found, err := s.find(file)
-			edits, missed = append(edits, found...), append(missed, err)
-		}
-	}
-	if slices.ContainsFunc(edits, func(e edit) bool { return strings.Contains(e.text, "utils.") }) {
-		found, err := file.addImport(fission, "/pkg/utils")
-		if edits = append(edits, found...); err != nil {
-			missed = append(missed, fmt.Errorf("%s: %w", name, err))
-		}
-	}
-	if err := errors.Join(missed...); err != nil {
-		return nil, err
-	}
-	text = file.apply(edits)
-	if _, err := parse(name, text); err != nil {
-		return nil, fmt.Errorf("the edits would break this file: %w", err)
-	}
-	return text, nil
+	{routes, "updateRouter", "the loop that builds the route table", rule{find: endlessLoop, before: "utils.WaitForTenantCaches($p1)"}},
+	{routes, "updateRouter", "the wait for a request", rule{
+		find: "select { $*_ }", uses: "updateRouterRequestChannel",
+		after: "routeTableInUse := utils.BeginRouteTable($this.updateRouterRequestChannel)"}},
+	{executor, "createServiceForFunction", "the call of GetFuncSvc", rule{
+		find: "$executor.GetFuncSvc($ctx, $function)", replace: "utils.ColdStart($ctx, $function, $executor.GetFuncSvc)"}},
+	// A function's entry can go while a cold start for it fails.
+	{"pkg/executor/fscache/poolcache.go", "service", "the comparison of svcWaiting", rule{
+		find: "$entry.svcWaiting > $_.Len()", replace: "$entry != nil && $at"}},
+	// A tenant can leave before the manager runs, and the handler of a deleted function needs it.
+	{poolmgr, "MakeGenericPoolManager", "the manager that it returns", rule{
+		given: "$manager := &$_{$*_, poolPodC: $_, $*_}", find: "return $manager, nil", before: "$manager.poolPodC.InjectGpm($manager)"}},
+	// A deleted environment's pods are in its namespace, not the default one.
+	{poolPods, "envDeleteQueueProcessFunc", "the call of ResolveNamespace", rule{
+		given: "$_.cleanupPool($_, $env)",
+		find:  "$resolver.ResolveNamespace($resolver.FunctionNamespace)", replace: "$resolver.GetFunctionNS($env.Namespace)"}},
+	{"pkg/kubewatcher/kubewatcher.go", "restartWatch", "the call of createKubernetesWatch", rule{
+		find: "createKubernetesWatch($ctx, $client, $trigger, $version)", uses: "isStopped",
+		replace: "utils.PatientWatch($this.isStopped, createKubernetesWatch, $ctx, $client, $trigger, $version)"}},
+	{queues, "mqTriggerCreateUpdateQueueProcessFunc", "the deferred call of Done", rule{
+		find: "defer $_.Done($key)", after: "defer utils.LockTrigger($key)()"}},
+	{queues, "mqTriggerDeleteQueueProcessFunc", "the deferred call of Done", rule{
+		find: "defer $_.Done($trigger)", uses: "mqTriggerCreateUpdateQueue",
+		after: "defer utils.LockDeletedTrigger($trigger, $this.mqTriggerCreateUpdateQueue.Add)()"}},
 }

@@ -14,6 +14,7 @@ import (
 // source is a parsed file. Edits are found in its syntax tree and made in its
 // text, so every other byte stays as it is.
 type source struct {
+	name  string
 	text  []byte
 	files *token.FileSet
 	tree  *ast.File
@@ -27,7 +28,7 @@ type edit struct {
 func parse(name string, text []byte) (*source, error) {
 	files := token.NewFileSet()
 	tree, err := parser.ParseFile(files, name, text, parser.SkipObjectResolution)
-	return &source{text, files, tree}, err
+	return &source{name, text, files, tree}, err
 }
 
 func lineEnding(text []byte) string {
@@ -47,36 +48,56 @@ func (s *source) mentions(name string) bool {
 	return slices.ContainsFunc(all[*ast.Ident](s.tree), func(found *ast.Ident) bool { return found.Name == name })
 }
 
-func (s *source) replace(node ast.Node, format string, args ...any) edit {
-	return edit{s.offset(node.Pos()), s.offset(node.End()), fmt.Sprintf(format, args...)}
+func (s *source) replace(from, to token.Pos, text string) edit {
+	return edit{s.offset(from), s.offset(to), text}
 }
 
-func (s *source) insertAt(at token.Pos, format string, args ...any) edit {
-	return edit{s.offset(at), s.offset(at), fmt.Sprintf(format, args...)}
+func (s *source) lineStart(node ast.Node) int {
+	return bytes.LastIndexByte(s.text[:s.offset(node.Pos())], '\n') + 1
 }
 
 // newLine is a line break, and the indentation of the line that node starts on.
 func (s *source) newLine(node ast.Node) string {
-	line := s.text[bytes.LastIndexByte(s.text[:s.offset(node.Pos())], '\n')+1:]
+	line := s.text[s.lineStart(node):]
 	return lineEnding(s.text) + string(line[:len(line)-len(bytes.TrimLeft(line, " \t"))])
 }
 
-func (s *source) lineBefore(node ast.Node, format string, args ...any) edit {
-	return s.insertAt(node.Pos(), "%s%s", fmt.Sprintf(format, args...), s.newLine(node))
+func (s *source) lineBefore(node ast.Node, line string) edit {
+	return s.replace(node.Pos(), node.Pos(), line+s.newLine(node))
 }
 
-func (s *source) lineAfter(node ast.Node, format string, args ...any) edit {
-	return s.insertAt(node.End(), "%s%s", s.newLine(node), fmt.Sprintf(format, args...))
+func (s *source) lineAfter(node ast.Node, line string) edit {
+	return s.replace(node.End(), node.End(), s.newLine(node)+line)
+}
+
+// removeLine undoes lineBefore and lineAfter. It spares whatever else is on the line.
+func (s *source) removeLine(node ast.Node) edit {
+	before := bytes.TrimSuffix(s.text[:s.offset(node.Pos())], []byte(s.newLine(node)))
+	return edit{len(before), s.offset(node.End()), ""}
+}
+
+func (s *source) importOf(path string) *ast.ImportSpec {
+	for _, spec := range s.tree.Imports {
+		if spec.Path.Value == strconv.Quote(path) && spec.Name == nil {
+			return spec
+		}
+	}
+	return nil
+}
+
+// usesPackage reports whether any name is qualified by that of a package.
+func (s *source) usesPackage(name string) bool {
+	return slices.ContainsFunc(all[*ast.SelectorExpr](s.tree), func(e *ast.SelectorExpr) bool { return s.textOf(e.X) == name })
 }
 
 // addImport keeps the imports sorted, by going among those of the same module if there are any.
-func (s *source) addImport(module, path string) ([]edit, error) {
+func (s *source) addImport(module, path string) (*source, error) {
 	quoted, imports := strconv.Quote(module+path), s.tree.Imports
-	if slices.ContainsFunc(imports, func(spec *ast.ImportSpec) bool { return spec.Path.Value == quoted && spec.Name == nil }) {
-		return nil, nil
+	if s.importOf(module+path) != nil {
+		return s, nil
 	}
 	if len(imports) == 0 || !s.tree.Decls[0].(*ast.GenDecl).Lparen.IsValid() {
-		return nil, fmt.Errorf("no import block to add %s to", quoted)
+		return nil, fmt.Errorf("%s has no import block to add %s to", s.name, quoted)
 	}
 	previous := imports[len(imports)-1]
 	for _, spec := range imports {
@@ -84,18 +105,22 @@ func (s *source) addImport(module, path string) ([]edit, error) {
 			continue
 		}
 		if previous = spec; spec.Path.Value > quoted {
-			return []edit{s.lineBefore(spec, "%s", quoted)}, nil
+			return s.apply(s.lineBefore(spec, quoted))
 		}
 	}
-	return []edit{s.lineAfter(previous, "%s", quoted)}, nil
+	return s.apply(s.lineAfter(previous, quoted))
 }
 
-func (s *source) apply(edits []edit) []byte {
+// apply takes edits that do not overlap.
+func (s *source) apply(edits ...edit) (*source, error) {
+	if len(edits) == 0 {
+		return s, nil
+	}
 	text := slices.Clone(s.text)
 	for _, e := range slices.SortedFunc(slices.Values(edits), func(a, b edit) int { return b.from - a.from }) {
 		text = slices.Replace(text, e.from, e.to, []byte(e.text)...)
 	}
-	return text
+	return parse(s.name, text)
 }
 
 // function is a function or method of a source.
@@ -114,41 +139,15 @@ func (s *source) functions() []function {
 	return found
 }
 
-func (f function) receiver() string {
-	if f.Recv == nil || len(f.Recv.List) == 0 || len(f.Recv.List[0].Names) == 0 {
-		return ""
+// functionNamed also takes Type.Method, for a file that has two functions of one name.
+func (s *source) functionNamed(name string) (_ function, isOnlyOne bool) {
+	named := slices.DeleteFunc(s.functions(), func(f function) bool {
+		return name != f.Name.Name && (f.Recv == nil || name != lastName(f.Recv.List[0].Type)+"."+f.Name.Name)
+	})
+	if len(named) != 1 {
+		return function{}, false
 	}
-	return f.Recv.List[0].Names[0].Name
-}
-
-// isNamed also takes Type.Method, for a file that has two functions of one name.
-func (f function) isNamed(name string) bool {
-	if owner, method, isMethod := strings.Cut(name, "."); isMethod {
-		return f.Recv != nil && f.Name.Name == method && strings.TrimPrefix(f.textOf(f.Recv.List[0].Type), "*") == owner
-	}
-	return f.Name.Name == name
-}
-
-func (f function) parameters() []string {
-	var names []string
-	for _, field := range f.Type.Params.List {
-		for _, name := range field.Names {
-			names = append(names, name.Name)
-		}
-	}
-	return names
-}
-
-// result returns the function's closing return, and the variable that it returns first.
-func (f function) result() (*ast.ReturnStmt, string) {
-	if statements := f.Body.List; len(statements) > 0 {
-		if last, ok := statements[len(statements)-1].(*ast.ReturnStmt); ok && len(last.Results) > 0 {
-			if variable, ok := last.Results[0].(*ast.Ident); ok {
-				return last, variable.Name
-			}
-		}
-	}
-	return nil, ""
+	return named[0], true
 }
 
 // all returns the nodes of one type under root, in source order.
@@ -162,29 +161,15 @@ func all[N ast.Node](root ast.Node) []N {
 	return found
 }
 
-// lastName is "c" for a.b.c, and "" for what is not a name.
+// lastName is "c" for a.b.c and *a.c, and "" for what is not a name.
 func lastName(expression ast.Expr) string {
 	switch e := expression.(type) {
 	case *ast.Ident:
 		return e.Name
 	case *ast.SelectorExpr:
 		return e.Sel.Name
+	case *ast.StarExpr:
+		return lastName(e.X)
 	}
 	return ""
-}
-
-func callsTo(root ast.Node, name string) []*ast.CallExpr {
-	return slices.DeleteFunc(all[*ast.CallExpr](root), func(call *ast.CallExpr) bool { return lastName(call.Fun) != name })
-}
-
-// readsOf returns the expressions m[key] that are not assigned to, for each map
-// whose name matches.
-func readsOf(root ast.Node, matches func(name string) bool) []*ast.IndexExpr {
-	var written []ast.Expr
-	for _, assignment := range all[*ast.AssignStmt](root) {
-		written = append(written, assignment.Lhs...)
-	}
-	return slices.DeleteFunc(all[*ast.IndexExpr](root), func(index *ast.IndexExpr) bool {
-		return !matches(lastName(index.X)) || slices.Contains(written, ast.Expr(index))
-	})
 }
