@@ -40,11 +40,12 @@ func TestBusyServerIsLeftAloneForAsLongAsItAsks(t *testing.T) {
 					busy()
 				}
 				w := follow(t, s, scope, mode)
+				before := 0
 				if isRunning {
 					w.expect()
 					busy()
+					before = s.requests()
 				}
-				before := s.requests()
 				scope.Add("a")
 				time.Sleep(39 * time.Second)
 				if n := s.requests() - before; n != 1 {
