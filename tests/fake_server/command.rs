@@ -137,7 +137,16 @@ fn text_in_a_pipe_has_no_colour_and_a_closed_pipe_ends_it_quietly() {
     let mut watch = home.start(&[], &["watch"]);
     assert!(watch.line().ends_with("Z synced\n"));
     watch.lines = None;
-    server.with(|state| state.label("a"));
+    // Another test's new process holds a copy of the pipe until it execs, so one write may succeed.
+    let mut tenants = 0;
+    crate::eventually(
+        || "the command end".into(),
+        || {
+            tenants += 1;
+            server.with(|state| state.label(&format!("tenant-{tenants}")));
+            watch.child.try_wait().unwrap().is_some()
+        },
+    );
     assert_eq!(watch.finish(), (Some(0), String::new()));
 }
 
