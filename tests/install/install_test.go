@@ -117,6 +117,10 @@ func TestInstalledFiles(t *testing.T) {
 		s.watches(exec.Command("python3", filepath.Join(cluster.Root(), "examples/python/watch.py")))
 	})
 
+	// A new module reads the go.mod of dependencies that a build of ours never fetches.
+	download := exec.Command("go", "-C", filepath.Join(cluster.Root(), "go"), "mod", "download")
+	download.Stderr = s.Output()
+	s.check(download.Run())
 	module := t.TempDir()
 	s.shell(module, `cp "$EXAMPLES/watch/main.go" . && go mod init outside
 		go mod edit -require nswatch@v0.0.0 -replace "nswatch=$P/share/nswatch/go" && go build -mod=mod -o with .`)
