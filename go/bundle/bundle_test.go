@@ -13,7 +13,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -27,6 +26,7 @@ import (
 
 	"nswatch"
 	"nswatch/informers"
+	"nswatch/internal/faketime"
 	"nswatch/native"
 	"nswatch/nswatchtest"
 	"nswatch/observe"
@@ -337,7 +337,7 @@ func TestLoopsLeaveABusyServerAlone(t *testing.T) {
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			faketime.Test(t, func(t *testing.T) {
 				ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 				defer cancel()
 				var tries atomic.Int32

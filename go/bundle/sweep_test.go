@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -19,6 +18,7 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 
 	"nswatch"
+	"nswatch/internal/faketime"
 )
 
 func workload(kind, namespace, name string, byExecutor bool) *metav1.PartialObjectMetadata {
@@ -137,7 +137,7 @@ func TestSweepLeavesABusyServerAlone(t *testing.T) {
 	r.metadata.PrependReactor("list", "*", func(clienttesting.Action) (bool, runtime.Object, error) {
 		return true, nil, apierrors.NewTooManyRequests("busy", 40)
 	})
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		began := time.Now()
 		err := r.sweeper(leftoversOf[nswatch.RoleExecutor]).sweep(t.Context(), nswatch.NamespaceRecord{Name: "former"})
 		if requests := len(r.metadata.Actions()); !apierrors.IsTooManyRequests(err) || requests != 1 || time.Since(began) < 40*time.Second {

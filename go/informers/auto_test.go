@@ -2,10 +2,10 @@ package informers_test
 
 import (
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"nswatch/informers"
+	"nswatch/internal/faketime"
 )
 
 func (s *server) requireWatches(t *testing.T, want int) {
@@ -54,7 +54,7 @@ func TestAutoFollowsTheRightsThatItHas(t *testing.T) {
 }
 
 func TestAutoOutwaitsAServerThatIsStarting(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		s := newServer()
 		w := follow(t, s, informers.Namespaces("a", "b"), informers.Auto)
 		w.expect()

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -15,12 +14,13 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"nswatch/informers"
+	"nswatch/internal/faketime"
 )
 
 func TestFactoryFollowsTheScope(t *testing.T) {
 	for name, mode := range modes {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			faketime.Test(t, func(t *testing.T) {
 				in := func(namespace, name string) metav1.ObjectMeta {
 					return metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{"name": name}}
 				}

@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"nswatch/informers"
+	"nswatch/internal/faketime"
 )
 
 // never is the resync period: zero would stop the virtual clock.
@@ -31,7 +32,7 @@ func inEveryMode(t *testing.T, test func(*testing.T, informers.Mode)) {
 		for _, streaming := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s/streaming=%t", name, streaming), func(t *testing.T) {
 				featuretesting.SetFeatureDuringTest(t, features.WatchListClient, streaming)
-				synctest.Test(t, func(t *testing.T) { test(t, mode) })
+				faketime.Test(t, func(t *testing.T) { test(t, mode) })
 			})
 		}
 	}
@@ -250,7 +251,7 @@ func TestHasSyncedWaitsOutAnOutage(t *testing.T) {
 }
 
 func TestForbiddenTenantHoldsUpNoOther(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		s := newServer()
 		s.put("a/x", "barred/x", "lagging/x")
 		s.forbidden = map[string]bool{"barred": true, "lagging": true}
@@ -276,7 +277,7 @@ func TestForbiddenTenantHoldsUpNoOther(t *testing.T) {
 }
 
 func TestFailingJoinHoldsUpNoOther(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		s, scope := newServer(), informers.Namespaces()
 		w := follow(t, s, scope, informers.Cluster)
 		for i := range 20 {
@@ -297,7 +298,7 @@ func TestFailingJoinHoldsUpNoOther(t *testing.T) {
 }
 
 func TestEmptyTenantsCostNoRequest(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		s, scope := newServer(), informers.Namespaces()
 		w := follow(t, s, scope, informers.Cluster)
 		w.expect()
@@ -328,7 +329,7 @@ func TestAlsoNamespacesOutlastTheScope(t *testing.T) {
 }
 
 func TestNewInformerFollowsFromOneListWatch(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		s, scope := newServer(), informers.Namespaces()
 		s.put("a/x", "b/x", "/cluster-scoped")
 		w := observe(t, scope.NewInformer(s.source(""), &corev1.ConfigMap{}, never, nil))

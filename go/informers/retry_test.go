@@ -4,12 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"nswatch/informers"
+	"nswatch/internal/faketime"
 )
 
 func (s *server) requests() (n int) {
@@ -18,7 +18,7 @@ func (s *server) requests() (n int) {
 }
 
 func TestTryThatIsSlowToFailIsReportedAndBacksOff(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		s := newServer()
 		s.failure, s.listTakes = errors.New("dial timeout"), 11*time.Second
 		w := follow(t, s, informers.Namespaces("a"), informers.Cluster)
@@ -61,7 +61,7 @@ func TestBusyServerIsLeftAloneForAsLongAsItAsks(t *testing.T) {
 func TestFailingTenantsShareOneBudgetAndRecoverPromptly(t *testing.T) {
 	const tenants = 500
 	for _, mode := range modes {
-		synctest.Test(t, func(t *testing.T) {
+		faketime.Test(t, func(t *testing.T) {
 			s, scope := newServer(), informers.Namespaces()
 			w := follow(t, s, scope, mode)
 			s.put("new/x")
