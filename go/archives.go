@@ -36,6 +36,8 @@ type ArchiveRequest struct {
 	Received time.Time
 	// Timestamp and Signature are Fission's two headers, and BodySHA256 is in hex.
 	Timestamp, Signature, BodySHA256 string
+	// Namespace is the one that the request says it is signed for, from Fission v1.27.
+	Namespace string
 }
 
 // ArchiveVerdict is the answer to an ArchiveRequest.

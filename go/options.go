@@ -21,6 +21,7 @@ const (
 	RoleKeda         Role = "keda"
 	RoleCanaryconfig Role = "canaryconfig"
 	RoleLogger       Role = "logger"
+	RoleMCP          Role = "mcp"
 )
 
 // RoleStoragesvc has no binding in a tenant, so it suits Options.Role but not WaitForRole.

@@ -8,6 +8,9 @@
 # and the access reviews that go with it; reading CustomResourceDefinitions, which
 # means nothing in a namespace; and writing ReplicationControllers, which no
 # release does. The guard relies on the first and the last: see _guard.tpl.
+#
+# Each of `changes` holds from a minor release on. It adds to `tenant`, and its
+# `informers` take the place of the role's. The doctor knows these releases too.
 
 verbs:
   - &get [get]
@@ -24,6 +27,8 @@ roles:
       - {apiGroups: [fission.io], resources: [packages], verbs: *get}
       - {apiGroups: [""], resources: [configmaps, pods, secrets], verbs: *get}
       - {apiGroups: [""], resources: [events], verbs: [get, list, watch, create, update, patch]}
+    changes:
+      - {from: 26, moreInTenant: [{apiGroups: [""], resources: [serviceaccounts], verbs: *get}]}
 
   builder:
     inTenant: true
@@ -47,6 +52,8 @@ roles:
       fission.io: [environments, functions]
       "": [events, pods, services]
       apps: [deployments, replicasets]
+    changes:
+      - {from: 25, moreInTenant: [{apiGroups: [""], resources: [services], verbs: [update]}]}
 
   buildermgr:
     svc: buildermgr
@@ -60,6 +67,10 @@ roles:
     informers:
       fission.io: [environments, packages]
       "": [pods]
+    changes:
+      - from: 25
+        moreInTenant: [{apiGroups: [fission.io], resources: [packages/status], verbs: *status}]
+        informers: {fission.io: [environments, packages]}
 
   router:
     svc: router
@@ -69,6 +80,10 @@ roles:
       - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: *all}
     informers:
       fission.io: [functions, httptriggers]
+    changes:
+      - from: 26
+        moreInTenant: [{apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: *read}]
+        informers: {fission.io: [functions, httptriggers], discovery.k8s.io: [endpointslices]}
 
   timer:
     svc: timer
@@ -125,6 +140,19 @@ roles:
       - {apiGroups: [""], resources: [services], verbs: [list]}
     informers:
       fission.io: [canaryconfigs]
+    changes:
+      - from: 25
+        moreInTenant: [{apiGroups: [fission.io], resources: [canaryconfigs/status], verbs: *status}]
+        informers: {fission.io: [canaryconfigs, httptriggers]}
+
+  mcp:
+    svc: mcp
+    calls: true
+    tenant:
+      - {apiGroups: [fission.io], resources: [functions], verbs: *read}
+      - {apiGroups: [fission.io], resources: [functions/status], verbs: *status}
+    informers:
+      fission.io: [functions]
 
   logger:
     svc: logger

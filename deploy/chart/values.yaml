@@ -1,6 +1,10 @@
 # Where Fission runs. It must exist, and is never a tenant.
 fissionNamespace: fission
 
+# The release of Fission whose rights the roles get, such as v1.27. If empty, it is the one that
+# is installed as Helm runs, or else v1.24. Raise it before you upgrade Fission.
+fissionVersion: ""
+
 # The label that makes a namespace a tenant. Every role follows it.
 # After changing it, see removal.confirmedLabel.
 tenantLabel:
@@ -22,6 +26,8 @@ roles:
   canaryconfig: {enabled: true, serviceAccount: fission-canaryconfig}
   logger: {enabled: true, serviceAccount: fission-fluentbit}
   storagesvc: {enabled: true, serviceAccount: fission-storagesvc}
+  # From Fission v1.26, whose chart leaves it out by default too.
+  mcp: {enabled: false, serviceAccount: fission-mcp}
 
 informers:
   # cluster: each role may list and watch, everywhere, what its informers read.

@@ -99,6 +99,7 @@ data:
       "customer": {
         "serviceAccount": "fission-caller"
       },
+      "fissionRelease": 24,
       "plans": {},
       "previousSelectors": [],
       "provisioner": "executor",
@@ -225,6 +226,7 @@ rules:
       - nswatch-tenant-keda
       - nswatch-tenant-kubewatcher
       - nswatch-tenant-logger
+      - nswatch-tenant-mcp
       - nswatch-tenant-router
       - nswatch-tenant-timer
   - apiGroups: ["nswatch.fission.io"]

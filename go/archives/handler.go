@@ -11,7 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"path"
+	"strings"
 	"time"
 
 	"nswatch"
@@ -23,6 +23,8 @@ type Config struct {
 	// Judge is a manager of package native, opened with the role storagesvc.
 	Judge nswatch.ArchiveJudge
 	Store Store
+	// InNamespace, if set, makes an upload go into a namespace's folder, as Fission's does from v1.27.
+	InNamespace func(ctx context.Context, namespace string) context.Context
 	// Logger may be nil.
 	Logger *slog.Logger
 }
@@ -68,6 +70,7 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request) (err error) {
 		Received:  time.Now(),
 		Timestamp: r.Header.Get("X-Fission-Auth-Timestamp"),
 		Signature: r.Header.Get("X-Fission-Auth-Signature"),
+		Namespace: r.Header.Get("X-Fission-Auth-Namespace"),
 	}
 	// The core refuses an address that is missing, if it needs one.
 	request.Peer, _, _ = net.SplitHostPort(r.RemoteAddr)
@@ -100,6 +103,9 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request) (err error) {
 	case verdict.Archive != "":
 		return h.use(w, r, verdict)
 	case r.Method == http.MethodPost:
+		if h.InNamespace != nil && strings.HasPrefix(verdict.Caller, request.Namespace+"/") {
+			r = r.WithContext(h.InNamespace(r.Context(), request.Namespace))
+		}
 		return h.upload(w, r, verdict.Caller)
 	case r.Method == http.MethodGet:
 		return h.list(w, r, verdict.Caller)
@@ -138,7 +144,7 @@ func (h *handler) upload(w http.ResponseWriter, r *http.Request, caller string) 
 	var uploaded struct{ ID string }
 	answer, err := h.ask(r, &uploaded)
 	if err == nil && answer.status == http.StatusOK {
-		err = h.Store.Put(RecordOf(path.Base(uploaded.ID)), []byte(caller))
+		err = h.Store.Put(RecordOf(h.owners.nameOf(uploaded.ID)), []byte(caller))
 	}
 	if err == nil {
 		answer.send(w)

@@ -14,7 +14,7 @@ import (
 	"nswatch/internal/backoff"
 )
 
-// Store reads and writes small files beside the archives. A name has no slash.
+// Store reads and writes small files beside the archives. A name is an id without ArchiveHost.IDPrefix.
 type Store interface {
 	Has(name string) (bool, error)
 	// Get returns an fs.ErrNotExist for a file that is not there.
@@ -65,7 +65,16 @@ func (o *owners) read(name string) ([]byte, error) {
 	return append([]byte{}, content...), nil
 }
 
-func (o *owners) record(archive string) ([]byte, error) { return o.read(RecordOf(archive)) }
+func (o *owners) nameOf(id string) string { return strings.TrimPrefix(id, o.IDPrefix) }
+
+// record takes the folder's name for the owner of what stock Fission has put into a namespace's folder.
+func (o *owners) record(archive string) ([]byte, error) {
+	record, err := o.read(RecordOf(archive))
+	if owner, inFolder := strings.CutPrefix(path.Dir(archive), "_tenant_/"); inFolder && record == nil {
+		record = []byte(owner + "/")
+	}
+	return record, err
+}
 
 func (o *owners) listedFor(ctx context.Context, caller string, ids []string) ([]string, error) {
 	o.listing.Lock()
@@ -74,7 +83,7 @@ func (o *owners) listedFor(ctx context.Context, caller string, ids []string) ([]
 	for _, id := range ids {
 		record, err := o.listed[id], ctx.Err()
 		if len(record) == 0 && err == nil {
-			record, err = o.record(path.Base(id))
+			record, err = o.record(o.nameOf(id))
 		}
 		if err != nil {
 			return nil, err

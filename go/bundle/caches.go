@@ -47,6 +47,11 @@ func workingNamespaces() []string {
 // Informer returns a new informer of example's type in all tenants. It panics if
 // clientset lacks that type, which is a mistake in the glue.
 func (r *Runtime) Informer(clientset any, example runtime.Object, resync time.Duration, fieldSelector string) cache.SharedIndexInformer {
+	return r.InformerWithLabels(clientset, example, resync, fieldSelector, "")
+}
+
+// InformerWithLabels is Informer with a label selector too.
+func (r *Runtime) InformerWithLabels(clientset any, example runtime.Object, resync time.Duration, fieldSelector, labelSelector string) cache.SharedIndexInformer {
 	source, err := informers.FromClientset(clientset, example)
 	if err != nil {
 		panic(err)
@@ -69,7 +74,6 @@ func (r *Runtime) Informer(clientset any, example runtime.Object, resync time.Du
 	if node := os.Getenv("NODE_NAME"); r.config.Role == nswatch.RoleLogger && node != "" {
 		fieldSelector = fields.OneTermEqualSelector("spec.nodeName", node).String()
 	}
-	var labelSelector string
 	if _, isPod := example.(*corev1.Pod); isPod && r.config.Role == nswatch.RoleBuildermgr {
 		labelSelector = leftoversOf[nswatch.RoleBuildermgr].selector
 	}
@@ -123,6 +127,19 @@ func Cached[T any](ctx context.Context, r *Runtime) []T {
 		copies[i] = *object.(*T)
 	}
 	return copies
+}
+
+// Latest returns the cached object that has this one's type and name, if there is one.
+func Latest[T metav1.Object](r *Runtime, object T) (latest T, cached bool) {
+	found, cached, _ := r.informerOf(reflect.TypeFor[T]().Elem().Name()).GetStore().GetByKey(cache.MetaObjectToName(object).String())
+	latest, _ = found.(T)
+	return latest, cached
+}
+
+// OnTriggers adds a handler to the router's informer of HTTPTriggers.
+func (r *Runtime) OnTriggers(handler cache.ResourceEventHandler) error {
+	_, err := r.informerOf("HTTPTrigger").AddEventHandler(handler)
+	return err
 }
 
 // BuilderPods returns one namespace's pods, so that no tenant's pod can pass

@@ -22,6 +22,7 @@ var callFeatures = map[nswatch.Role]string{
 	nswatch.RoleTimer:       nswatch.FeatureTriggers,
 	nswatch.RoleKubewatcher: nswatch.FeatureTriggers,
 	nswatch.RoleKafka:       nswatch.FeatureTriggers,
+	nswatch.RoleMCP:         nswatch.FeatureTriggers,
 }
 
 func (r *Runtime) announceCalls() error {

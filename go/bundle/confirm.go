@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"sync/atomic"
 	"time"
 
 	"k8s.io/client-go/tools/cache"
@@ -16,8 +15,6 @@ import (
 const (
 	// confirmTimeout is when a wait becomes a failure that names its cause, and is retried.
 	confirmTimeout = 5 * time.Second
-	// debounce outlasts the router's own delay before it builds a route table.
-	debounce = 30 * time.Millisecond
 )
 
 // subscribeToConfirm keeps a tenant from being active, and so from being reported
@@ -45,7 +42,7 @@ func (r *Runtime) confirm(ctx context.Context, tenant nswatch.NamespaceRecord) (
 		return err == nil || !r.manager.IsTenant(tenant.Name)
 	})
 	if err == nil && r.config.Role == nswatch.RoleRouter && r.hasObjects(tenant.Name) {
-		return r.routes.awaitNext(ctx)
+		return r.awaitRoutes(ctx, tenant.Name)
 	}
 	return err
 }
@@ -59,39 +56,6 @@ func (r *Runtime) hasObjects(namespace string) bool {
 		}
 	}
 	return false
-}
-
-// routeTables numbers the router's tables, which one goroutine builds in turn.
-type routeTables struct {
-	begun, inUse atomic.Uint64
-	requests     atomic.Pointer[chan<- struct{}]
-}
-
-// BeginRouteTable is called before the router reads its caches, and its result
-// once it uses the table that it made. A send on requests asks for another.
-func (r *Runtime) BeginRouteTable(requests chan<- struct{}) (inUse func()) {
-	r.routes.requests.Store(&requests)
-	number := r.routes.begun.Add(1)
-	return func() { r.routes.inUse.Store(number) }
-}
-
-// awaitNext returns once a table is in use that was begun after this call.
-func (t *routeTables) awaitNext(ctx context.Context) error {
-	next := t.begun.Load() + 1
-	// The router may have begun its own just too soon, and puts it off for as long as changes keep coming.
-	ask := time.AfterFunc(debounce, func() {
-		if requests := t.requests.Load(); requests != nil && t.begun.Load() < next && len(*requests) == 0 {
-			select {
-			case *requests <- struct{}{}:
-			default:
-			}
-		}
-	})
-	defer ask.Stop()
-	if !waitUntil(ctx, func() bool { return t.inUse.Load() >= next }) {
-		return errors.New("the router has not built a route table with this tenant's routes yet")
-	}
-	return nil
 }
 
 func (r *Runtime) awaitStart(ctx context.Context) {

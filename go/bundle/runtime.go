@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -37,6 +36,10 @@ type Config struct {
 	Mounts func(function any) (secrets, configMaps bool)
 	// SignsForTenants says that the process has a master key, and signs with PodKey.
 	SignsForTenants bool
+	// Finalizer is the one that the executor puts on functions, if any.
+	Finalizer string
+	// ReconcilesRoutes says that the router calls BeginReconcile for each function and trigger.
+	ReconcilesRoutes bool
 
 	// The tests put a fake here.
 	metadata metadata.Interface
@@ -61,7 +64,8 @@ type Runtime struct {
 	// lastSuspended has the time at which each tenant was last seen suspended.
 	lastSuspended sync.Map
 	refusalSlots  chan struct{}
-	ingresses     atomic.Pointer[ingresses]
+	// routeQueues has the queue of each kind of RouteObject.
+	routeQueues sync.Map
 
 	mu        sync.Mutex
 	informers []cache.SharedIndexInformer

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
 
 	"nswatch"
 	"nswatch/informers"
@@ -63,8 +64,10 @@ func (r *Runtime) BuildInterrupted(namespace string, began time.Time) bool {
 // some of that, and all of it if the object was refused when the role started.
 func (r *Runtime) onRefusal(kind string, object metav1.Object) {
 	name, uid := cache.MetaObjectToName(object), object.GetUID()
-	if ingresses := r.ingresses.Load(); kind == "HTTPTrigger" && ingresses != nil {
-		ingresses.queue.Add(ingressTask{trigger: name})
+	for _, queue := range r.routeQueues.Range {
+		if kind == "HTTPTrigger" {
+			queue.(workqueue.TypedInterface[routeTask]).Add(routeTask{trigger: name})
+		}
 	}
 	of := leftoversOf[r.config.Role]
 	if kind != of.owner {
@@ -88,6 +91,9 @@ func (r *Runtime) onRefusal(kind string, object metav1.Object) {
 		// It fails only as the process ends.
 		_ = r.retryUntilDone(r.ctx, what, func(ctx context.Context) error {
 			err := s.sweep(ctx, refused)
+			if err == nil && s.mayDelete(name.Namespace) {
+				err = r.removeFinalizers(ctx, name.Namespace, name.Name)
+			}
 			if nswatch.IsFinal(err) {
 				r.config.Logger.Warn("cannot "+what+"; delete them by hand", "error", err)
 				return nil

@@ -58,6 +58,10 @@ func readSettings() (settings, error) {
 	if choice("NSWATCH_INFORMER_MODE", "auto", "cluster", "namespaced") == "namespaced" {
 		s.mode = informers.Namespaced
 	}
+	if mode := os.Getenv("FISSION_TENANCY_MODE"); strings.EqualFold(mode, "dynamic") || strings.EqualFold(mode, "cluster") {
+		problems = append(problems, fmt.Errorf("this Fission has tenancy.mode=%s, whose controller would compete with nswatch for the tenants: "+
+			"set tenancy.mode=static in Fission's chart, or run a bundle that is not ported", mode))
+	}
 	if s.statusAddr == "" {
 		s.statusAddr = ":8079"
 	}

@@ -133,7 +133,10 @@ func (m sweepingManager) Subscribe(name string, subscriber nswatch.NamespaceSubs
 				return err
 			}
 			m.role.lastSuspended.Store(tenant.Name, time.Now())
-			return m.role.sweeperOfSuspended(m.leftovers).sweep(ctx, tenant)
+			if err := m.role.sweeperOfSuspended(m.leftovers).sweep(ctx, tenant); err != nil {
+				return err
+			}
+			return m.role.removeFinalizers(ctx, tenant.Name, "")
 		}
 	}
 	return m.NamespaceManager.Subscribe(name, handlers, append(options, nswatch.WithConcurrency(concurrentWaits))...)

@@ -214,6 +214,8 @@ typedef struct nsw_archive_request {
   const char *const *default_pod_namespaces;
   // How many those are.
   size_t default_pod_namespaces_len;
+  // The header X-Fission-Auth-Namespace, which Fission sends from v1.27.
+  const char *signing_namespace;
 } nsw_archive_request;
 
 // What a caller wants of an archive.

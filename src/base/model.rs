@@ -169,6 +169,8 @@ named_enum! {
         Storagesvc = "storagesvc",
         /// The account with which a tenant's functions are called, while callers are authenticated.
         Caller = "caller",
+        /// The server that offers functions as MCP tools, from Fission v1.26.
+        Mcp = "mcp",
     }
 }
 
@@ -176,6 +178,14 @@ impl Role {
     /// Whether it runs in tenants, and not in Fission's namespace.
     pub(crate) fn is_in_tenant(self) -> bool {
         matches!(self, Self::Fetcher | Self::Builder | Self::Caller)
+    }
+
+    /// Whether it calls functions through the router.
+    pub fn calls_functions(self) -> bool {
+        matches!(
+            self,
+            Self::Timer | Self::Kubewatcher | Self::Kafka | Self::Mcp
+        )
     }
 
     /// Whether it deletes what it made in a tenant that is removed.

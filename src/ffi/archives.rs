@@ -2,6 +2,7 @@
 
 use std::{
     ffi::c_char,
+    mem::offset_of,
     time::{Duration, UNIX_EPOCH},
 };
 
@@ -56,6 +57,8 @@ pub struct nsw_archive_request {
     pub default_pod_namespaces: *const *const c_char,
     /// How many those are.
     pub default_pod_namespaces_len: usize,
+    /// The header X-Fission-Auth-Namespace, which Fission sends from v1.27.
+    pub signing_namespace: *const c_char,
 }
 
 /// Gives a result that says what to sign with for a pod in a namespace: the master if IS_MASTER,
@@ -98,7 +101,7 @@ pub unsafe extern "C" fn nsw_admit_archive_request(
             if request.is_null() {
                 return Err(invalid("request must not be null"));
             }
-            let given = read_sized(request, size_of::<nsw_archive_request>())?;
+            let given = read_sized(request, offset_of!(nsw_archive_request, signing_namespace))?;
             let bytes = |text| optional_bytes(text).unwrap_or_default();
             let text = |text| String::from_utf8_lossy(bytes(text));
             let request = ArchiveRequest {
@@ -110,6 +113,7 @@ pub unsafe extern "C" fn nsw_admit_archive_request(
                     .ok_or_else(|| invalid("received must be in seconds"))?,
                 timestamp: &text(given.timestamp),
                 signature: &text(given.signature),
+                namespace: &text(given.signing_namespace),
                 body_sha256: &text(given.body_sha256),
                 master: bytes(given.master),
                 old_master: bytes(given.old_master),

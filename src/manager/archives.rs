@@ -7,6 +7,7 @@ use crate::{
     base::{
         error::{Error, ErrorKind, Result},
         model::Source,
+        names::is_dns_label,
     },
     plan::{
         archives::{
@@ -14,7 +15,7 @@ use crate::{
             namespace_of, owner,
         },
         chart::ChartSettings,
-        keys::{KeySecret, Master},
+        keys::{KeyRing, KeySecret, Master},
     },
     state::{archives::Keys, threads::lock},
     tasks::archives::RecordsRequest,
@@ -132,21 +133,31 @@ impl Manager {
             let text = "the request has no signature, or one that is over a minute old";
             return Ok(refused(401, text));
         };
-        if master.has_signed(&signature) {
+        if master.has_signed(&signature, None) {
             return Ok(Ok(None));
         }
-        match &*lock(&self.shared.archives.keys) {
+        let (keys, no_keys) = (lock(&self.shared.archives.keys), KeyRing::default());
+        let ring = match &*keys {
             Keys::Unknown if self.has_cluster() => return Err(unread_keys()),
-            Keys::Known(ring) => {
-                // The master may have changed since the host started.
-                if (ring.master.iter()).any(|master| master.has_signed(&signature)) {
-                    return Ok(Ok(None));
-                }
-                if let Some((name, uid)) = ring.signer(&signature) {
-                    return Ok(Ok(Some(owner(name, uid))));
-                }
-            }
-            _ => {}
+            Keys::Known(ring) => ring,
+            _ => &no_keys,
+        };
+        // The master may have changed since the host started.
+        let is_masters = |namespace| {
+            (ring.master.iter().chain([master]))
+                .any(|master| master.has_signed(&signature, namespace))
+        };
+        if is_masters(None) {
+            return Ok(Ok(None));
+        }
+        let named = request.namespace;
+        if is_dns_label(named) && (ring.is_signed_by(named, &signature) || is_masters(Some(named)))
+        {
+            let uid = ring.tenant_key(named).map_or("", |key| &key.uid);
+            return Ok(Ok(Some(owner(named, uid))));
+        }
+        if let Some((name, uid)) = ring.signer(&signature) {
+            return Ok(Ok(Some(owner(name, uid))));
         }
         let text = "the request is signed with neither the master nor a tenant's present key";
         Ok(refused(401, text))

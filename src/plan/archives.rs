@@ -1,6 +1,7 @@
 //! Who may use which archive of the storage service.
 //!
 //! An owner is the text `NAME/UID` of a namespace. An archive's record has one owner on each line.
+//! Where the UID is not known, `NAME/` stands for any namespace of that name.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -30,6 +31,8 @@ pub struct ArchiveRequest<'a> {
     pub timestamp: &'a str,
     /// The header `X-Fission-Auth-Signature`, or empty.
     pub signature: &'a str,
+    /// The header `X-Fission-Auth-Namespace`, or empty.
+    pub namespace: &'a str,
     /// In lowercase hex. It is needed only with a master.
     pub body_sha256: &'a str,
     /// The host's master key, or empty if requests are not signed.
@@ -131,6 +134,16 @@ fn archive_name(id: &str) -> Option<&str> {
     (lengths.eq([8, 4, 4, 4, 12]) && name.split('-').all(is_hex)).then_some(name)
 }
 
+/// Whether a name is an archive's, either bare or, from Fission v1.27, in its namespace's folder.
+fn is_stored_name(name: &str) -> bool {
+    let in_folder = (name.strip_prefix("_tenant_/")).and_then(|rest| rest.split_once('/'));
+    let bare = match in_folder {
+        Some((namespace, bare)) if is_dns_label(namespace) => bare,
+        _ => name,
+    };
+    archive_name(bare) == Some(bare)
+}
+
 fn id_in(query: &str) -> Option<String> {
     let mut pairs = form_urlencoded::parse(query.as_bytes());
     pairs.find_map(|(key, value)| (key == "id").then(|| value.into_owned()))
@@ -191,8 +204,10 @@ impl Target<'_> {
         let archive = match &self.id {
             None => None,
             Some(id) => {
-                let is_exact = |name: &&str| id.strip_prefix(id_prefix) == Some(name);
-                let name = archive_name(id).filter(|name| caller.is_none() || is_exact(name));
+                let exact = id
+                    .strip_prefix(id_prefix)
+                    .filter(|name| is_stored_name(name));
+                let name = exact.or(archive_name(id).filter(|_| caller.is_none()));
                 let Some(name) = name else { return not_found() };
                 uri += "?id=";
                 uri.extend(form_urlencoded::byte_serialize(id.as_bytes()));
@@ -223,11 +238,12 @@ impl Allowance<'_> {
             let mut shared = self.shared_namespaces.iter();
             shared.any(|name| name == namespace_of(owner))
         };
+        let is_caller = |one: &str| one == caller || one == owner(namespace_of(caller), "");
         let mut owners = record.lines();
         match wanted {
-            ArchiveUse::Read => owners.any(|owner| owner == caller || is_shared(owner)),
-            ArchiveUse::List => owners.any(|owner| owner == caller),
-            ArchiveUse::Delete => owners.eq([caller]),
+            ArchiveUse::Read => owners.any(|owner| is_caller(owner) || is_shared(owner)),
+            ArchiveUse::List => owners.any(is_caller),
+            ArchiveUse::Delete => owners.map(is_caller).eq([true]),
         }
     }
 }
@@ -276,6 +292,7 @@ mod tests {
             received: UNIX_EPOCH,
             timestamp: "",
             signature: "",
+            namespace: "",
             body_sha256: "",
             master: b"",
             old_master: b"",
@@ -316,9 +333,34 @@ mod tests {
             "/store/./",
             "/store/../store/",
             "/proc/self/root/store/",
+            "/store/_tenant_/../",
+            "/store/_tenant_/acme/../beta/",
         ] {
             let uri = format!("/v1/archive?id={alias}{NAME}");
             assert_eq!(judge(&uri, Some("acme/1")), Err(404), "{alias}");
+        }
+    }
+
+    #[test]
+    fn an_archive_may_be_in_a_namespaces_folder_and_belong_to_its_name() {
+        let name = format!("_tenant_/acme/{NAME}");
+        let uri = format!("/v1/archive?id=/store/{name}");
+        let verdict = request(&uri)
+            .target()
+            .unwrap()
+            .verdict(Some("acme/1".into()), "/store/");
+        assert!(
+            matches!(verdict, ArchiveVerdict::Admitted { archive, .. } if archive == Some(name))
+        );
+
+        let allowance = Allowance {
+            shared_namespaces: &[],
+            reads_unowned: true,
+        };
+        for wanted in [ArchiveUse::Read, ArchiveUse::List, ArchiveUse::Delete] {
+            assert!(allowance.permits("acme/1", wanted, Some("acme/")));
+            assert!(!allowance.permits("acme-b/1", wanted, Some("acme/")));
+            assert!(!allowance.permits("acme/", wanted, Some("acme/1")));
         }
     }
 

@@ -40,6 +40,9 @@ pub struct ChartSettings {
     /// Who provisions: `executor`, `separate` or `none`.
     #[serde(default)]
     pub provisioner: Option<String>,
+    /// The minor number of the release of Fission whose rights the chart grants.
+    #[serde(default)]
+    pub fission_release: Option<u32>,
     /// Where a tenant's routes must be.
     #[serde(default)]
     pub routes: Routes,

@@ -1,6 +1,8 @@
 //! Each tenant's key for Fission's internal authentication, and whose key signed a request.
 //!
 //! A tenant's fetcher takes its key for the master, so it derives and signs as stock Fission does.
+//! Fission v1.27's per-namespace keys are derived from the tenant's key too. From the master, they
+//! would stay valid for a later namespace of the same name.
 
 use std::{
     collections::HashMap,
@@ -39,9 +41,17 @@ fn tenant_key(master: &[u8], name: &str, uid: &str) -> String {
     HEXLOWER.encode(&derive(master, &format!("nswatch-tenant-v1:{name}:{uid}")))
 }
 
-fn storage_key(secret: &[u8]) -> hmac::Key {
-    let key = derive(secret, "fission-internal-v1:storagesvc");
-    hmac::Key::new(hmac::HMAC_SHA256, &key)
+/// Fission's key for a service, which from v1.27 may be for one namespace.
+fn service_key(secret: &[u8], service: &str, namespace: Option<&str>) -> [u8; 32] {
+    let scope = namespace.map(|name| format!(":{name}")).unwrap_or_default();
+    derive(secret, &format!("fission-internal-v1:{service}{scope}"))
+}
+
+fn storage_key(secret: &[u8], namespace: Option<&str>) -> hmac::Key {
+    hmac::Key::new(
+        hmac::HMAC_SHA256,
+        &service_key(secret, "storagesvc", namespace),
+    )
 }
 
 fn field(secret: &Object, name: &str) -> Vec<u8> {
@@ -72,12 +82,22 @@ impl Master {
 
     /// The `data` of a tenant's Secret.
     pub fn secret_data(&self, name: &str, uid: &str) -> Value {
-        json!({"secret": STANDARD.encode(tenant_key(&self.current, name, uid))})
+        let key = tenant_key(&self.current, name, uid);
+        let of = |service| {
+            STANDARD.encode(HEXLOWER.encode(&service_key(key.as_bytes(), service, Some(name))))
+        };
+        json!({
+            "secret": STANDARD.encode(&key),
+            "fetcherKey": of("fetcher"),
+            "builderKey": of("builder"),
+            "storageKey": of("storagesvc"),
+        })
     }
 
-    pub fn has_signed(&self, signature: &Signature) -> bool {
+    /// Whether it signed for a namespace, or with `None` in its own name.
+    pub fn has_signed(&self, signature: &Signature, namespace: Option<&str>) -> bool {
         self.both()
-            .any(|master| signature.is_by(&storage_key(master)))
+            .any(|master| signature.is_by(&storage_key(master, namespace)))
     }
 }
 
@@ -188,14 +208,25 @@ impl KeyRing {
         }
     }
 
-    /// The name and UID of the tenant that signed. A request names none, so each key is tried.
+    /// Whether this tenant signed with its per-namespace key.
+    pub fn is_signed_by(&self, name: &str, signature: &Signature) -> bool {
+        let (Some(master), Some(key)) = (&self.master, self.tenant_key(name)) else {
+            return false;
+        };
+        let mut keys = master
+            .both()
+            .map(|master| tenant_key(master, name, &key.uid));
+        keys.any(|key| signature.is_by(&storage_key(key.as_bytes(), Some(name))))
+    }
+
+    /// The name and UID of the tenant that signed a request that names none. Each key is tried.
     pub fn signer(&self, signature: &Signature) -> Option<(&str, &str)> {
         let master = self.master.as_ref()?;
         self.secrets.iter().find_map(|(name, secret)| {
             let KeySecret::Tenant(TenantKey { uid, accepted, .. }) = secret else {
                 return None;
             };
-            let derive = |master| storage_key(tenant_key(master, name, uid).as_bytes());
+            let derive = |master| storage_key(tenant_key(master, name, uid).as_bytes(), None);
             let accepted = accepted.get_or_init(|| master.both().map(derive).collect());
             let is_signer = accepted.iter().any(|key| signature.is_by(key));
             is_signer.then_some((&**name, &**uid))
@@ -210,7 +241,14 @@ mod tests {
     const LINES: [&str; 3] = ["GET", "/v1/archive", "00"];
 
     fn signed(secret: &[u8]) -> Signature {
-        let tag = hmac::sign(&storage_key(secret), b"GET\n/v1/archive\n00\n600");
+        signed_for(secret, None)
+    }
+
+    fn signed_for(secret: &[u8], namespace: Option<&str>) -> Signature {
+        let tag = hmac::sign(
+            &storage_key(secret, namespace),
+            b"GET\n/v1/archive\n00\n600",
+        );
         Signature::new(LINES, "610", &HEXLOWER.encode(tag.as_ref()), 650).unwrap()
     }
 
@@ -231,6 +269,29 @@ mod tests {
             tenant_key(b"master", "acme", "1"),
             "ac7d6c999836000fc73ffda7d54eb41722ba2d96ed38b66190fc28c4ed2b4030"
         );
+        let data = Master::new(b"master", b"")
+            .unwrap()
+            .secret_data("acme", "1");
+        assert_eq!(
+            data["fetcherKey"],
+            STANDARD.encode("72e8971a5183222215e2182e2e4c4a3b806a0d9e5510106969b0d1df181f2192")
+        );
+    }
+
+    #[test]
+    fn a_per_namespace_key_serves_only_its_namespace() {
+        let mut ring = KeyRing::default();
+        hold(&mut ring, "fission", "", master("one", ""));
+        hold(&mut ring, "acme", "1", Value::Null);
+        hold(&mut ring, "beta", "2", Value::Null);
+        let by = |uid, name| signed_for(tenant_key(b"one", "acme", uid).as_bytes(), Some(name));
+        assert!(ring.is_signed_by("acme", &by("1", "acme")));
+        assert!(!ring.is_signed_by("acme", &by("earlier", "acme")));
+        assert!(!ring.is_signed_by("beta", &by("1", "beta")));
+
+        let (master, for_acme) = (ring.master.unwrap(), signed_for(b"one", Some("acme")));
+        assert!(master.has_signed(&for_acme, Some("acme")));
+        assert!(!master.has_signed(&for_acme, Some("beta")) && !master.has_signed(&for_acme, None));
     }
 
     #[test]
@@ -246,8 +307,11 @@ mod tests {
         assert_eq!(ring.signer(&by(b"one", "beta", "earlier")), None);
         assert_eq!(ring.signer(&by(b"", "beta", "2")), None);
         let held = ring.master.as_ref().unwrap();
-        assert!(held.has_signed(&signed(b"one")));
-        assert!(!held.has_signed(&by(b"one", "beta", "2")) && !held.has_signed(&signed(b"")));
+        assert!(held.has_signed(&signed(b"one"), None));
+        assert!(
+            !held.has_signed(&by(b"one", "beta", "2"), None)
+                && !held.has_signed(&signed(b""), None)
+        );
 
         hold(&mut ring, "fission", "", master("two", "one"));
         assert!(ring.signer(&by(b"one", "acme", "1")).is_some());

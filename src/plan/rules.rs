@@ -12,7 +12,7 @@ use crate::base::{
 };
 
 /// First segments of a path that the router has routes of its own under.
-const ROUTERS_OWN: [&str; 3] = ["fission-function", "router-healthz", "auth"];
+const ROUTERS_OWN: [&str; 4] = ["fission-function", "router-healthz", "readyz", "auth"];
 /// A tenant chooses how long its values are, and a violation goes to a log.
 const CHARACTERS_SHOWN: usize = 80;
 
@@ -177,7 +177,13 @@ impl<'a> Review<'a> {
     }
 
     fn has_ingress(&self) -> bool {
-        self.spec["createingress"] == true
+        self.spec["createingress"] == true || self.text("routeConfig.provider") == "ingress"
+    }
+
+    /// From Fission v1.26, `routeConfig` asks for an Ingress or an HTTPRoute. In an HTTPRoute, no
+    /// host or no path means all.
+    fn has_http_route(&self) -> bool {
+        self.text("routeConfig.provider") == "gateway"
     }
 
     fn route(&mut self, routes: &Routes) {
@@ -196,6 +202,13 @@ impl<'a> Review<'a> {
                 host.is_empty() || host == own
             });
         }
+        let field = "routeConfig.hostnames";
+        let hosts = self.field(field).as_array().map_or(&[][..], Vec::as_slice);
+        if let Some(other) = hosts.iter().find(|host| *host != own) {
+            self.report(field, other.as_str().unwrap_or_default(), &rule);
+        } else if hosts.is_empty() && self.has_http_route() {
+            self.report(field, "", &rule);
+        }
     }
 
     fn paths(&mut self, own: &str) {
@@ -207,6 +220,9 @@ impl<'a> Review<'a> {
         }
         if self.has_ingress() && !self.text("ingressconfig.path").is_empty() {
             fields.push("ingressconfig.path");
+        }
+        if self.has_http_route() || !self.text("routeConfig.path").is_empty() {
+            fields.push("routeConfig.path");
         }
         for field in fields {
             self.require(field, &rule, |path| {
@@ -231,21 +247,24 @@ impl<'a> Review<'a> {
     }
 
     fn ingress(&mut self, ingress: &Ingress) {
-        if !ingress.restricted || !self.has_ingress() {
+        if !ingress.restricted || !(self.has_ingress() || self.has_http_route()) {
             return;
         }
-        let (tenant, field) = (self.tenant, "ingressconfig.annotations");
-        let mut annotations = self.field(field).as_object().into_iter().flatten();
-        if let Some((key, _)) =
-            annotations.find(|(key, _)| !ingress.annotations.allows(tenant, key))
-        {
-            self.report(field, key, &unlisted("ingress.annotations"));
+        let tenant = self.tenant;
+        for config in ["ingressconfig", "routeConfig"] {
+            let field = format!("{config}.annotations");
+            let mut annotations = self.field(&field).as_object().into_iter().flatten();
+            if let Some((key, _)) =
+                annotations.find(|(key, _)| !ingress.annotations.allows(tenant, key))
+            {
+                self.report(&field, key, &unlisted("ingress.annotations"));
+            }
+            self.require(
+                &format!("{config}.tls"),
+                &unlisted("ingress.tlsSecrets"),
+                |name| name.is_empty() || ingress.tls_secrets.allows(tenant, name),
+            );
         }
-        self.require(
-            "ingressconfig.tls",
-            &unlisted("ingress.tlsSecrets"),
-            |name| name.is_empty() || ingress.tls_secrets.allows(tenant, name),
-        );
     }
 
     /// Fission's Kafka role subscribes for every trigger, whatever type of queue it names.

@@ -26,7 +26,7 @@ const RENEW_EVERY: Duration = Duration::from_secs(120);
 
 pub(crate) async fn follow(shared: &Shared, cluster: &Cluster) {
     let role = shared.settings.own.role;
-    if !matches!(role, Some(Role::Timer | Role::Kubewatcher | Role::Kafka)) {
+    if !role.is_some_and(Role::calls_functions) {
         shared.calls.own_token_wanted.notified().await;
     }
     let (mut failures, mut rng) = (0_u32, fastrand::Rng::new());

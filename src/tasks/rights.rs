@@ -236,6 +236,7 @@ pub fn probe(role: Role) -> (&'static str, &'static str) {
     match role {
         Role::Canaryconfig => ("fission.io", "canaryconfigs"),
         Role::Logger => ("", "pods"),
+        Role::Mcp => ("fission.io", "functions"),
         _ => ("fission.io", "packages"),
     }
 }

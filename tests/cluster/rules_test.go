@@ -88,6 +88,7 @@ betweenTenants:
 		return specs
 	}
 	const ingress, subpath, name = `{prefix: /OWN, createingress: true, ingressconfig: {%s}}`, `{subpath: %q}`, `{functionref: {name: %q}}`
+	const route = `{prefix: /OWN, routeConfig: {provider: %s}}`
 	cases := slices.Concat(
 		ruleCases("functions",
 			[]string{`{}`, `{environment: {namespace: runtimes}, package: {packageref: {namespace: OWN}}}`, `{secrets: [{namespace: ""}, {name: a}], configmaps: null}`},
@@ -104,6 +105,10 @@ betweenTenants:
 		ruleCases("httptriggers",
 			each(ingress, `path: /OWN/a, annotations: null, tls: ""`, `tls: OWN.cert`, `annotations: {example.com/a: x, exact: x}`),
 			each(ingress, `path: /`, `path: /OWN/..`, `tls: OWN`, `tls: OWN-b.cert`, `annotations: {exact: x, exactly: x}`, `annotations: {exampleXcom/a: x}`)),
+		ruleCases("httptriggers",
+			each(route, `ingress`, `ingress, path: /OWN/a, tls: OWN.cert`, `gateway, path: /OWN, annotations: {exact: x}`),
+			each(route, `gateway`, `gateway, path: /other`, `ingress, path: /`, `ingress, tls: other`, `gateway, path: /OWN, annotations: {any: x}`)),
+		ruleCases("httptriggers", nil, []string{`{prefix: /OWN, routeConfig: {provider: ingress}, ingressconfig: {host: a, path: /}}`}),
 		ruleCases("messagequeuetriggers",
 			[]string{`{}`, `{topic: OWN.a, respTopic: news, errorTopic: in-OWN-OWN}`},
 			[]string{`{topic: other.a}`, `{topic: "{namespace}.a"}`, `{respTopic: news2}`, `{errorTopic: OWN}`, `{topic: b, messageQueueType: rabbitmq, mqtkind: keda}`, `{functionref: {name: a/b}}`}),
@@ -123,10 +128,14 @@ betweenTenants:
 func TestCoreAndPoliciesAgreeOnHostsAndOnRulesThatAreOff(t *testing.T) {
 	useChart(t, `betweenTenants: {references: {enabled: false}, routes: {mode: host, hostSuffix: .example.com}}`)
 	const ingress = `{host: OWN.example.com, createingress: %v, ingressconfig: {host: %q, tls: any, annotations: {any: x}}}`
+	const route = `{host: OWN.example.com, routeConfig: {provider: %s, hostnames: [%s]}}`
 	wantSameVerdicts(t, map[string][]ruleCase{newNamespace(t, "tenant"): slices.Concat(
 		ruleCases("httptriggers",
 			[]string{`{host: OWN.example.com, prefix: /}`, fmt.Sprintf(ingress, true, ""), fmt.Sprintf(ingress, true, "OWN.example.com"), fmt.Sprintf(ingress, false, "*")},
 			[]string{`{}`, `{host: other.example.com}`, `{host: "OWN.example.com:80"}`, fmt.Sprintf(ingress, true, "*")}),
+		ruleCases("httptriggers",
+			[]string{fmt.Sprintf(route, "ingress", ""), fmt.Sprintf(route, "gateway", "OWN.example.com")},
+			[]string{fmt.Sprintf(route, "gateway", ""), fmt.Sprintf(route, "ingress", "other.example.com"), fmt.Sprintf(route, "gateway", `OWN.example.com, "*"`)}),
 		ruleCases("functions", []string{`{environment: {namespace: other}}`}, nil),
 		ruleCases("kuberneteswatchtriggers", []string{`{}`}, nil),
 		ruleCases("messagequeuetriggers", []string{`{topic: any}`}, nil),

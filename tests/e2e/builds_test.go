@@ -27,7 +27,10 @@ func (w *world) suspendedBuild(t *testing.T) {
 		})
 	}
 	check(t, errors.Join(w.createEnvironment(tenant, 1, ""), w.createSource(tenant)))
-	awaitStatus("running")
+	// From v1.25 a build begins only once it has a builder.
+	if given.minor < 25 {
+		awaitStatus("running")
+	}
 
 	w.setLabel(t, tenant, suspendedLabel, "true")
 	awaitStatus("pending")

@@ -62,6 +62,7 @@ func TestBundle(t *testing.T) {
 	}
 	w := newWorld(t)
 	for _, step := range slices.Concat([]step{
+		{"FissionUpgrade", w.fissionUpgrade},
 		{"StartWithNoChart", w.startWithNoChart},
 
 		{"LabelThenObjects", w.installed(w.labelThenObjects)},

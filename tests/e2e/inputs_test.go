@@ -9,6 +9,9 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
+
+	"sigs.k8s.io/yaml"
 )
 
 // inputs are the variables of `make e2e`.
@@ -19,12 +22,29 @@ type inputs struct {
 	// The upgrade needs these three.
 	stockBundle, oldBundle, oldChart string
 
+	// An upgrade of Fission needs the ported release before this one.
+	previousCheckout, previousBundle string
+	// minor is 27 for Fission v1.27.
+	minor int
+
 	node           string
 	mode           string
 	tenants, calls int
 }
 
 var given inputs
+
+func minorOf(checkout string) (minor int, _ error) {
+	var chart struct{ Version string }
+	text, err := os.ReadFile(filepath.Join(checkout, "charts", "fission-all", "Chart.yaml"))
+	if err == nil {
+		err = yaml.Unmarshal(text, &chart)
+	}
+	if err == nil {
+		_, err = fmt.Sscanf(strings.TrimPrefix(chart.Version, "v"), "1.%d", &minor)
+	}
+	return minor, err
+}
 
 func (i *inputs) read() error {
 	var problems []error
@@ -43,7 +63,10 @@ func (i *inputs) read() error {
 	i.oldBundle = path("E2E_OLD_BUNDLE", "", "a fission-bundle ported by the earlier nswatch")
 	i.oldChart = path("E2E_OLD_CHART", "", "deploy/chart of the earlier nswatch")
 	i.checkout, i.node = os.Getenv("FISSION_SRC"), os.Getenv("E2E_NODE")
-	if _, err := os.Stat(filepath.Join(i.checkout, "charts", "fission-all")); err != nil {
+	i.previousBundle = path("E2E_PREVIOUS_BUNDLE", "", "a ported fission-bundle of an earlier Fission")
+	i.previousCheckout = path("E2E_PREVIOUS_SRC", "", "the checkout of that Fission")
+	var err error
+	if i.minor, err = minorOf(i.checkout); err != nil {
 		problems = append(problems, fmt.Errorf("%w: set FISSION_SRC to the checkout that the bundle was built from", err))
 	}
 	if i.mode = cmp.Or(os.Getenv("E2E_MODE"), "cluster"); i.mode != "cluster" && i.mode != "namespaced" {

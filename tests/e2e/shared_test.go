@@ -5,8 +5,6 @@ package e2e
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -48,8 +46,7 @@ func (w *world) sharedNamespace(t *testing.T) {
 	for _, field := range []string{"secrets", "configmaps"} {
 		refusedByFission("shared "+field, func() error { return function("no", fromCode+", "+field+": [{namespace: common, name: x}]") })
 	}
-	// This file came with v1.24.
-	if _, err := os.Stat(filepath.Join(given.checkout, "pkg", "conditions", "conditions.go")); err == nil {
+	if given.minor >= 24 {
 		refusedByFission("a function's environment", func() error { return function("no", ownCode) })
 		refusedByFission("a function's package", func() error {
 			return function("no", "environment: {namespace: guest, name: env}, package: {packageref: {namespace: common, name: code}}")

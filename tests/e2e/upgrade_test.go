@@ -13,6 +13,9 @@ import (
 // upgrade compares an upgrade from an earlier nswatch with a restart of stock
 // Fission. Both replace every role's pod through Helm, under the same traffic.
 func (w *world) upgrade(t *testing.T) {
+	if given.minor > 24 {
+		t.Skip("SKIPPED: no earlier nswatch ports this release of Fission. FissionUpgrade is its upgrade")
+	}
 	if given.stockBundle == "" || given.oldBundle == "" || given.oldChart == "" {
 		w.figure(t, "Upgrade", "SKIPPED")
 		t.Skip("SKIPPED: the upgrade needs E2E_STOCK_BUNDLE, E2E_OLD_BUNDLE and E2E_OLD_CHART: see docs/end-to-end.md")

@@ -57,6 +57,8 @@ type world struct {
 // release is a way to install Fission.
 type release struct {
 	bundle string
+	// checkout is set for another release than the one under test. Its fetcher is beside its bundle.
+	checkout string
 	// tag names the image, so that the same bundle under another tag restarts every role.
 	tag string
 	// values go to Fission's chart, as for --set.
@@ -91,7 +93,11 @@ func (w *world) installFission(t *testing.T, wanted release) {
 	w.fission = release{}
 	t.Setenv("TAG", wanted.tag)
 	const connector = "mqt_keda.connector_images.kafka"
-	check(t, node.Tool("fission-on-node", w.Dir, given.checkout, wanted.bundle, given.fetcher,
+	checkout, fetcher := given.checkout, given.fetcher
+	if wanted.checkout != "" {
+		checkout, fetcher = wanted.checkout, filepath.Join(filepath.Dir(wanted.bundle), "fetcher")
+	}
+	check(t, node.Tool("fission-on-node", w.Dir, checkout, wanted.bundle, fetcher,
 		"--set-string", connector+".image=local.test/runtime,"+connector+".tag=1", "--set", wanted.values))
 	w.fission = wanted
 	w.awaitRoles(t)
@@ -101,6 +107,9 @@ func (w *world) installFission(t *testing.T, wanted release) {
 func (w *world) installChart(t *testing.T, chart string, flags ...string) {
 	t.Helper()
 	wanted := append([]string{chart, "--set", "informers.mode=" + given.mode}, flags...)
+	if chart == cluster.Chart() {
+		wanted = slices.Insert(wanted, 1, "--set", fmt.Sprint("fissionVersion=v1.", given.minor))
+	}
 	if slices.Equal(w.chart, wanted) {
 		return
 	}

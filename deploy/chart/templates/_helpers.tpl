@@ -6,12 +6,30 @@ labels:
   app.kubernetes.io/part-of: nswatch
 {{- end }}
 
-{{/* The enabled roles, each with its entry of rules.yaml and its serviceAccount. */}}
+{{/* The minor number of Fission's release. It is kept, so that the cluster is asked only once. */}}
+{{- define "nswatch.fissionRelease" -}}
+{{- if not (hasKey . "fissionRelease") }}
+{{- $version := .Values.fissionVersion }}
+{{- if not $version }}
+{{- $version = lookup "apps/v1" "Deployment" .Values.fissionNamespace "executor" | dig "metadata" "labels" "chart" "" }}
+{{- end }}
+{{- $_ := set . "fissionRelease" (regexFind "1[.][0-9]+" $version | trimPrefix "1." | default "24") }}
+{{- end }}
+{{- .fissionRelease }}
+{{- end }}
+
+{{/* The enabled roles, each with its entry of rules.yaml for Fission's release, and its serviceAccount. */}}
 {{- define "nswatch.roles" -}}
 {{- $roles := dict }}
 {{- range $name, $rules := (.Files.Get "rules.yaml" | fromYaml).roles }}
-{{- $role := get $.Values.roles $name }}
+{{- $role := get $.Values.roles $name | default dict }}
 {{- if $role.enabled }}
+{{- range $change := $rules.changes }}
+{{- if ge (include "nswatch.fissionRelease" $ | int) (int $change.from) }}
+{{- $_ := set $rules "tenant" (concat $rules.tenant ($change.moreInTenant | default list)) }}
+{{- $_ := set $rules "informers" ($change.informers | default $rules.informers) }}
+{{- end }}
+{{- end }}
 {{- $_ := set $roles $name (set $rules "serviceAccount" $role.serviceAccount) }}
 {{- end }}
 {{- end }}

@@ -31,30 +31,30 @@ spec:
   # A trigger made before the policy may still be changed in other ways, as a canary's weights are.
   matchConditions:
     - name: ingress
-      expression: object.?spec.?createingress.orValue(false) == true
+      expression: object.?spec.?createingress.orValue(false) == true || object.?spec.?routeConfig.?provider.orValue("") in ["ingress", "gateway"]
     - name: ingress-changes
       expression: >-
         oldObject == null
-        {{- range list "createingress" "ingressconfig" }} ||
+        {{- range list "createingress" "ingressconfig" "routeConfig" }} ||
         object.?spec.?{{ . }} != oldObject.?spec.?{{ . }}
         {{- end }}
   variables:
     {{- include "nswatch.allowList" (dict "name" "annotations" "entries" $rules.ingress.annotations) | nindent 4 }}
     {{- include "nswatch.allowList" (dict "name" "secrets" "entries" $rules.ingress.tlsSecrets) | nindent 4 }}
-    - name: tls
-      expression: object.spec.?ingressconfig.?tls.orValue("")
   validations:
+    {{- range list "ingressconfig" "routeConfig" }}
     - reason: Forbidden
       messageExpression: >-
-        "each key of spec.ingressconfig.annotations must match the nswatch chart's betweenTenants.ingress.annotations" + {{ include "nswatch.allowed" "annotations" }}
+        "each key of spec.{{ . }}.annotations must match the nswatch chart's betweenTenants.ingress.annotations" + {{ include "nswatch.allowed" "annotations" }}
       expression: >-
-        object.spec.?ingressconfig.?annotations.orValue(null) == null ||
-        object.spec.ingressconfig.annotations.all(key, {{ include "nswatch.allows" (dict "name" "annotations" "value" "key") }})
+        object.spec.?{{ . }}.?annotations.orValue(null) == null ||
+        object.spec.{{ . }}.annotations.all(key, {{ include "nswatch.allows" (dict "name" "annotations" "value" "key") }})
     - reason: Forbidden
       messageExpression: >-
-        "spec.ingressconfig.tls must match the nswatch chart's betweenTenants.ingress.tlsSecrets" + {{ include "nswatch.allowed" "secrets" }}
+        "spec.{{ . }}.tls must match the nswatch chart's betweenTenants.ingress.tlsSecrets" + {{ include "nswatch.allowed" "secrets" }}
       expression: >-
-        variables.tls == "" || {{ include "nswatch.allows" (dict "name" "secrets" "value" "variables.tls") }}
+        object.spec.?{{ . }}.?tls.orValue("") == "" || {{ include "nswatch.allows" (dict "name" "secrets" "value" (printf "object.spec.%s.tls" .)) }}
+    {{- end }}
 {{- include "nswatch.bindInTenants" (dict "name" "nswatch-ingress" "root" .) }}
 {{- end }}
 

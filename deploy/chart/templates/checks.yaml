@@ -7,6 +7,10 @@
 {{- fail "provisioner.mode is executor, but roles.executor.enabled is false: enable the role, or choose the mode separate or none" }}
 {{- end }}
 
+{{- if and (.Values.roles.mcp).enabled (lt (include "nswatch.fissionRelease" . | int) 26) }}
+{{- fail "roles.mcp.enabled is true, but Fission has that role only from v1.26: set fissionVersion to your release" }}
+{{- end }}
+
 {{- if and (eq .Values.betweenTenants.routes.mode "host") (not .Values.betweenTenants.routes.hostSuffix) }}
 {{- fail "betweenTenants.routes.hostSuffix is empty, but the mode is host: set it to a domain with a leading dot, such as .fn.example.com" }}
 {{- end }}

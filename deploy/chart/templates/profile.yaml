@@ -56,6 +56,7 @@ data:
       "confirmedSelector" (.Values.removal.confirmedLabel | default "")
       "previousSelectors" (include "nswatch.previousSelectors" . | fromJsonArray)
       "removal" .Values.removal.strategy
+      "fissionRelease" (include "nswatch.fissionRelease" . | int)
       "provisioner" .Values.provisioner.mode
       "routes" .Values.betweenTenants.routes)
       | toPrettyJson | nindent 4 }}

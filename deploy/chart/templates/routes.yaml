@@ -15,12 +15,15 @@ spec:
     - name: route-changes
       expression: >-
         oldObject == null
-        {{- range list "host" "relativeurl" "prefix" "createingress" "ingressconfig" }} ||
+        {{- range list "host" "relativeurl" "prefix" "createingress" "ingressconfig" "routeConfig" }} ||
         object.?spec.?{{ . }} != oldObject.?spec.?{{ . }}
         {{- end }}
   variables:
     - name: ingress
-      expression: object.?spec.?createingress.orValue(false)
+      expression: object.?spec.?createingress.orValue(false) || object.?spec.?routeConfig.?provider.orValue("") == "ingress"
+    # From Fission v1.26. In an HTTPRoute, no host or no path means all.
+    - name: gateway
+      expression: object.?spec.?routeConfig.?provider.orValue("") == "gateway"
   {{- if eq $routes.mode "host" }}
     - name: own
       expression: >-
@@ -35,6 +38,12 @@ spec:
         "spec.ingressconfig.host must be " + variables.own
       expression: >-
         !variables.ingress || object.spec.?ingressconfig.?host.orValue("") in ["", variables.own]
+    - reason: Forbidden
+      messageExpression: >-
+        "spec.routeConfig.hostnames must be [" + variables.own + "]"
+      expression: >-
+        object.?spec.?routeConfig.?hostnames.orValue(null) in [null, []] ? !variables.gateway :
+        object.spec.routeConfig.hostnames.all(host, host == variables.own)
   {{- else }}
     - name: own
       expression: >-
@@ -44,11 +53,12 @@ spec:
         [object.?spec.?relativeurl.orValue(""), object.?spec.?prefix.orValue("")].filter(path, path != "")
     - name: paths
       expression: >-
-        variables.routed + [object.?spec.?ingressconfig.?path.orValue("")].filter(path, variables.ingress && path != "")
+        variables.routed + [object.?spec.?ingressconfig.?path.orValue("")].filter(path, variables.ingress && path != "") +
+        [object.?spec.?routeConfig.?path.orValue("")].filter(path, variables.gateway || path != "")
   validations:
     - reason: Forbidden
       messageExpression: >-
-        "spec.relativeurl, spec.prefix and spec.ingressconfig.path must be " + variables.own + " or lie under " + variables.own + "/"
+        "spec.relativeurl, spec.prefix, spec.ingressconfig.path and spec.routeConfig.path must be " + variables.own + " or lie under " + variables.own + "/"
       expression: >-
         size(variables.routed) > 0 && variables.paths.all(path, (path + "/").startsWith(variables.own + "/"))
     # The router pastes a {variable:pattern} into one regular expression for the whole path.
@@ -60,7 +70,7 @@ spec:
       messageExpression: >-
         variables.own + " belongs to the router itself: use another namespace, or another betweenTenants.routes.pathPrefix"
       expression: >-
-        !(variables.own.split("/")[1] in ["fission-function", "router-healthz", "auth"])
+        !(variables.own.split("/")[1] in ["fission-function", "router-healthz", "readyz", "auth"])
   {{- end }}
 {{- include "nswatch.bindInTenants" (dict "name" "nswatch-routes" "root" .) }}
 {{- end }}

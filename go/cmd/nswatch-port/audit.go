@@ -4,15 +4,25 @@ import (
 	"bytes"
 	"go/ast"
 	"io/fs"
+	"path"
 	"slices"
 	"strings"
 )
 
-const staticMap = "FissionResourceNS"
+// staticLists are the resolver's ways to give the static namespaces.
+var staticLists = []string{"FissionResourceNS", "FissionResourceNamespaces"}
 
 // staticReaders may keep reading the static namespaces. The glue adds the
 // tenants that need it to that map before the executor adopts and cleans up.
-var staticReaders = []string{"init", "FissionNSWithOptions", "AdoptExistingResources"}
+var staticReaders = []string{
+	"init", "FissionNSWithOptions", "FunctionNamespaces",
+	"AdoptExistingResources", "AdoptFunctions", "adoptPools", "adoptSpecializedPods",
+	// The glue ignores the namespaces of the first, and the second is for Fission's own tenancy.
+	"FissionCacheOptions", "SeedTenants",
+}
+
+// stockManagers are the packages whose manager serves no tenant.
+var stockManagers = []string{"pkg/webhook", "pkg/tenant"}
 
 // audit looks for seams that the tables lack, as a newer or patched Fission may
 // have. Left as it is, a lookup would crash its role and a loop would skip tenants.
@@ -56,9 +66,13 @@ func unknownSeam(f function) string {
 	if len(lookupsByNamespace(f.Body)) > countCalls(f.Body, "TenantKey") {
 		return "a lookup of an informer or lister by namespace"
 	}
-	reads := slices.DeleteFunc(all[*ast.SelectorExpr](f.Body), func(e *ast.SelectorExpr) bool { return e.Sel.Name != staticMap })
+	reads := slices.DeleteFunc(all[*ast.SelectorExpr](f.Body), func(e *ast.SelectorExpr) bool { return !slices.Contains(staticLists, e.Sel.Name) })
 	if len(reads) > countCalls(f.Body, "followTenants", "FollowTenantObjects") && !slices.Contains(staticReaders, f.Name.Name) {
-		return "a read of " + staticMap
+		return "a read of " + reads[0].Sel.Name
+	}
+	if slices.ContainsFunc(all[*ast.CallExpr](f.Body), func(call *ast.CallExpr) bool { return f.textOf(call.Fun) == "ctrl.NewManager" }) &&
+		!slices.Contains(stockManagers, path.Dir(f.name)) {
+		return "a manager whose cache does not follow tenants"
 	}
 	return ""
 }

@@ -15,6 +15,9 @@ var releases = []struct {
 	{22, "go.mod"},
 	{23, "pkg/auth/hmac/hmac.go"},
 	{24, "pkg/conditions/conditions.go"},
+	{25, "pkg/utils/crmanager/crmanager.go"},
+	{26, "pkg/executor/start.go"},
+	{27, "pkg/controller/membership.go"},
 }
 
 func releaseOf(checkout fs.FS) (minor int) {

@@ -4,15 +4,16 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path"
 	"slices"
 	"strings"
 )
 
-const (
-	utilsPackage = "/pkg/utils"
-	// fewProblems is how many a message spells out. Of more, it names the folders.
-	fewProblems = 5
-)
+// gluePackages are those whose import a seam may need.
+var gluePackages = []string{"/pkg/utils", "/pkg/utils/crmanager"}
+
+// fewProblems is how many a message spells out. Of more, it names the folders.
+const fewProblems = 5
 
 // survey is how well the seams of a release fit a checkout.
 type survey struct {
@@ -59,8 +60,11 @@ func (s *survey) port(checkout fs.FS, seam seam, fission string) ([]byte, error)
 	if file = seam.port(file); file == nil {
 		return nil, nil
 	}
-	if strings.Contains(string(seam.code()), "utils.") {
-		if file, err = file.addImport(fission, utilsPackage); err != nil {
+	for _, imported := range gluePackages {
+		if !strings.Contains(string(seam.code()), path.Base(imported)+".") {
+			continue
+		}
+		if file, err = file.addImport(fission, imported); err != nil {
 			return nil, err
 		}
 	}

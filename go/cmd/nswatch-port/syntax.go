@@ -139,11 +139,14 @@ func (s *source) functions() []function {
 	return found
 }
 
-// functionNamed also takes Type.Method, for a file that has two functions of one name.
+// functionNamed also takes Type.Method. Of several with one name, a bare name means the one that is no method.
 func (s *source) functionNamed(name string) (_ function, isOnlyOne bool) {
 	named := slices.DeleteFunc(s.functions(), func(f function) bool {
 		return name != f.Name.Name && (f.Recv == nil || name != lastName(f.Recv.List[0].Type)+"."+f.Name.Name)
 	})
+	if len(named) > 1 {
+		named = slices.DeleteFunc(named, func(f function) bool { return f.Recv != nil })
+	}
 	if len(named) != 1 {
 		return function{}, false
 	}

@@ -50,10 +50,12 @@ func undoSeam(checkout fs.FS, seam seam, fission string, wanted map[string][]byt
 	if err != nil {
 		return err
 	}
-	utils := path.Base(utilsPackage)
-	if added := stock.importOf(fission + utilsPackage); added != nil && ported.usesPackage(utils) && !stock.usesPackage(utils) {
-		if stock, err = stock.apply(stock.removeLine(added)); err != nil {
-			return err
+	for _, imported := range gluePackages {
+		name := path.Base(imported)
+		if added := stock.importOf(fission + imported); added != nil && ported.usesPackage(name) && !stock.usesPackage(name) {
+			if stock, err = stock.apply(stock.removeLine(added)); err != nil {
+				return err
+			}
 		}
 	}
 	wanted[seam.file] = stock.text

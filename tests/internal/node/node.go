@@ -66,14 +66,15 @@ func Run(m *testing.M, keep string) int {
 	if os.Getenv(dirVariable) != "" {
 		return m.Run()
 	}
-	if err := runOnNode(keep); err != nil {
+	if err := RunSelf(keep, os.Args[1:]...); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		return 1
 	}
 	return 0
 }
 
-func runOnNode(keep string) (err error) {
+// RunSelf runs this program again on a node, with these arguments. keep is as for Run.
+func RunSelf(keep string, args ...string) (err error) {
 	self, err := os.Executable()
 	if err != nil {
 		return err
@@ -100,7 +101,7 @@ func runOnNode(keep string) (err error) {
 	}
 	// Ctrl-C reaches the tests too. This process stays, to end the node after them.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGINT)
-	tests := tool("node", append([]string{"run", dir, self}, os.Args[1:]...)...)
+	tests := tool("node", append([]string{"run", dir, self}, args...)...)
 	tests.Stdout, tests.Stderr = os.Stdout, os.Stderr
 	if err := tests.Run(); err != nil {
 		return fmt.Errorf("the tests failed (%w); the node's logs are in %s", err, dir)

@@ -12,7 +12,7 @@ use super::{
 use crate::{served::Roles, tenant::Tenant};
 
 const ROUTER: &[&str] = &["router"];
-const CALLERS: &[&str] = &["timer", "kubewatcher", "kafka"];
+const CALLERS: &[&str] = &["timer", "kubewatcher", "kafka", "mcp"];
 /// The roles that act on a tenant's objects. The router, which is first, keeps a suspended tenant's routes.
 const ACTORS: &[&str] = &[
     "router",
@@ -23,6 +23,7 @@ const ACTORS: &[&str] = &[
     "kafka",
     "keda",
     "canaryconfig",
+    "mcp",
 ];
 
 /// Something that is asked for, the roles that it takes, and the feature that each must announce.

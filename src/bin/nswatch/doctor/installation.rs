@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use http::Method;
 use nswatch::{
     Result, Role,
-    internals::{Chart, Object, Query, RBAC},
+    internals::{Chart, ChartSettings, Object, Query, RBAC},
 };
 use serde_json::json;
 
@@ -125,9 +125,29 @@ fn rights_for_callers(role: Role) -> &'static [Right<'static>] {
             ("create", "authentication.k8s.io", "tokenreviews"),
             ("create", "authorization.k8s.io", "subjectaccessreviews"),
         ],
-        Role::Timer | Role::Kubewatcher | Role::Kafka => &[("invoke", "fission.io", "functions")],
+        _ if role.calls_functions() => &[("invoke", "fission.io", "functions")],
         _ => &[],
     }
+}
+
+/// Each of these releases needs rights that the one before it does not.
+const RELEASES_WITH_NEW_RIGHTS: [u32; 2] = [25, 26];
+
+fn check_release(settings: Option<&ChartSettings>, workloads: &[Workload]) -> Option<Finding> {
+    let running = workloads.iter().filter_map(|one| one.release).max()?;
+    let granted = settings.and_then(|settings| settings.fission_release);
+    let mut lacking = RELEASES_WITH_NEW_RIGHTS.into_iter();
+    lacking.find(|release| granted < Some(*release) && *release <= running)?;
+    Some(Finding::new(
+        "missing-permission",
+        "",
+        format!(
+            "Fission v1.{running} runs, but the nswatch chart grants the rights of an earlier release"
+        ),
+        format!(
+            "helm upgrade nswatch deploy/chart --reuse-values --set fissionVersion=v1.{running}"
+        ),
+    ))
 }
 
 pub async fn check_roles(
@@ -140,7 +160,7 @@ pub async fn check_roles(
     let existing = doctor
         .gather(accounts, |account| Some(account.metadata.name))
         .await?;
-    let mut findings = Vec::new();
+    let mut findings = Vec::from_iter(check_release(settings.as_ref(), workloads));
     for (workload, role) in workloads
         .iter()
         .filter_map(|workload| Some((workload, workload.role()?)))

@@ -19,7 +19,7 @@ pub const PROVISIONER: &str = "provisioner";
 pub const WEBHOOK: &str = "webhook";
 
 /// The argument that makes fission-bundle, or nswatch, play each part.
-const PARTS: [(&str, &str); 12] = [
+const PARTS: [(&str, &str); 13] = [
     ("--executorPort", "executor"),
     ("--routerPort", "router"),
     ("--builderMgr", "buildermgr"),
@@ -28,6 +28,7 @@ const PARTS: [(&str, &str); 12] = [
     ("--mqt", "kafka"),
     ("--mqt_keda", "keda"),
     ("--canaryConfig", "canaryconfig"),
+    ("--mcpPort", "mcp"),
     ("--logger", "logger"),
     ("--storageServicePort", "storagesvc"),
     ("--webhookPort", WEBHOOK),
@@ -43,6 +44,8 @@ pub struct Workload {
     pub static_namespaces: Vec<String>,
     /// Fission's `internalAuth` is on, so it holds the master key.
     pub has_master_key: bool,
+    /// The minor number of Fission's release, if its chart made this.
+    pub release: Option<u32>,
     pub container: String,
     /// The number of pods that it should have, once its controller has said.
     pub wanted: Option<u64>,
@@ -111,6 +114,14 @@ fn workload(kind: &str, object: &Object) -> Option<Workload> {
             .collect(),
         has_master_key: items(&container["env"])
             .any(|variable| variable["name"] == "FISSION_INTERNAL_AUTH_SECRET"),
+        release: (object.metadata.labels.get("chart")).and_then(|chart| {
+            chart
+                .strip_prefix("fission-all-1.")?
+                .split('.')
+                .next()?
+                .parse()
+                .ok()
+        }),
         container: container["name"].as_str()?.to_owned(),
         wanted: spec["replicas"]
             .as_u64()
