@@ -1,4 +1,4 @@
-.PHONY: e2e conformance bench-informers
+.PHONY: e2e compare conformance bench-informers
 
 E2E_PATHS := FISSION_BUNDLE FISSION_SRC FISSION_FETCHER FISSION_BUILDER FISSION_CLI E2E_STOCK_BUNDLE E2E_OLD_BUNDLE E2E_OLD_CHART E2E_PREVIOUS_BUNDLE E2E_PREVIOUS_SRC E2E_NODE
 CONFORMANCE_PATHS := FISSION_BUNDLE STOCK_BUNDLE FISSION_SRC FISSION_FETCHER CONFORMANCE_SUITES CONFORMANCE_IMAGES CONFORMANCE_OUTPUT
@@ -12,6 +12,10 @@ e2e: cli ## Run a ported Fission on real pods, as root: FISSION_BUNDLE=path FISS
 		|| { echo "usage: make e2e FISSION_BUNDLE=path/to/fission-bundle FISSION_SRC=path/to/its/checkout (see docs/end-to-end.md)" >&2; exit 2; }
 	@$(call absolute,$(E2E_PATHS)); \
 		cd tests/e2e && go test -count=1 -timeout 90m -v -run "TestBundle/($${E2E_RUN:-})"
+
+compare: cli ## Measure a ported v1.27 beside Fission's own tenancy, as root: see docs/performance.md
+	@test -n "$${FISSION_BUNDLE:-}" || { echo "usage: make compare FISSION_BUNDLE=path FISSION_SRC=path E2E_STOCK_BUNDLE=path" >&2; exit 2; }
+	@$(call absolute,$(E2E_PATHS)); cd tests/e2e && COMPARE=1 go test -count=1 -timeout 90m -v -run TestBesideFissionsTenancy
 
 conformance: cli ## Run Fission's own integration suite on stock and ported, as root: see docs/conformance.md
 	@$(call absolute,$(CONFORMANCE_PATHS)); cd tests && go run ./conformance

@@ -144,7 +144,7 @@ func (h *handler) upload(w http.ResponseWriter, r *http.Request, caller string) 
 	var uploaded struct{ ID string }
 	answer, err := h.ask(r, &uploaded)
 	if err == nil && answer.status == http.StatusOK {
-		err = h.Store.Put(RecordOf(h.owners.nameOf(uploaded.ID)), []byte(caller))
+		err = h.Store.Put(RecordOf(nameOf(uploaded.ID)), []byte(caller))
 	}
 	if err == nil {
 		answer.send(w)

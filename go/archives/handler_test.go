@@ -127,3 +127,13 @@ func TestAMigrationThatWasCutShortGoesOnAndReplacesNoOwner(t *testing.T) {
 		t.Errorf("stored %q, want %q", f.files, want)
 	}
 }
+
+func TestAnArchiveInANamespacesFolderBelongsToItsNameUnlessRecorded(t *testing.T) {
+	const stock, ours = "_tenant_/acme/stock", "_tenant_/acme/ours"
+	o := newOwners(t.Context(), Config{Store: &fake{files: map[string]string{stock: "x", ours: "x", RecordOf(ours): "acme/1"}}})
+	for id, want := range map[string]string{"/store/" + stock: "acme/", ours: "acme/1", "_tenant_/acme/absent": ""} {
+		if record, err := o.record(nameOf(id)); err != nil || record == nil || string(record) != want {
+			t.Errorf("the record of %s is %q (%v), want %q", id, record, err, want)
+		}
+	}
+}

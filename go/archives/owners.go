@@ -14,7 +14,8 @@ import (
 	"nswatch/internal/backoff"
 )
 
-// Store reads and writes small files beside the archives. A name is an id without ArchiveHost.IDPrefix.
+// Store reads and writes small files beside the archives. A name has a slash only
+// if it is in a namespace's folder.
 type Store interface {
 	Has(name string) (bool, error)
 	// Get returns an fs.ErrNotExist for a file that is not there.
@@ -25,6 +26,8 @@ type Store interface {
 const (
 	recordSuffix = ".nswatch-owners"
 	markerName   = "migrated" + recordSuffix
+	// tenantFolders holds a folder for each namespace, from Fission v1.27.
+	tenantFolders = "_tenant_/"
 )
 
 // IsRecord reports whether an id is that of a file which this package stored. The
@@ -65,15 +68,26 @@ func (o *owners) read(name string) ([]byte, error) {
 	return append([]byte{}, content...), nil
 }
 
-func (o *owners) nameOf(id string) string { return strings.TrimPrefix(id, o.IDPrefix) }
+// nameOf returns the name under which the Store has an archive.
+func nameOf(id string) string {
+	if _, inFolder, found := strings.Cut(id, tenantFolders); found {
+		return tenantFolders + inFolder
+	}
+	return path.Base(id)
+}
 
 // record takes the folder's name for the owner of what stock Fission has put into a namespace's folder.
 func (o *owners) record(archive string) ([]byte, error) {
 	record, err := o.read(RecordOf(archive))
-	if owner, inFolder := strings.CutPrefix(path.Dir(archive), "_tenant_/"); inFolder && record == nil {
-		record = []byte(owner + "/")
+	owner, inFolder := strings.CutPrefix(path.Dir(archive), tenantFolders)
+	if !inFolder || record != nil || err != nil {
+		return record, err
 	}
-	return record, err
+	if exists, err := o.Store.Has(archive); err != nil || !exists {
+		// Not nil, which would let anyone ask for it.
+		return []byte{}, err
+	}
+	return []byte(owner + "/"), nil
 }
 
 func (o *owners) listedFor(ctx context.Context, caller string, ids []string) ([]string, error) {
@@ -83,7 +97,7 @@ func (o *owners) listedFor(ctx context.Context, caller string, ids []string) ([]
 	for _, id := range ids {
 		record, err := o.listed[id], ctx.Err()
 		if len(record) == 0 && err == nil {
-			record, err = o.record(o.nameOf(id))
+			record, err = o.record(nameOf(id))
 		}
 		if err != nil {
 			return nil, err

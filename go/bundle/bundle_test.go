@@ -68,7 +68,8 @@ func open(t *testing.T, config Config, objects ...runtime.Object) *rig {
 	r := &rig{client: fake.NewClientset(), metadata: metadatafake.NewSimpleMetadataClient(scheme, objects...)}
 	var err error
 	r.Runtime, err = Start(t.Context(), Config{
-		Role: config.Role, Version: "v1.22.0", HealthURL: config.HealthURL, Logger: slog.New(slog.DiscardHandler), metadata: r.metadata,
+		Role: config.Role, Version: "v1.22.0", HealthURL: config.HealthURL, Finalizer: config.Finalizer, ReconcilesRoutes: config.ReconcilesRoutes,
+		Logger: slog.New(slog.DiscardHandler), metadata: r.metadata,
 		Open: func(options nswatch.Options) (nswatch.NamespaceManager, error) {
 			r.options, options.WaitForRole = options, ""
 			r.cluster = nswatchtest.New(t, options)
@@ -155,6 +156,15 @@ func TestEveryBadSettingIsNamed(t *testing.T) {
 	for _, variable := range variables {
 		if err == nil || !strings.Contains(err.Error(), variable+` is "wrong\x1b": set it to`) {
 			t.Errorf("%s: %v", variable, err)
+		}
+	}
+}
+
+func TestFissionsOwnTenancyIsRefused(t *testing.T) {
+	for mode, isRefused := range map[string]bool{"": false, "static": false, "dynamic": true, "Cluster": true} {
+		t.Setenv("FISSION_TENANCY_MODE", mode)
+		if _, err := readSettings(); (err != nil) != isRefused || isRefused && !strings.Contains(err.Error(), "set tenancy.mode=static") {
+			t.Errorf("with the mode %q: %v", mode, err)
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	clienttesting "k8s.io/client-go/testing"
+	"k8s.io/client-go/tools/cache"
 
 	"nswatch"
 )
@@ -82,4 +83,34 @@ func TestRouterConfirmsOnceATableWithTheTenantIsInUse(t *testing.T) {
 	}
 	inUse()
 	r.awaitActive(t, "b")
+}
+
+func TestIncrementalRouterConfirmsOnlyWhatItsReconcilersHaveSeen(t *testing.T) {
+	r := open(t, Config{Role: nswatch.RoleRouter, ReconcilesRoutes: true})
+	// Pods stand in for both kinds.
+	informer := r.runPods(t, "a/x")
+	r.mu.Lock()
+	r.byKind["Function"], r.byKind["HTTPTrigger"] = informer, informer
+	r.mu.Unlock()
+	name := cache.NewObjectName("a", "x")
+	reconcile := func(kind string, want bool) {
+		t.Helper()
+		done := r.BeginReconcile(kind, name)
+		if r.routes.reconciling.TryLock() {
+			t.Fatal("the reconcilers do not take turns")
+		}
+		if done(); r.hasReconciled("a") != want {
+			t.Fatalf("after the %s, the tenant counts as reconciled: %v", kind, !want)
+		}
+	}
+	reconcile("HTTPTrigger", false)
+	reconcile("Function", true)
+
+	pod := informer.GetStore().List()[0]
+	must(t, informer.GetStore().Delete(pod))
+	reconcile("Function", true)
+	must(t, informer.GetStore().Add(pod))
+	if r.hasReconciled("a") {
+		t.Error("a function that has come back counts as reconciled")
+	}
 }

@@ -30,6 +30,9 @@ func TestChartRefusesAClusterWithoutAdmissionPoliciesUnlessTold(t *testing.T) {
 func TestChartRefusesBadValuesByName(t *testing.T) {
 	for values, want := range map[string]string{
 		`fissionNamespace: 'a" || true || "'`:                      "fissionNamespace",
+		`fissionVersion: v1.21`:                                    "fissionVersion",
+		`fissionVersion: 1.27`:                                     "fissionVersion",
+		`roles: {mcp: {enabled: true}}`:                            "only from v1.26",
 		`tenantLabel: {value: "a,b"}`:                              "value",
 		`roles: {routr: {enabled: false}}`:                         "routr",
 		`roles: {executor: {enabled: false}}`:                      "roles.executor.enabled",

@@ -156,18 +156,26 @@ func (w *world) requireApart(t *testing.T, owner, other string) {
 	check(t, unless(len(left) == 0, "a deletion has left %q", left))
 }
 
+// serviceIn names the key of a tenant's fetcher or builder, which from v1.27 is for one namespace.
+func serviceIn(service, namespace string) string {
+	if given.minor < 27 {
+		return service
+	}
+	return service + ":" + namespace
+}
+
 func (w *world) requireKeyConfined(t *testing.T, owner, other string) {
 	master := w.keyOf(t, cluster.FissionNamespace)
 	check(t, w.createFunction(other, "mounting", "poolmgr", fromCode+", secrets: [{namespace: $NS, name: "+keySecret+"}]"))
 	from := w.storageFrom(t, other)
 	mounted := awaitServed(t, other+"/mounting").Mounted
-	check(t, unless(mounted == from.Key && mounted != master && mounted != w.keyOf(t, owner), "the function has no key of its own"))
+	check(t, unless(strings.Contains(mounted, from.Key) && !strings.Contains(mounted, master) && from.Key != w.keyOf(t, owner), "the function has no key of its own"))
 
 	fetcher := "http://" + w.inside(t, owner, awaitServed(t, owner+"/hello").Pod).ip + ":8000"
 	for _, door := range []struct{ service, url, path, key string }{
 		{"executor", "http://executor.fission", "/v2/debugInfo", master},
 		{"router-internal", w.role(t, "router").url(8889, ""), "/fission-function/" + owner + "/hello", master},
-		{"fetcher", fetcher, "/version", w.keyOf(t, owner)},
+		{serviceIn("fetcher", owner), fetcher, "/version", w.keyOf(t, owner)},
 	} {
 		try := func(key string) error {
 			return failure(archives.Client{HTTP: from.HTTP, URL: door.url, Key: key}.Send(door.service, http.MethodGet, door.path, nil))

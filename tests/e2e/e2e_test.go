@@ -19,6 +19,13 @@ func TestMain(m *testing.M) {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(2)
 	}
+	if os.Getenv("COMPARE") != "" && os.Getenv(sideVariable) == "" {
+		if err := compareSides(); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			os.Exit(1)
+		}
+		return
+	}
 	os.Exit(node.Run(m, given.node))
 }
 

@@ -137,34 +137,38 @@ func (w *world) restartWritesNothing(t *testing.T) {
 	w.awaitAllServed(t, names)
 }
 
+// createStandIn makes the function hello, whose pod is left to the stand-in for the kubelet.
+func (w *world) createStandIn(namespace string) error {
+	return errors.Join(w.create(namespace, "environments", "env", standInEnvironment), w.createFunction(namespace, "hello", "poolmgr", fromCode))
+}
+
+// poller keeps its connection, so that its polling takes little from what is timed.
+var poller = &http.Client{Timeout: patience, Transport: &http.Transport{}}
+
+func timeTo200(t *testing.T, namespace string, act func(string) error) time.Duration {
+	time.Sleep(300 * time.Millisecond) // The last sample's pool is replacing its pod.
+	began := time.Now()
+	check(t, act(namespace))
+	function := namespace + "/hello"
+	eventually(t, "200 from "+function, func() error { return sendBy(poller, http.MethodGet, routerURL+"/"+function).from(function) })
+	return time.Since(began)
+}
+
 // measureLabelTo200 takes turns between a namespace that has its objects and
 // gets the label, and one that has the label and gets its objects.
 func (w *world) measureLabelTo200(t *testing.T) {
 	w.startStandInKubelet(t)
-	createRest := func(name string) error {
-		return errors.Join(w.create(name, "environments", "env", standInEnvironment), w.createFunction(name, "hello", "poolmgr", fromCode))
-	}
 	waiting, floors := numbered("labelled", samples), numbered("floor", samples)
 	w.namespaces(t, nil, waiting...)
 	w.tenants(t, floors...)
 	forEach(t, slices.Concat(waiting, floors), w.createPackage)
-	forEach(t, waiting, createRest)
+	forEach(t, waiting, w.createStandIn)
 	w.awaitAllServed(t, floors)
 
-	// It keeps its connection, so that its polling takes little from what is timed.
-	poller := &http.Client{Timeout: patience, Transport: &http.Transport{}}
-	timeTo200 := func(name string, act func(string) error) time.Duration {
-		time.Sleep(300 * time.Millisecond) // The last sample's pool is replacing its pod.
-		began := time.Now()
-		check(t, act(name))
-		function := name + "/hello"
-		eventually(t, "200 from "+function, func() error { return sendBy(poller, http.MethodGet, routerURL+"/"+function).from(function) })
-		return time.Since(began)
-	}
 	var label, floor []time.Duration
 	for i := range samples {
-		label = append(label, timeTo200(waiting[i], func(name string) error { return w.Label(t.Context(), name) }))
-		floor = append(floor, timeTo200(floors[i], createRest))
+		label = append(label, timeTo200(t, waiting[i], func(name string) error { return w.Label(t.Context(), name) }))
+		floor = append(floor, timeTo200(t, floors[i], w.createStandIn))
 	}
 	slices.Sort(label)
 	slices.Sort(floor)

@@ -19,6 +19,10 @@ import (
 // create makes a Fission object from YAML in which $NS stands for its namespace.
 func (w *world) create(namespace, resource, name, body string) error {
 	object := &unstructured.Unstructured{}
+	// Through v1.24 a reference must have a name, and from v1.25 it may not have an empty one.
+	if given.minor >= 25 {
+		body = strings.ReplaceAll(body, `namespace: "", name: ""`, `namespace: ""`)
+	}
 	if err := yaml.Unmarshal([]byte(strings.ReplaceAll(body, "$NS", namespace)), &object.Object); err != nil {
 		return err
 	}

@@ -97,7 +97,8 @@ status: {buildstatus: none}`),
 	t.Run("ReportedButServedUnlessEnforced", func(t *testing.T) {
 		awaitEffects(t, true)
 		patiently(t, "the subpath and the redirect to reach the victim", func() error {
-			return unless(w.heard(t, victim.name, "timer/foreign-subpath") > 0 && w.heard(t, victim.name, "timer/redirect") > 0,
+			// From v1.27 the router no longer resolves a .. in a path.
+			return unless((given.minor >= 27 || w.heard(t, victim.name, "timer/foreign-subpath") > 0) && w.heard(t, victim.name, "timer/redirect") > 0,
 				"it has heard %v", victim.state().Heard)
 		})
 		requireReported(t)

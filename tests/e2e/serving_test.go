@@ -22,8 +22,12 @@ import (
 
 func (w *world) labelThenObjects(t *testing.T) {
 	cold, warm := w.servedTenant(t, "first"), call("first/hello")
+	// From v1.26, Fission takes its own write of the function's status for a new version, once.
+	if given.minor >= 26 {
+		cold, warm = warm, call("first/hello")
+	}
 	check(t, warm.from("first/hello"))
-	check(t, unless(warm.Pod == cold.Pod, "the second call went to %s, not to %s", warm.Pod, cold.Pod))
+	check(t, unless(warm.Pod == cold.Pod, "the next call went to %s, not to %s", warm.Pod, cold.Pod))
 	check(t, unless(warm.Code == codeOf("first"), "its code is %q", warm.Code))
 }
 

@@ -65,7 +65,8 @@ func fixtureOf(t *testing.T, minor int) (stock, ported tree) {
 	return stock, ported
 }
 
-func fixture(t *testing.T) (stock, ported tree) { return fixtureOf(t, releases[len(releases)-1].minor) }
+// fixture is of the last release that nswatch 0.1 ported.
+func fixture(t *testing.T) (stock, ported tree) { return fixtureOf(t, 24) }
 
 func eachRelease(t *testing.T, name string, test func(t *testing.T, minor int)) {
 	for _, release := range releases {
@@ -140,8 +141,8 @@ var starts = map[string]func(stock, ported tree) (start tree){
 		return stock
 	},
 	"a comment beside a seam": func(stock, ported tree) tree {
-		stock.replace(queues, "Done(id)", "Done(id) // mine")
-		ported.replace(queues, "LockTrigger(id)()", "LockTrigger(id)() // mine")
+		stock.replace(helpers, "= made\n\t}", "= made\n\t} // mine")
+		ported.replace(helpers, "api, why)", "api, why) // mine")
 		return stock
 	},
 	// It had these files, but not the later lines in them.
@@ -149,7 +150,9 @@ var starts = map[string]func(stock, ported tree) (start tree){
 		start := maps.Clone(stock)
 		later := regexp.MustCompile(`.*(Lock\w*Trigger|routeTableInUse|WithLocal).*\n`)
 		for _, name := range []string{"go.mod", "cmd/fission-bundle/main.go", helpers, executor, poolmgr, poolPods, newdeploy, containers, queues} {
-			start[name] = later.ReplaceAllString(ported[name], "")
+			if text, exists := ported[name]; exists {
+				start[name] = later.ReplaceAllString(text, "")
+			}
 		}
 		start["pkg/utils/nswatch.go"] = generated + "\npackage utils\n"
 		start[moduleHome+"/go.mod"], start[moduleHome+"/old/file.go"] = copiedGoMod, "package old\n"

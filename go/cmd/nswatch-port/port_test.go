@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -124,6 +125,7 @@ func TestUnrecognisedTreesAreLeftAlone(t *testing.T) {
 		"an edit that loses a comment": {func(f tree) { f.replace(executor, "GetFuncSvc(c,", "GetFuncSvc(c /* mine */,") }, "the call of GetFuncSvc"},
 		"a new lookup":                 {func(f tree) { f["pkg/new/a.go"] = "package a\nfunc find() { use(aLister[name]) }\n" }, "pkg/new/a.go: in find"},
 		"a new loop":                   {func(f tree) { f["pkg/new/a.go"] = "package a\nfunc walk() { use(r.FissionResourceNS) }\n" }, "pkg/new/a.go: in walk"},
+		"a new manager":                {func(f tree) { f["pkg/new/a.go"] = "package a\nfunc run() { use(ctrl.NewManager(c, o)) }\n" }, "pkg/new/a.go: in run"},
 		"the glue's name":              {func(f tree) { f["pkg/utils/nswatch.go"] = "package utils\n" }, "move it away"},
 		"the copy's folder":            {func(f tree) { f[moduleHome+"/notes"] = "mine" }, "move it away"},
 		"another replace":              {func(f tree) { f["go.mod"] += "replace nswatch => ../elsewhere\n" }, "../elsewhere"},
@@ -143,7 +145,7 @@ func TestUnknownReleaseGetsAShortMessage(t *testing.T) {
 	}
 	stock["pkg/new/a.go"] = "package a\nfunc walk() { use(r.FissionResourceNS) }\n"
 	dir := stock.write(t)
-	want := `nswatch-port: changed nothing: this is not Fission v1.22 to v1.24 as released.
+	want := `nswatch-port: changed nothing: this is not Fission v1.22 to v1.27 as released.
 Found 34 of the 47 seams of v1.24, in buildermgr, executor, fission-bundle, kubewatcher, mqtrigger, publisher, router, storagesvc, utils.
 Missed 13, in executor, mqtrigger, router.
 Has no seam for 1 more, in new.
@@ -233,11 +235,11 @@ func TestGlueIsFormattedAndMatchesBothSides(t *testing.T) {
 	for name, text := range read(t, "../../bundle") {
 		inBundle = append(inBundle, declared(name, []byte(text))...)
 	}
-	_, ported := fixture(t)
-	for _, text := range ported {
-		portedText += text
+	for _, release := range releases {
+		_, ported := fixtureOf(t, release.minor)
+		portedText += strings.Join(slices.Collect(maps.Values(ported)), "")
 	}
 	requireDeclared(`(?:bundle|tenancy)\.([A-Z]\w+)`, glueText, inBundle)
 	requireDeclared(`utils\.([A-Z]\w+)`, portedText, inGlue)
-	requireDeclared(`\b(followTenant\w*|startTenancy|staticNamespaces)\(`, portedText, inGlue)
+	requireDeclared(`\b(followTenant\w*|startTenancy|staticNamespaces|ForTenants|keep\w+|unless\w+|hideOwnerRecords)\(`, portedText, inGlue)
 }

@@ -127,7 +127,8 @@ func TestAForkIsUpgradedThroughEveryReleaseWithNoConflict(t *testing.T) {
 	portWith(t, module, 0, dir)
 	commit("port")
 	const mine = "\nfunc mine() {}\n"
-	tree{helpers: read(t, dir)[helpers] + mine}.writeInto(t, dir)
+	const changed = "pkg/kubewatcher/kubewatcher.go"
+	tree{changed: read(t, dir)[changed] + mine}.writeInto(t, dir)
 	commit("the user's own")
 	for _, release := range releases[1:] {
 		portWith(t, module, 0, "--undo", dir)
@@ -137,8 +138,8 @@ func TestAForkIsUpgradedThroughEveryReleaseWithNoConflict(t *testing.T) {
 		commit("port")
 	}
 
-	stock, _ := fixture(t)
-	stock["README"], stock[helpers] = "upstream\n", stock[helpers]+mine
+	stock, _ := fixtureOf(t, releases[len(releases)-1].minor)
+	stock["README"], stock[changed] = "upstream\n", stock[changed]+mine
 	fresh := stock.write(t)
 	portWith(t, module, 0, fresh)
 	must(t, os.RemoveAll(filepath.Join(dir, ".git")))
