@@ -40,7 +40,7 @@ func TestEachReleaseGetsItsRightsAndNoLaterOnes(t *testing.T) {
 			}
 		}
 	}
-	account{fissionNS, "fission-buildermgr"}.cannot(t, "", "list pods")
+	account{fissionNS, "fission-buildermgr"}.loses(t, "", "list pods")
 	account{fissionNS, "fission-mcp"}.cannot(t, tenant, "update functions.fission.io, get secrets")
 }
 

@@ -26,6 +26,9 @@ type result struct {
 // results has subtests too, by their full names.
 type results map[string]result
 
+// event is a line of test2json.
+type event struct{ Action, Test, Output string }
+
 var message = regexp.MustCompile(`^\s+\w+\.go:\d+: (.+)`)
 
 // readResults takes the output of test2json.
@@ -37,7 +40,7 @@ func readResults(path string) (_ results, err error) {
 	defer func() { err = errors.Join(err, file.Close()) }()
 	all := results{}
 	for decoder := json.NewDecoder(file); ; {
-		var event struct{ Action, Test, Output string }
+		var event event
 		if err := decoder.Decode(&event); errors.Is(err, io.EOF) {
 			return all, nil
 		} else if err != nil {

@@ -58,10 +58,13 @@ func runSide(given inputs, side string) error {
 		return err
 	}
 	for _, suite := range given.suites {
-		command := exec.Command("go", "tool", "test2json", suite, "-test.v=test2json", "-test.parallel=6", "-test.timeout=60m", "-test.run="+given.only)
+		if err := logUnrunnable(log, suite, given.only); err != nil {
+			return errors.Join(err, log.Close())
+		}
+		command := exec.Command("go", "tool", "test2json", suite, "-test.v=test2json", "-test.parallel=6", "-test.timeout=60m", "-test.run="+given.only, "-test.skip="+unrunnablePattern())
 		command.Dir = filepath.Join(given.checkout, suitesFolder, strings.TrimSuffix(filepath.Base(suite), ".test"))
 		command.Env, command.Stdout, command.Stderr = append(os.Environ(), variables...), log, os.Stderr
-		// Some tests always fail here. One that never ended counts as failed.
+		// The log says which tests failed. One that never ended counts as failed.
 		if err := command.Run(); command.ProcessState == nil || !command.ProcessState.Exited() {
 			return errors.Join(err, log.Close())
 		}

@@ -30,6 +30,8 @@ func (w *world) suspendedBuild(t *testing.T) {
 	// From v1.25 a build begins only once it has a builder.
 	if given.minor < 25 {
 		awaitStatus("running")
+	} else {
+		awaitStatus("pending")
 	}
 
 	w.setLabel(t, tenant, suspendedLabel, "true")

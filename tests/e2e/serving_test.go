@@ -22,8 +22,8 @@ import (
 
 func (w *world) labelThenObjects(t *testing.T) {
 	cold, warm := w.servedTenant(t, "first"), call("first/hello")
-	// From v1.26, Fission takes its own write of the function's status for a new version, once.
-	if given.minor >= 26 {
+	// From v1.25, Fission takes its own write of the function's status for a new version, once.
+	if given.minor >= 25 {
 		cold, warm = warm, call("first/hello")
 	}
 	check(t, warm.from("first/hello"))

@@ -204,7 +204,9 @@ func TestGlueIsFormattedAndMatchesBothSides(t *testing.T) {
 			names = append(names, spec.Name.Name)
 		}
 		for _, spec := range all[*ast.ValueSpec](file.tree) {
-			names = append(names, spec.Names[0].Name)
+			for _, name := range spec.Names {
+				names = append(names, name.Name)
+			}
 		}
 		return names
 	}

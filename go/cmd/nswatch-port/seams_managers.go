@@ -15,6 +15,7 @@ func executorStart(file string) []seam {
 		{file, "StartExecutor", "the Fission client", rule{
 			given: "$client, $_ := $_.GetFissionClient()", find: "crd.WaitForFunctionCRDs($*_)", before: "$client = utils.WithCachedLists($client)"}},
 		{file, "executorControllers.Start", "the start of its lead", rule{first: "utils.ListTenantsWithWorkloads($Context)"}},
+		{file, "executorControllers.Start", "the call of runAdoptCleanup", rule{find: "runAdoptCleanup($*_)", after: "utils.EndCleanUp()"}},
 	}
 }
 
