@@ -68,7 +68,9 @@ pub mod internals {
         cluster::{
             client::Cluster,
             failure::Failure,
+            plugin::share_terminal_with_plugins,
             query::Query,
+            tls::config_for as tls_config_for,
             wire::{Encoding, ListDecoder, WatchDecoder},
         },
         ffi::exports as ffi,

@@ -4,11 +4,11 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use ring::signature::{
+use aws_lc_rs::signature::{
     ECDSA_P256_SHA256_FIXED, ECDSA_P384_SHA384_FIXED, RSA_PKCS1_2048_8192_SHA256,
     RsaPublicKeyComponents, UnparsedPublicKey,
 };
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use serde_json::Value;
 
 /// Where a token comes from, as far as its signature shows.
@@ -96,7 +96,7 @@ fn decode(text: &str) -> Option<Vec<u8>> {
 mod tests {
     use std::time::Duration;
 
-    use ring::{
+    use aws_lc_rs::{
         rand::SystemRandom,
         signature::{ECDSA_P256_SHA256_FIXED_SIGNING as SIGNING, EcdsaKeyPair, KeyPair},
     };
@@ -111,7 +111,7 @@ mod tests {
     fn key_pair() -> EcdsaKeyPair {
         let random = SystemRandom::new();
         let document = EcdsaKeyPair::generate_pkcs8(&SIGNING, &random).unwrap();
-        EcdsaKeyPair::from_pkcs8(&SIGNING, document.as_ref(), &random).unwrap()
+        EcdsaKeyPair::from_pkcs8(&SIGNING, document.as_ref()).unwrap()
     }
 
     fn token(pair: &EcdsaKeyPair, audience: &str, expires: u64) -> String {

@@ -1,23 +1,20 @@
 //! Requests to the API server, each bounded in time and size.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderValue, Method, Request, Response, header};
 use http_body_util::BodyExt;
 use kube::client::Body;
 use serde_json::{Value, json};
-use tokio::{
-    sync::Mutex,
-    task::{JoinHandle, spawn_blocking},
-    time::{sleep, timeout},
-};
+use tokio::time::{sleep, timeout};
 
 use super::{
-    config::{self, ClusterSource, Target},
-    connect,
-    credentials::{self, Credentials, FILE_LIFETIME},
-    failure::{ApiStatus, Failure, RELOAD_GAP},
+    config::{self, CREDENTIALS_OVER_HTTP, ClusterSource},
+    credentials,
+    failure::{ApiStatus, Failure},
+    plugin,
+    session::Session,
     tls,
     wire::{
         Encoding,
@@ -36,23 +33,13 @@ const WRITE_TIMEOUT: Duration = Duration::from_secs(40);
 /// As in client-go.
 const TRIES_WHEN_BUSY: usize = 10;
 
-#[derive(Default)]
-struct Session {
-    client: Option<kube::Client>,
-    credentials: Credentials,
-    loaded_at: Option<Instant>,
-    /// Kept here so that a request which times out leaves a slow plugin running for the next.
-    renewal: Option<JoinHandle<Result<(kube::Client, Credentials), String>>>,
-}
-
 /// A connection to one cluster, made when first needed and again after it breaks.
 pub struct Cluster {
-    pub(super) target: Target,
+    pub(super) session: Session,
     user_agent: HeaderValue,
     pub(crate) stale_after: Duration,
     /// Repeats a request after a 429. A manager's loops do that themselves, and report it.
     pub(crate) waits_when_busy: bool,
-    session: Mutex<Session>,
 }
 
 /// The body of a successful answer.
@@ -119,11 +106,10 @@ impl Cluster {
             ))
         })?;
         Ok(Self {
-            target,
+            session: Session::new(target),
             user_agent,
             stale_after,
             waits_when_busy: true,
-            session: Mutex::default(),
         })
     }
 
@@ -248,11 +234,12 @@ impl Cluster {
         request
             .headers_mut()
             .insert(header::USER_AGENT, self.user_agent.clone());
+        // A person may be answering a plugin, which has a deadline of its own.
+        if plugin::shares_terminal() {
+            self.session.client().await.map_err(Failure::Transport)?;
+        }
         let exchange = async {
-            let (client, token) = self.credentials().await.map_err(Failure::Transport)?;
-            if let Some(token) = token {
-                request.headers_mut().insert(header::AUTHORIZATION, token);
-            }
+            let client = self.session.client().await.map_err(Failure::Transport)?;
             client
                 .send(request)
                 .await
@@ -290,77 +277,15 @@ impl Cluster {
         status.code = head.status.as_u16();
         status.retry_after = Duration::from_secs(text(header::RETRY_AFTER).parse().unwrap_or(0));
         if status.code == 401 {
-            self.expire_credentials();
+            self.session.expire_credentials();
+        }
+        if matches!(status.code, 401 | 403) && self.session.target.withholds_credentials {
+            status.message += &format!(
+                " (like kubectl, nswatch sends no credentials to an http:// server: use https://, \
+                 or give the cluster the extension {CREDENTIALS_OVER_HTTP})"
+            );
         }
         Err(Failure::Status(status))
-    }
-
-    async fn credentials(&self) -> Result<(kube::Client, Option<HeaderValue>), String> {
-        let Session {
-            client,
-            credentials,
-            loaded_at,
-            renewal,
-        } = &mut *self.session.lock().await;
-        if let Some(client) = client
-            .as_ref()
-            .filter(|_| credentials.renew_at.is_none_or(|at| Instant::now() < at))
-        {
-            return Ok((client.clone(), credentials.authorization.clone()));
-        }
-        let renewing = renewal.get_or_insert_with(|| {
-            let (target, old_client, old_identity) = (
-                self.target.clone(),
-                client.clone(),
-                credentials.identity.clone(),
-            );
-            spawn_blocking(move || {
-                let new = credentials::load(&target.config.auth_info)?;
-                // Connections stay unless the certificate that they were made with has changed.
-                let kept = old_client.filter(|_| new.identity == old_identity);
-                Ok((
-                    kept.map_or_else(|| connect::client(&target, new.identity.as_ref(), true), Ok)?,
-                    new,
-                ))
-            })
-        });
-        let renewed = renewing
-            .await
-            .unwrap_or_else(|error| Err(error.to_string()));
-        (*renewal, *loaded_at) = (None, Some(Instant::now()));
-        let current = match (renewed, client.take()) {
-            (Ok((new_client, new)), _) => {
-                *credentials = new;
-                new_client
-            }
-            // A file in mid-rotation is no reason to drop what may still work. A 401 will say if
-            // not.
-            (Err(cause), Some(old_client)) => {
-                tracing::warn!("keeping the old credentials: {cause}");
-                credentials.renew_at = Some(Instant::now() + FILE_LIFETIME);
-                old_client
-            }
-            (Err(cause), None) => return Err(cause),
-        };
-        Ok((
-            client.insert(current).clone(),
-            credentials.authorization.clone(),
-        ))
-    }
-
-    /// However many requests get a 401, they cause one load at a time, and keep their connection.
-    fn expire_credentials(&self) {
-        if let Ok(mut session) = self.session.try_lock() {
-            session.credentials.renew_at = session.loaded_at.map(|at| at + RELOAD_GAP);
-        }
-    }
-
-    /// Drops the connections, and has the next request load its credentials anew.
-    fn reset(&self) {
-        // Whoever holds the lock is making a new session already.
-        if let Ok(mut session) = self.session.try_lock() {
-            session.client = None;
-        }
     }
 
     fn lost(&self, error: &kube::Error) -> Failure {
@@ -370,13 +295,13 @@ impl Cluster {
         };
         // A certificate may have been renewed on disk, or by the plugin.
         if cause.to_lowercase().contains("certificate") {
-            self.reset();
+            self.session.reset();
         }
         Failure::Transport(format!("{}: {cause}", self.server()))
     }
 
     fn silent(&self, patience: Duration) -> Failure {
-        self.reset();
+        self.session.reset();
         Failure::Transport(format!(
             "stale: no answer from {} for {patience:?}",
             self.server()
@@ -386,6 +311,7 @@ impl Cluster {
     /// The host and port, without any password that the URL holds.
     fn server(&self) -> &str {
         let authority = self
+            .session
             .target
             .config
             .cluster_url

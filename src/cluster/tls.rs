@@ -3,162 +3,116 @@
 use std::sync::Arc;
 
 use http::Uri;
+use kube::config::Cluster;
 use rustls::{
-    ClientConfig, ConfigBuilder, DigitallySignedStruct, RootCertStore, SignatureScheme,
-    WantsVerifier,
-    client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
-    crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms},
-    pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
+    ClientConfig, ConfigBuilder,
+    client::WantsClientCert,
+    crypto::{CryptoProvider, aws_lc_rs::default_provider},
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     sign::{CertifiedKey, SingleCertAndKey},
 };
 
 use super::{
     config::Target,
     credentials::{self, Identity},
+    verifier::{Authority, Trust, Verifier},
 };
+
+const AUTHORITY: &str = "certificate-authority";
 
 /// Reads the authority's file, so a client built later trusts a renewed one.
 pub(super) fn config(target: &Target, identity: Option<&Identity>) -> Result<ClientConfig, String> {
-    let (provider, builder) = builder()?;
-    let builder = match (
-        target.cluster.insecure_skip_tls_verify == Some(true),
-        authorities(target)?,
-    ) {
-        (false, roots) => {
-            let fix = "give the cluster a certificate-authority";
-            let system = || system_authorities(&target.config.cluster_url, fix);
-            builder.with_root_certificates(roots.map_or_else(system, Ok)?)
-        }
-        (true, None) => builder
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(AnyServer(
-                provider.signature_verification_algorithms,
-            ))),
-        (true, Some(_)) => {
-            return Err(
-                "both a certificate-authority and insecure-skip-tls-verify are set: remove one"
-                    .to_owned(),
-            );
+    let is_insecure = target.cluster.insecure_skip_tls_verify == Some(true);
+    let trust = match (authorities(&target.cluster)?, is_insecure) {
+        (Some(authorities), false) => Trust::Authorities(authorities),
+        (None, false) => system_trust(
+            &target.config.cluster_url,
+            "give the cluster a certificate-authority",
+        )?,
+        (None, true) => Trust::AnyServer,
+        (Some(_), true) => {
+            return Err(format!(
+                "both a {AUTHORITY} and insecure-skip-tls-verify are set: remove one"
+            ));
         }
     };
-    let Some((chain, key)) = identity else {
+    let builder = builder(trust)?;
+    let Some(identity) = identity else {
         return Ok(builder.with_no_client_auth());
     };
-    let key = PrivateKeyDer::from_pem_slice(key)
-        .ok()
-        .and_then(|key| provider.key_provider.load_private_key(key).ok());
-    let key =
-        key.ok_or("client-key is not an unencrypted PEM key of RSA (2048 bits or more), P-256, P-384 or Ed25519")?;
-    // Not `with_client_auth_cert`, which refuses the version 1 certificates that `openssl x509
-    // -req` makes.
-    let certified = CertifiedKey::new(certificates("client-certificate", chain)?, key);
+    let certified = certified_key(builder.crypto_provider(), identity)?;
     Ok(builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(certified))))
 }
 
 /// For a server that is not the cluster's, and is trusted by the system's authorities.
-pub(super) fn config_for(url: &Uri) -> Result<ClientConfig, String> {
-    let fix = "point SSL_CERT_FILE at a file of them";
-    let roots = system_authorities(url, fix)?;
-    Ok(builder()?
-        .1
-        .with_root_certificates(roots)
-        .with_no_client_auth())
+pub fn config_for(url: &Uri) -> Result<ClientConfig, String> {
+    let trust = system_trust(url, "point SSL_CERT_FILE at a file of them")?;
+    Ok(builder(trust)?.with_no_client_auth())
 }
 
-fn builder() -> Result<
-    (
-        Arc<CryptoProvider>,
-        ConfigBuilder<ClientConfig, WantsVerifier>,
-    ),
-    String,
-> {
-    #[allow(
-        deprecated,
-        reason = "ring has no post-quantum key exchange, but is smaller than aws-lc and needs only cc"
-    )]
-    let provider = Arc::new(crypto::ring::default_provider());
-    let builder =
-        ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions();
-    Ok((provider, builder.map_err(|error| error.to_string())?))
+fn builder(trust: Trust) -> Result<ConfigBuilder<ClientConfig, WantsClientCert>, String> {
+    let provider = default_provider();
+    let algorithms = provider.signature_verification_algorithms;
+    Ok(ClientConfig::builder_with_provider(Arc::new(provider))
+        .with_safe_default_protocol_versions()
+        .map_err(|error| error.to_string())?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(Verifier { trust, algorithms })))
 }
 
-fn certificates(field: &str, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> {
-    let found =
-        CertificateDer::pem_slice_iter(pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem))
-            .collect::<Result<Vec<_>, _>>();
-    found
+/// rustls' `with_client_auth_cert` would refuse the version 1 certificates that
+/// `openssl x509 -req` makes.
+fn certified_key(
+    provider: &CryptoProvider,
+    (chain, key): &Identity,
+) -> Result<CertifiedKey, String> {
+    // As in Go, the key's own bytes say which format it has, whatever its PEM header claims.
+    let key = PrivateKeyDer::from_pem_slice(without_bom(key))
         .ok()
-        .filter(|found| !found.is_empty())
-        .ok_or_else(|| format!("{field} holds no PEM certificate"))
+        .and_then(|key| PrivateKeyDer::try_from(key.secret_der().to_vec()).ok())
+        .and_then(|key| provider.key_provider.load_private_key(key).ok())
+        .ok_or("client-key is not an unencrypted PEM key of RSA (2048 bits or more), P-256, P-384, P-521 or Ed25519")?;
+    Ok(CertifiedKey::new(
+        certificates("client-certificate", chain)?,
+        key,
+    ))
 }
 
-fn authorities(target: &Target) -> Result<Option<RootCertStore>, String> {
-    const FIELD: &str = "certificate-authority";
-    let (data, path) = (
-        &target.cluster.certificate_authority_data,
-        &target.cluster.certificate_authority,
-    );
-    let Some(pem) = credentials::read(FIELD, data.as_deref(), path.as_deref())? else {
+/// As in Go, a damaged block is skipped.
+fn certificates(field: &str, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> {
+    let found = Vec::from_iter(CertificateDer::pem_slice_iter(without_bom(pem)).flatten());
+    if found.is_empty() {
+        return Err(format!("{field} holds no PEM certificate"));
+    }
+    Ok(found)
+}
+
+fn without_bom(pem: &[u8]) -> &[u8] {
+    pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem)
+}
+
+fn authorities(cluster: &Cluster) -> Result<Option<Vec<Authority>>, String> {
+    let data = cluster.certificate_authority_data.as_deref();
+    let path = cluster.certificate_authority.as_deref();
+    let Some(pem) = credentials::read(AUTHORITY, data, path)? else {
         return Ok(None);
     };
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(certificates(FIELD, &pem)?);
-    if roots.is_empty() {
-        Err(format!("{FIELD} holds no valid certificate"))
-    } else {
-        Ok(Some(roots))
+    let found = certificates(AUTHORITY, &pem)?;
+    let valid = Vec::from_iter(found.into_iter().filter_map(Authority::parse));
+    if valid.is_empty() {
+        return Err(format!("{AUTHORITY} holds no valid certificate"));
     }
+    Ok(Some(valid))
 }
 
-fn system_authorities(url: &Uri, fix: &str) -> Result<RootCertStore, String> {
-    let mut roots = RootCertStore::empty();
-    if url.scheme_str() == Some("http") {
-        return Ok(roots);
+fn system_trust(url: &Uri, fix: &str) -> Result<Trust, String> {
+    if url.scheme_str() != Some("https") {
+        return Ok(Trust::Authorities(Vec::new()));
     }
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    if roots.is_empty() {
+    let found = rustls_native_certs::load_native_certs().certs;
+    let valid = Vec::from_iter(found.into_iter().filter_map(Authority::parse));
+    if valid.is_empty() {
         return Err(format!("this system has no certificate authorities: {fix}"));
     }
-    Ok(roots)
-}
-
-/// For `insecure-skip-tls-verify`.
-#[derive(Debug)]
-struct AnyServer(WebPkiSupportedAlgorithms);
-
-type Signature = Result<HandshakeSignatureValid, rustls::Error>;
-
-impl ServerCertVerifier for AnyServer {
-    fn verify_server_cert(
-        &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
-        _: &[u8],
-        _: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        cert: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Signature {
-        crypto::verify_tls12_signature(message, cert, signed, &self.0)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        cert: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Signature {
-        crypto::verify_tls13_signature(message, cert, signed, &self.0)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_schemes()
-    }
+    Ok(Trust::Authorities(valid))
 }

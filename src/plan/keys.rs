@@ -9,9 +9,9 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
+use aws_lc_rs::{hkdf, hmac};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use data_encoding::HEXLOWER;
-use ring::{hkdf, hmac};
 use serde_json::{Value, json};
 
 use super::item::{MANAGED_BY, OURS, UID_ANNOTATION};

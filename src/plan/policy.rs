@@ -182,7 +182,7 @@ impl Policy {
         let differing = pairs.into_iter().filter(|(_, ours, charts)| ours != charts);
         let sentence = |(what, ours, charts)| {
             format!(
-                "this process's {what}, {ours}, disagrees with the chart's, {charts}; nothing is deleted on that account, but change one of them"
+                "this process's {what}, {ours}, disagrees with the chart's, {charts}; nothing is deleted because of that, but change one of them"
             )
         };
         differing.map(sentence).collect()

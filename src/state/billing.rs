@@ -6,7 +6,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use ring::rand::{self, SystemRandom};
+use aws_lc_rs::rand::{self, SystemRandom};
 use tokio::sync::Notify;
 
 use super::threads::lock;

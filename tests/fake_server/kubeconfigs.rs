@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::{
     command::{Home, Running},
-    server::Server,
+    server::{OVER_HTTP, Server},
 };
 
 const SECRET: &str = "s3cret";
@@ -19,6 +19,7 @@ fn yaml(server: &Server, user: &str) -> String {
     format!(
         "apiVersion: v1\nkind: Config\ncurrent-context: main\npreferences: {{}}\n\
          clusters:\n- name: c\n  cluster:\n    server: http://{}\n\
+         \x20   extensions: [{{name: {OVER_HTTP}, extension: true}}]\n\
          contexts:\n- name: main\n  context:\n    cluster: c\n    user: u\n\
          users:\n- name: u\n  user:\n    {user}\n",
         server.address
@@ -54,7 +55,7 @@ fn every_common_way_of_saving_a_kubeconfig_works() {
         plain.replace("http://", ""),
         plain.replace(
             "    server:",
-            "    certificate-authority-data: \"\"\n    proxy-url: \"\"\n    extensions: null\n    server:",
+            "    certificate-authority-data: \"\"\n    proxy-url: \"\"\n    tls-server-name: null\n    server:",
         ),
         format!("{plain}    client-key-data: \"\"\n    as: \"\"\n    future-field: 1\n"),
         server.kubeconfig(&json!({"token": format!("{SECRET}\n")})),
@@ -160,9 +161,13 @@ fn a_mistake_is_named_and_no_credential_is_quoted() {
         (
             plain.replace(
                 "    server:",
-                "    proxy-url: https://127.0.0.1:1\n    server:",
+                "    proxy-url: ftp://127.0.0.1:1\n    server:",
             ),
-            "proxy is not supported",
+            "proxy-url is not a URL",
+        ),
+        (
+            plain.replace(OVER_HTTP, "other"),
+            "sends no credentials to an http:// server",
         ),
         (format!("{plain}\tbad: indent\n"), "line"),
         (

@@ -11,6 +11,8 @@ use std::{
 
 use serde_json::{Value, json};
 
+/// This server has no TLS, so its kubeconfigs need this extension for their tokens to be sent.
+pub const OVER_HTTP: &str = "nswatch.fission.io/credentials-over-http";
 pub const LABEL: &str = "fission.io/managed";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -234,7 +236,7 @@ impl Server {
         let config = json!({
             "current-context": "fake",
             "contexts": [{"name": "fake", "context": {"cluster": "fake", "user": "fake"}}],
-            "clusters": [{"name": "fake", "cluster": {"server": format!("http://{}", self.address)}}],
+            "clusters": [{"name": "fake", "cluster": {"server": format!("http://{}", self.address), "extensions": [{"name": OVER_HTTP, "extension": true}]}}],
             "users": [{"name": "fake", "user": user}],
         });
         config.to_string()

@@ -47,6 +47,10 @@ func Kubeconfig(config *rest.Config) ([]byte, error) {
 		"tls-server-name":          config.ServerName,
 		"insecure-skip-tls-verify": config.Insecure,
 	}
+	if server.Scheme == "http" {
+		// client-go sends a rest.Config's credentials without TLS, though not a kubeconfig's.
+		addExtension(cluster, "nswatch.fission.io/credentials-over-http", true)
+	}
 	setFileOrData(cluster, "certificate-authority", config.CAFile, config.CAData)
 	if config.Proxy != nil {
 		proxy, err := config.Proxy(&http.Request{Method: http.MethodGet, URL: server, Header: http.Header{}})
@@ -107,9 +111,14 @@ func userOf(config *rest.Config, cluster fields) (fields, error) {
 		if !isRaw || !json.Valid(unknown.Raw) {
 			return nil, refuse("ExecProvider.Config", "it is not raw JSON; pass a kubeconfig")
 		}
-		cluster["extensions"] = []fields{{"name": "client.authentication.k8s.io/exec", "extension": json.RawMessage(unknown.Raw)}}
+		addExtension(cluster, "client.authentication.k8s.io/exec", json.RawMessage(unknown.Raw))
 	}
 	return user, nil
+}
+
+func addExtension(cluster fields, name string, value any) {
+	earlier, _ := cluster["extensions"].([]fields)
+	cluster["extensions"] = append(earlier, fields{"name": name, "extension": value})
 }
 
 // setFileOrData prefers the data, as client-go does.

@@ -18,10 +18,11 @@ use std::{io::Write, process::ExitCode};
 
 use args::{Args, Command};
 use clap::{CommandFactory, Parser};
-use nswatch::internals::printable;
+use nswatch::internals::{printable, share_terminal_with_plugins};
 use stop::Stop;
 
 fn main() -> ExitCode {
+    share_terminal_with_plugins();
     match run(Args::parse()) {
         Ok(()) | Err(Stop::PipeClosed) => ExitCode::SUCCESS,
         Err(Stop::Findings) => ExitCode::FAILURE,

@@ -6,9 +6,9 @@ use std::{
     time::{Duration, Instant},
 };
 
+use aws_lc_rs::digest;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use quick_cache::unsync::Cache;
-use ring::digest;
 use serde::Deserialize;
 use serde_json::Value;
 

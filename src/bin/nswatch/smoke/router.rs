@@ -1,6 +1,6 @@
 //! Calls to Fission's router, at a URL or through a port-forward.
 
-use std::{error::Error, sync::Arc};
+use std::error::Error;
 
 use bytes::Bytes;
 use http::{HeaderValue, Request, Response, StatusCode, Uri, header};
@@ -11,7 +11,7 @@ use hyper_util::{
     rt::{TokioExecutor, TokioIo},
 };
 use kube::Api;
-use nswatch::internals::{Cluster, Object, Query, is_denied, with_causes};
+use nswatch::internals::{Cluster, Object, Query, is_denied, tls_config_for, with_causes};
 
 use super::function::Route;
 use crate::{
@@ -119,18 +119,7 @@ fn request(
 }
 
 async fn direct(request: Request<Empty<Bytes>>) -> Result<Response<Incoming>, Obstacle> {
-    let mut roots = rustls::RootCertStore::empty();
-    if request.uri().scheme_str() == Some("https") {
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    }
-    #[allow(deprecated, reason = "the library's provider, for the same reasons")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let tls =
-        rustls::ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-    let tls = tls
-        .map_err(|error| unreachable(&error))?
-        .with_root_certificates(roots)
-        .with_no_client_auth();
+    let tls = tls_config_for(request.uri()).map_err(Obstacle::Lasting)?;
     let connector = hyper_rustls::HttpsConnectorBuilder::new()
         .with_tls_config(tls)
         .https_or_http()

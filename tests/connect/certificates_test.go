@@ -1,0 +1,83 @@
+package connect_test
+
+import (
+	"crypto"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"net"
+	"time"
+)
+
+const serverName = "api.corp.invalid"
+
+// identity is a certificate with its key.
+type identity struct {
+	*x509.Certificate
+	key crypto.Signer
+	// signer is nil if it has signed itself.
+	signer *identity
+}
+
+type change = func(*identity)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// issue makes a server's certificate on P-256, but for the changes.
+func issue(signer *identity, changes ...change) *identity {
+	i := &identity{signer: signer, key: must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)), Certificate: &x509.Certificate{
+		Subject:   pkix.Name{CommonName: "leaf"},
+		NotBefore: time.Now().Add(-2 * time.Hour), NotAfter: time.Now().Add(time.Hour),
+		DNSNames: []string{serverName}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		BasicConstraintsValid: true,
+	}}
+	for _, change := range changes {
+		change(i)
+	}
+	if signer == nil {
+		signer = i
+	}
+	i.Certificate = must(x509.ParseCertificate(must(x509.CreateCertificate(rand.Reader, i.Certificate, signer.Certificate, i.key.Public(), signer.key))))
+	return i
+}
+
+func isAuthority(i *identity) { i.IsCA, i.Subject.CommonName = true, "authority" }
+func expired(i *identity)     { i.NotAfter = time.Now().Add(-time.Hour) }
+func otherName(i *identity)   { i.DNSNames, i.IPAddresses = []string{"other.invalid"}, nil }
+func forClients(i *identity)  { i.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth} }
+
+func withKey(key crypto.Signer) change { return func(i *identity) { i.key = key } }
+
+func onCurve(curve elliptic.Curve) change {
+	return withKey(must(ecdsa.GenerateKey(curve, rand.Reader)))
+}
+
+func signedWith(algorithm x509.SignatureAlgorithm) change {
+	return func(i *identity) { i.SignatureAlgorithm = algorithm }
+}
+
+func (i *identity) pem() []byte { return block("CERTIFICATE", i.Raw) }
+
+func (i *identity) pkcs8() []byte { return must(x509.MarshalPKCS8PrivateKey(i.key)) }
+
+func block(header string, der []byte) []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: header, Bytes: der})
+}
+
+// serving sends the intermediate authorities too.
+func (i *identity) serving() *tls.Config {
+	chain := tls.Certificate{Certificate: [][]byte{i.Raw}, PrivateKey: i.key}
+	for link := i.signer; link != nil && link.signer != nil; link = link.signer {
+		chain.Certificate = append(chain.Certificate, link.Raw)
+	}
+	return &tls.Config{Certificates: []tls.Certificate{chain}}
+}
