@@ -119,7 +119,8 @@ type NamespaceRecord struct {
 	UID     string            `json:"uid"`
 	Phase   NamespacePhase    `json:"phase"`
 	Sources []NamespaceSource `json:"sources"`
-	// Labels holds those of Options.KeepLabels that the namespace has.
+	// Labels is empty unless Options.KeepLabels names the labels to keep, or is AllLabels.
+	// A static or manual tenant has none while it lacks the tenants' label.
 	Labels map[string]string `json:"labels,omitempty"`
 	// Plan is the value of PlanLabelKey, or empty.
 	Plan string `json:"plan,omitempty"`

@@ -27,6 +27,9 @@ const (
 // RoleStoragesvc has no binding in a tenant, so it suits Options.Role but not WaitForRole.
 const RoleStoragesvc Role = "storagesvc"
 
+// AllLabels, in Options.KeepLabels, keeps every label.
+const AllLabels = "*"
+
 // ProvisionerSubscriber is the name under which the provisioner subscribes.
 const ProvisionerSubscriber = "provisioner"
 
@@ -55,7 +58,8 @@ type Options struct {
 	// Selector picks the tenants, on the server. Default: the chart's if Role is
 	// set, else fission.io/managed=true.
 	Selector string
-	// KeepLabels names the labels that records and events carry. Default: none.
+	// KeepLabels names the labels that records and events carry, or is AllLabels alone.
+	// Default: none, which saves most of the memory, so NamespaceRecord.Labels is empty.
 	KeepLabels []string
 	// RemovalStrategy defaults to track-only.
 	RemovalStrategy NamespaceRemovalStrategy

@@ -72,7 +72,7 @@ typedef struct nsw_options {
   const char *context;
   // Picks the tenants, on the server. Default: fission.io/managed=true.
   const char *selector;
-  // The keys of the labels that events and records carry. Default: none.
+  // The keys of the labels that events and records carry, or "*" for all. Default: none.
   const char *const *keep_labels;
   // How many there are.
   size_t keep_labels_len;

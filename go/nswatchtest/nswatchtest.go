@@ -5,6 +5,7 @@
 package nswatchtest
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"nswatch"
@@ -39,13 +41,15 @@ type Manager struct {
 	nswatch.FeatureAnnouncer
 	nswatch.Biller
 
-	t      testing.TB
-	inject func([]byte) error
+	t        testing.TB
+	inject   func([]byte) error
+	selector labels.Selector
 
 	mu         sync.Mutex
 	namespaces map[string]*corev1.Namespace
 	created    int
 	ensured    []string
+	hasMatched bool
 }
 
 // New opens a manager that closes with the test. It is not synced before List.
@@ -84,6 +88,11 @@ func New(t testing.TB, options nswatch.Options) *Manager {
 		inject:              inject,
 		namespaces:          map[string]*corev1.Namespace{},
 	}
+	m.selector, err = labels.Parse(cmp.Or(options.Selector, nswatch.ManagedNamespaceLabelSelector()))
+	m.check(err)
+	if options.Selector != "" {
+		t.Cleanup(m.warnIfNothingMatched)
+	}
 	if provision {
 		_, err := m.Subscribe(nswatch.ProvisionerSubscriber, nswatch.Funcs{})
 		m.check(err)
@@ -97,7 +106,7 @@ func (m *Manager) List(names ...string) {
 	m.t.Helper()
 	items := make([]*corev1.Namespace, len(names))
 	for i, name := range names {
-		items[i] = m.edit(name, label)
+		items[i] = m.label(name)
 	}
 	m.mu.Lock()
 	clear(m.namespaces)
@@ -108,18 +117,16 @@ func (m *Manager) List(names ...string) {
 	m.play("LIST", "items", items)
 }
 
-// Label gives a namespace the default label, and creates it if need be.
+// Label gives a namespace the labels that Options.Selector asks for, and creates it if need be.
 func (m *Manager) Label(name string) {
 	m.t.Helper()
-	m.play("MODIFIED", "object", m.edit(name, label))
+	m.play("MODIFIED", "object", m.label(name))
 }
 
-// Unlabel takes the default label off a namespace.
+// Unlabel takes those labels off a namespace.
 func (m *Manager) Unlabel(name string) {
 	m.t.Helper()
-	m.play("MODIFIED", "object", m.edit(name, func(namespace *corev1.Namespace) {
-		delete(namespace.Labels, nswatch.ManagedNamespaceLabelKey)
-	}))
+	m.play("MODIFIED", "object", m.unlabel(name))
 }
 
 // SetPlan gives a namespace a plan, or with "" none.
@@ -202,10 +209,6 @@ func (m *Manager) Ensured() []string {
 	return slices.Clone(m.ensured)
 }
 
-func label(namespace *corev1.Namespace) {
-	metav1.SetMetaDataLabel(&namespace.ObjectMeta, nswatch.ManagedNamespaceLabelKey, nswatch.ManagedNamespaceLabelValue)
-}
-
 // setLabel takes the label off if value is "".
 func (m *Manager) setLabel(name, key, value string) {
 	m.t.Helper()
@@ -226,6 +229,7 @@ func (m *Manager) edit(name string, change func(*corev1.Namespace)) *corev1.Name
 		m.namespaces[name] = &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, UID: uid}}
 	}
 	change(m.namespaces[name])
+	m.hasMatched = m.hasMatched || m.matches(m.namespaces[name])
 	return m.namespaces[name].DeepCopy()
 }
 

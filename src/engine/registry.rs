@@ -190,18 +190,20 @@ impl Registry {
             };
             if !tenant.is_followed() {
                 // Nothing would ever tell us that they have changed.
-                tenant.terms = Terms::default();
+                (tenant.terms, tenant.labels) = Default::default();
             }
             self.put(tenant);
         }
     }
 
-    /// A retained tenant is outside the watch, so its plan and suspension come from a look.
-    pub fn handle_terms(&mut self, name: &str, terms: Terms, now: SystemTime) {
-        let retained = self.get(name).filter(|old| old.is_retained());
-        if let Some(old) = retained.filter(|old| old.terms != terms) {
+    /// A retained tenant is outside the watch, so its labels, plan and suspension come from a look.
+    pub fn handle_looked_up(&mut self, seen: Observed, now: SystemTime) {
+        let retained = self.get(&seen.name).filter(|old| old.is_retained());
+        let differs = |old: &&Arc<Tenant>| old.terms != seen.terms || old.labels != seen.labels;
+        if let Some(old) = retained.filter(differs) {
             self.put(Tenant {
-                terms,
+                terms: seen.terms,
+                labels: seen.labels,
                 updated_at: now,
                 ..(**old).clone()
             });

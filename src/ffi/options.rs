@@ -41,7 +41,7 @@ pub struct nsw_options {
     pub context: *const c_char,
     /// Picks the tenants, on the server. Default: fission.io/managed=true.
     pub selector: *const c_char,
-    /// The keys of the labels that events and records carry. Default: none.
+    /// The keys of the labels that events and records carry, or "*" for all. Default: none.
     pub keep_labels: *const *const c_char,
     /// How many there are.
     pub keep_labels_len: usize,

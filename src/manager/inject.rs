@@ -9,7 +9,6 @@ use crate::{
         model::Reason,
         names::check_namespace,
         object::{Meta, Object},
-        terms::Terms,
     },
     plan::{chart::ChartSettings, policy::Policy},
     state::{health::HealthCheck, shared::Shared},
@@ -89,7 +88,7 @@ fn apply(shared: &Shared, namespace: &Meta) -> Result<()> {
                     reason_for(&known, Some(namespace)),
                     now.wall,
                 );
-                registry.handle_terms(&known.name, Terms::of(namespace), now.wall);
+                registry.handle_looked_up(observed(namespace, &shared.settings), now.wall);
             }
         });
     })

@@ -12,7 +12,7 @@ use crate::{
     },
     cluster::config::ClusterSource,
     plan::{policy::OwnSettings, profile::Profile},
-    state::settings::{Settings, fission_namespace},
+    state::settings::{ALL_LABELS, Settings, fission_namespace},
 };
 
 /// Configures a [`Manager`](super::Manager). Start from `Options::default()`.
@@ -24,7 +24,8 @@ pub struct Options {
     pub context: Option<String>,
     /// Picks the tenants, on the server. Default: [`DEFAULT_SELECTOR`].
     pub selector: String,
-    /// The labels that tenants carry. Default: none, which saves most of the memory.
+    /// The keys of the labels that tenants carry, or `*` for all.
+    /// Default: none, which saves most of the memory.
     pub keep_labels: Vec<String>,
     /// Default: track-only.
     pub removal: Removal,
@@ -100,10 +101,10 @@ impl Options {
         if let Some(key) = self
             .keep_labels
             .iter()
-            .find(|key| !names::is_label_key(key))
+            .find(|key| *key != ALL_LABELS && !names::is_label_key(key))
         {
             return Err(Error::invalid(format!(
-                "keep_labels: {key:?} is not a label key, such as example.com/plan"
+                "keep_labels: {key:?} is not a label key, such as example.com/plan, or * for all"
             )));
         }
         if !(Duration::from_secs(2)..=Duration::from_secs(3600)).contains(&self.stale_after) {

@@ -58,3 +58,14 @@ pub fn fission_namespace(named: Option<&str>) -> Result<String> {
         .map_err(|error| Error::invalid(format!("Fission's namespace: {error}")))?;
     Ok(name)
 }
+
+/// Stands for every key in [`Settings::keep_labels`].
+pub(crate) const ALL_LABELS: &str = "*";
+
+impl Settings {
+    pub fn keeps_label(&self, key: &str) -> bool {
+        self.keep_labels
+            .iter()
+            .any(|it| it == key || it == ALL_LABELS)
+    }
+}

@@ -32,7 +32,7 @@ pub(crate) fn observed(namespace: &Meta, settings: &Settings) -> Observed {
     let kept = namespace
         .labels
         .iter()
-        .filter(|(key, _)| settings.keep_labels.contains(key));
+        .filter(|(key, _)| settings.keeps_label(key));
     Observed {
         name: namespace.name.as_str().into(),
         uid: printable(&namespace.uid).into(),
@@ -212,7 +212,7 @@ impl NamespaceWatcher<'_> {
                     _ => registry.handle_gone(&tenant.name, &tenant.uid, reason, now),
                 }
                 if let Some(namespace) = labelled {
-                    registry.handle_terms(&tenant.name, Terms::of(namespace), now);
+                    registry.handle_looked_up(observed(namespace, &self.shared.settings), now);
                 }
             });
         }
