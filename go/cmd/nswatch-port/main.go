@@ -27,7 +27,12 @@ Exit status: 0 on success, 1 if --check finds work to do, 2 on any error.
 
 const nextSteps = `The bundle now needs CGO_ENABLED=1 and a C compiler. With these flags a Go program runs in any image:
   -tags netgo,osusergo -ldflags '-linkmode external -extldflags -static'
-It serves labelled namespaces once the nswatch chart is installed.
+On Alpine, add the tag musl.
+%sIt serves labelled namespaces once the nswatch chart is installed, with fissionVersion=v1.%d.
+`
+
+const onePlatformOnly = `This nswatch was built from source, so the bundle links for this machine's architecture only.
+To build for both amd64 and arm64, port with a release of nswatch.
 `
 
 var (
@@ -107,8 +112,8 @@ func (o options) plan(checkout fs.FS) (out outcome, err error) {
 			return out, err
 		}
 	}
-	out = outcome{nothingToDo: "Already up to date.\n", verb: "Updated", afterwards: nextSteps, outOfDate: errNotPorted}
-	out.changes, err = plan(checkout, o.module)
+	out = outcome{nothingToDo: "Already up to date.\n", verb: "Updated", outOfDate: errNotPorted}
+	out.changes, out.afterwards, err = plan(checkout, o.module)
 	return out, err
 }
 

@@ -167,6 +167,22 @@ func TestModuleWithoutItsArchiveIsRefused(t *testing.T) {
 	requireRefusal(t, stock, tree{"go.mod": module["go.mod"]}, "make build")
 }
 
+func TestAReleasesArchivesAndLicencesAreCopied(t *testing.T) {
+	stock, _ := fixture(t)
+	dir := stock.write(t)
+	if out := portWith(t, module, 0, dir); !strings.Contains(out, onePlatformOnly) {
+		t.Error(out)
+	}
+	release := tree{"go.mod": module["go.mod"], "LICENSES.txt": "terms", "native/libnswatch-amd64-musl.a": "a", "native/libnswatch-arm64-glibc.a": "b"}
+	if out := portWith(t, release, 0, dir); strings.Contains(out, onePlatformOnly) {
+		t.Error(out)
+	}
+	release["go.mod"] = copiedGoMod
+	if copied := read(t, filepath.Join(dir, moduleHome)); !maps.Equal(copied, release) {
+		t.Errorf("the copy is %q", copied)
+	}
+}
+
 func TestFailedWriteLeavesNoTrace(t *testing.T) {
 	stock, _ := fixture(t)
 	stock[helpers+".nswatch-port.tmp/in the way"] = "mine"

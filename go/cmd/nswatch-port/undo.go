@@ -24,6 +24,9 @@ func planUndo(checkout fs.FS) (_ changes, note string, _ error) {
 			return nil, "", err
 		}
 	}
+	if _, err := stockReleaseConfig(checkout, wanted); err != nil {
+		return nil, "", err
+	}
 	glueFiles, err := generatedGlue(checkout)
 	if err != nil {
 		return nil, "", err
