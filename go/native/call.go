@@ -1,9 +1,6 @@
 package native
 
-/*
-#cgo LDFLAGS: -L${SRCDIR} -l:libnswatch.a -lm -ldl -lpthread
-#include "bridge.h"
-*/
+// #include "bridge.h"
 import "C"
 
 import (

@@ -84,9 +84,16 @@ func (s site) run(name string, test func(site)) {
 	})
 }
 
-func TestInstalledFiles(t *testing.T) {
+// newModule makes examples/watch a module of its own that uses the installed one.
+func (s site) newModule() (dir string) {
+	dir = s.TempDir()
+	s.shell(dir, `cp "$EXAMPLES/watch/main.go" . && go mod init outside
+		go mod edit -require nswatch@v0.0.0 -replace "nswatch=$P/share/nswatch/go" && go list -mod=mod -deps . >/dev/null`)
+	return dir
+}
+
+func newSite(t *testing.T) site {
 	s := site{T: t, prefix: t.TempDir()}
-	s.shell(cluster.Root(), `make install PREFIX="$P"`)
 	var err error
 	s.plane, err = cluster.Start(cluster.Options{})
 	s.check(err)
@@ -96,34 +103,41 @@ func TestInstalledFiles(t *testing.T) {
 	s.check(err)
 	s.kubeconfig, err = s.plane.ServiceAccountKubeconfig(t.Context(), "fission", "fission-router")
 	s.check(err)
+	// A new module reads the go.mod of dependencies that a build of ours never fetches.
+	for _, module := range []string{"go", "examples"} {
+		download := exec.Command("go", "-C", filepath.Join(cluster.Root(), module), "mod", "download")
+		download.Stderr = s.Output()
+		s.check(download.Run())
+	}
+	return s
+}
+
+func TestInstalledFiles(t *testing.T) {
+	s := newSite(t)
+	s.shell(cluster.Root(), `make install PREFIX="$P"`)
 
 	s.run("the commands run", func(s site) {
 		s.shell(s.prefix, `bin/nswatch --version && bin/nswatch-port --help`)
 	})
-	s.run("the archive holds the same files", func(s site) {
-		s.shell(cluster.Root(), `make dist && cd dist && sha256sum -c ./*.sha256`)
-		s.shell(s.TempDir(), `tar -xzf "$(ls -t "$EXAMPLES"/../dist/*.tar.gz | head -n 1)" && diff -r --no-dereference nswatch-* "$P"`)
-	})
+	s.run("packed as a release", packedBuild)
 	s.run("C, shared and static", func(s site) {
 		s.need("pkg-config")
 		dir := s.TempDir()
 		s.shell(dir, `cc -std=c99 -Wall -Wextra -Werror "$EXAMPLES/c/watch.c" $(pkg-config --cflags --libs nswatch) -o shared
 			cc -static "$EXAMPLES/c/watch.c" $(pkg-config --static --cflags --libs nswatch) -o static`)
 		s.watches(exec.Command(dir + "/shared"))
+		s.shell(dir, `cc "$EXAMPLES/c/watch.c" $(pkg-config --cflags --libs nswatch) -Wl,-rpath,"$P/lib" -o found && ldd found | grep -F "$P/lib"`)
 		s.watches(exec.Command(dir + "/static"))
+		s.shell(dir, `cc -std=c99 -Wall -Wextra -Wconversion -Werror -c "$EXAMPLES/c/manual.c" $(pkg-config --cflags nswatch)`)
 	})
 	s.run("Python", func(s site) {
 		s.need("python3")
 		s.watches(exec.Command("python3", filepath.Join(cluster.Root(), "examples/python/watch.py")))
 	})
+	s.run("the migrated fork", migratedForkLosesATenantUnderLoad)
 
-	// A new module reads the go.mod of dependencies that a build of ours never fetches.
-	download := exec.Command("go", "-C", filepath.Join(cluster.Root(), "go"), "mod", "download")
-	download.Stderr = s.Output()
-	s.check(download.Run())
-	module := t.TempDir()
-	s.shell(module, `cp "$EXAMPLES/watch/main.go" . && go mod init outside
-		go mod edit -require nswatch@v0.0.0 -replace "nswatch=$P/share/nswatch/go" && go build -mod=mod -o with .`)
+	module := s.newModule()
+	s.shell(module, `go build -o with .`)
 	s.run("Go", func(s site) { s.watches(exec.Command(module + "/with")) })
 	s.run("Go, vendored and static, resolves a host name in an empty root", func(s site) {
 		s.shell(module, `go mod vendor && rm -r "$P/share/nswatch/go" && mkdir -p root/etc

@@ -62,7 +62,7 @@ func TestOnRealPods(t *testing.T) {
 		t.Skip(unavailable)
 	}
 	w := world{must(node.Connect())(t)}
-	check(t, w.LoadImage(commandImage, map[string]string{"usr/bin/nswatch": node.Command()}, "nswatch"))
+	w.loadCommand(t)
 	check(t, w.LoadImage(kubectlImage, map[string]string{"usr/bin/kubectl": must(cluster.Tool("kubectl"))(t)}, "kubectl"))
 	check(t, w.InstallStandInCRDs(t.Context()))
 	w.install(t)
@@ -72,6 +72,17 @@ func TestOnRealPods(t *testing.T) {
 	t.Run("ProvisionerFollowsHelmWithNoRestart", w.provisionerFollowsHelm)
 	t.Run("NewProvisionerPodCatchesUp", w.newPodCatchesUp)
 	t.Run("DoctorFindsAProvisionerThatCannotStart", w.doctorFindsBrokenProvisioner)
+}
+
+// loadCommand takes the image of a release, if `make check-dist` names one.
+func (w world) loadCommand(t *testing.T) {
+	dist := os.Getenv("NSWATCH_DIST")
+	if dist == "" {
+		check(t, w.LoadImage(commandImage, map[string]string{"usr/bin/nswatch": node.Command()}, "nswatch"))
+		return
+	}
+	check(t, node.Tool("node", "run", w.Dir, "sh", "-ec", `ctr -n k8s.io images import "$1"/nswatch-*-image.tar
+		ctr -n k8s.io images tag "$(ctr -n k8s.io images list --quiet | grep ^localhost/nswatch:)" "$2"`, "-", dist, commandImage))
 }
 
 // install is the README's command, on a cluster that starts with no namespace of Fission's.

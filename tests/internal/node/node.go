@@ -5,6 +5,7 @@ package node
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -165,8 +166,10 @@ func (n Node) SignalControllers(signal syscall.Signal) error {
 	return nil
 }
 
-// Command is the nswatch command that `make cli` builds.
-func Command() string { return filepath.Join(cluster.Root(), "build", "bin", "nswatch") }
+// Command is the nswatch command that `make cli` builds, unless NSWATCH_COMMAND names another.
+func Command() string {
+	return cmp.Or(os.Getenv("NSWATCH_COMMAND"), filepath.Join(cluster.Root(), "build", "bin", "nswatch"))
+}
 
 // Result is how a run of the command ended. Exit is -1 if it did not start.
 type Result struct {
