@@ -1,7 +1,7 @@
 .PHONY: demo rbac check-rbac
 
-demo: lib ## Watch tenants come and go on a throwaway control plane
-	cd tests && go run ./demo
+demo: ## Watch a tenant come and go on a throwaway control plane
+	@tools/demo
 
 rbac: ## Render deploy/multitenant/rbac.yaml from the chart
 	rendered=$$(tools/render-rbac) && printf '%s\n' "$$rendered" >deploy/multitenant/rbac.yaml

@@ -56,7 +56,10 @@ require (
 	sigs.k8s.io/yaml v1.6.0
 )
 
-require nswatch v0.0.0
+require (
+	mvdan.cc/sh/v3 v3.12.0
+	nswatch v0.0.0
+)
 
 require (
 	github.com/Masterminds/semver/v3 v3.4.0 // indirect

@@ -11,7 +11,7 @@ import (
 	"nswatch-tests/internal/cluster"
 )
 
-// This follows "Moving a fork off cluster-admin" in docs/operating.md, there and back.
+// This follows "Moving a fork off cluster-admin" in docs/migration.md, there and back.
 func TestConsoleTenantIsTakenOverAndRolledBackUnharmed(t *testing.T) {
 	useChart(t, defaultValues)
 	const tenant = "console-made"

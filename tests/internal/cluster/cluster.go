@@ -1,5 +1,5 @@
 // Package cluster runs a real, throwaway Kubernetes control plane on loopback
-// for tests, benchmarks and the demo. It never reads the user's kubeconfig.
+// for tests and benchmarks. It never reads the user's kubeconfig.
 package cluster
 
 import (

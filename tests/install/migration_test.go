@@ -1,0 +1,142 @@
+package install_test
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/manual"
+)
+
+// buildFork gives examples/fork our module by the commands of docs/migration.md, twice, as an update would.
+func (s site) buildFork() (program string) {
+	page, err := manual.Read("docs/migration.md")
+	s.check(err)
+	dir := s.TempDir()
+	s.shell(dir, `cp "$EXAMPLES"/fork/*.go "$EXAMPLES"/go.{mod,sum} . && go mod edit -module fork -droprequire nswatch -dropreplace nswatch
+		export NSWATCH=$P GOFLAGS=-race
+		`+page.Script()+page.Script()+`
+		test ! -e third_party/nswatch/go && go build -o fork .`)
+	return filepath.Join(dir, "fork")
+}
+
+// startRole returns a function that reads the role's log. The role must live until the test ends.
+func (s site) startRole(program string, args ...string) (log func() string) {
+	kubeconfig, err := s.plane.ServiceAccountKubeconfig(s.Context(), cluster.FissionNamespace, "fission-"+args[0])
+	s.check(err)
+	output, err := os.Create(filepath.Join(s.TempDir(), "log"))
+	s.check(err)
+	role := exec.Command(program, args...)
+	role.Env, role.Stderr = []string{"KUBECONFIG=" + kubeconfig}, output
+	s.check(role.Start())
+	log = func() string {
+		text, _ := os.ReadFile(output.Name())
+		return string(text)
+	}
+	s.Cleanup(func() {
+		if err := errors.Join(role.Process.Signal(os.Interrupt), role.Wait(), output.Close()); err != nil || s.Failed() {
+			s.Errorf("the %s ended with %v:\n%s", args[0], err, log())
+		}
+	})
+	return log
+}
+
+func (s site) eventually(condition func() error) {
+	s.Helper()
+	s.check(cluster.Eventually(s.Context(), condition))
+}
+
+func (s site) kubectlPrints(want string, args ...string) {
+	s.Helper()
+	s.eventually(func() error {
+		got, err := s.plane.Kubectl(s.Context(), "", args...)
+		if err == nil && strings.TrimSpace(got) != want {
+			err = fmt.Errorf("kubectl %v printed %q, want %q", args, got, want)
+		}
+		return err
+	})
+}
+
+func (s site) addTenant(name string, packages int) {
+	manifest := fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {fission.io/managed: 'true'}}}\n", name)
+	add := func(kind, object string) {
+		manifest += fmt.Sprintf("---\n{apiVersion: fission.io/v1, kind: %s, metadata: {name: %s, namespace: %s}}\n", kind, object, name)
+	}
+	add("Function", "hello")
+	add("HTTPTrigger", "hello")
+	for i := range packages {
+		add("Package", fmt.Sprint("p", i))
+	}
+	s.check(s.plane.Apply(s.Context(), manifest))
+}
+
+func migratedForkLosesATenantUnderLoad(s site) {
+	// The other tests expect to hear of no tenant but their own.
+	defer func() {
+		s.check(errors.Join(s.plane.Unlabel(s.Context(), "stays"), s.plane.Unlabel(s.Context(), "unlabelled")))
+	}()
+	program := s.buildFork()
+	s.check(s.plane.InstallStandInCRDs(s.Context()))
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	s.check(err)
+	s.check(listener.Close())
+	s.startRole(program, "executor")
+	s.startRole(program, "router", listener.Addr().String())
+	builds := s.startRole(program, "buildermgr")
+	answers := func(tenant string, status int) func() error {
+		return func() error {
+			response, err := http.Get(fmt.Sprintf("http://%s/%s/hello", listener.Addr(), tenant))
+			if err == nil && response.Body.Close() == nil && response.StatusCode != status {
+				err = fmt.Errorf("%s answers %s, want %d", tenant, response.Status, status)
+			}
+			return err
+		}
+	}
+
+	const waitingBuilds = 20
+	for _, tenant := range []string{"stays", "deleted", "unlabelled"} {
+		s.addTenant(tenant, waitingBuilds)
+		s.eventually(answers(tenant, http.StatusOK))
+		s.kubectlPrints("service/hello", "get", "services", "-n", tenant, "-o", "name")
+	}
+	var callers sync.WaitGroup
+	var isDone atomic.Bool
+	defer callers.Wait()
+	defer isDone.Store(true)
+	callers.Go(func() {
+		for !isDone.Load() {
+			_ = answers("deleted", http.StatusOK)() // It may answer 404 by now.
+			if err := answers("stays", http.StatusOK)(); err != nil {
+				s.Error(err)
+				return
+			}
+		}
+	})
+
+	s.check(errors.Join(s.plane.Terminate(s.Context(), "deleted"), s.plane.Unlabel(s.Context(), "unlabelled")))
+	for _, tenant := range []string{"deleted", "unlabelled"} {
+		s.eventually(answers(tenant, http.StatusNotFound))
+		s.eventually(func() error {
+			if ended := strings.Count(builds(), tenant+" is no longer a tenant"); ended != waitingBuilds {
+				return fmt.Errorf("%d of the builds in %s have ended", ended, tenant)
+			}
+			return nil
+		})
+	}
+	s.kubectlPrints("", "get", "services", "-n", "unlabelled", "-o", "name")
+
+	// The roles still work: a waiting build ends once it has a builder, and a tenant comes back.
+	s.check(s.plane.Apply(s.Context(), `{apiVersion: v1, kind: Pod, metadata: {name: builder, namespace: stays},
+  spec: {serviceAccountName: fission-builder, containers: [{name: builder, image: none}]}}`))
+	s.kubectlPrints("succeeded", "get", "package", "p0", "-n", "stays", "-o", "jsonpath={.status.buildstatus}")
+	s.check(s.plane.Label(s.Context(), "unlabelled"))
+	s.eventually(answers("unlabelled", http.StatusOK))
+}
