@@ -119,6 +119,17 @@ func install(n node.Node, given inputs, side string) error {
 
 // forward lasts as long as the process.
 func forward(localPort, service string) error {
+	// A Service leads to its pod a moment after that is ready.
+	err := cluster.Eventually(context.Background(), func() error {
+		server, err := net.Dial("tcp", service)
+		if err != nil {
+			return err
+		}
+		return server.Close()
+	})
+	if err != nil {
+		return err
+	}
 	listener, err := net.Listen("tcp", "127.0.0.1:"+localPort)
 	if err != nil {
 		return err

@@ -54,13 +54,31 @@ func (w *world) finalizers(t *testing.T) {
 	eventually(t, "a static namespace's function to get Fission's finalizer", func() error {
 		return unless(len(finalizersIn(staticNamespace)) == 1, "it has none")
 	})
+	// Only a namespace with the tenants' label can be suspended.
+	w.setLabel(t, staticNamespace, tenantLabel, "true")
+	defer w.setLabel(t, staticNamespace, tenantLabel, "")
 	w.setLabel(t, staticNamespace, suspendedLabel, "true")
 	defer w.setLabel(t, staticNamespace, suspendedLabel, "")
 	eventually(t, "the suspension", func() error { return call(staticNamespace + "/hello").want(http.StatusForbidden) })
 	deleteHello(staticNamespace)
 }
 
+// Fission's chart grants the Leases only in static namespaces, and its roles elect in its own.
+const electionRights = `
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: election, namespace: fission}
+rules: [{apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, get, update]}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: election, namespace: fission}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: election}
+subjects: [{kind: ServiceAccount, name: fission-executor, namespace: fission}, {kind: ServiceAccount, name: fission-timer, namespace: fission}]
+`
+
 func (w *world) leaderElection(t *testing.T) {
+	check(t, w.Apply(t.Context(), electionRights))
 	w.installFission(t, release{bundle: given.bundle, values: "timer.replicas=2,timer.leaderElection.enabled=true,executor.leaderElection.enabled=true"})
 	const tenant = "elected"
 	w.servedTenant(t, tenant)
@@ -120,12 +138,12 @@ func (w *world) toolsAndHTTPRoutes(t *testing.T) {
 	const stays, goes = "agent-stays", "agent-goes"
 	check(t, w.Apply(t.Context(), httpRouteCRD))
 	w.installForStrangers(t, "--set", "roles.mcp.enabled=true")
-	w.installFission(t, release{bundle: given.bundle, values: "mcp.enabled=true,mcp.allowInsecure=true,gatewayAPI.enabled=true,gatewayAPI.defaultParentRef=gateway"})
+	w.installFission(t, release{bundle: given.bundle, values: "mcp.enabled=true,mcp.allowInsecure=true,gatewayAPI.enabled=true"})
 	w.tenants(t, stays, goes)
 	for _, tenant := range []string{stays, goes} {
 		check(t, errors.Join(w.createEnvironment(tenant, 1, ""), w.createPackage(tenant),
 			w.createFunction(tenant, "hello", "poolmgr", fromCode+", tool: {description: greets, toolName: $NS}"),
-			w.create(tenant, "httptriggers", "web", `spec: {relativeurl: /$NS/web, methods: [GET], `+toHello+`, routeConfig: {provider: gateway, path: /$NS}}`)))
+			w.create(tenant, "httptriggers", "web", `spec: {relativeurl: /$NS/web, methods: [GET], `+toHello+`, routeConfig: {provider: gateway, path: /$NS, gateway: {parentRefs: [{name: gateway}]}}}`)))
 	}
 	check(t, w.awaitCondition("True", stays, goes))
 	awaitRoutes := func(want ...string) {

@@ -22,9 +22,12 @@ import (
 
 func (w *world) labelThenObjects(t *testing.T) {
 	cold, warm := w.servedTenant(t, "first"), call("first/hello")
-	// From v1.25, Fission takes its own write of the function's status for a new version, once.
+	// From v1.25, Fission takes its own writes of the function's status for new versions.
 	if given.minor >= 25 {
-		cold, warm = warm, call("first/hello")
+		eventually(t, "Fission to settle on a pod", func() error {
+			cold, warm = warm, call("first/hello")
+			return unless(warm.Pod == cold.Pod, "the next call went to %s, not to %s", warm.Pod, cold.Pod)
+		})
 	}
 	check(t, warm.from("first/hello"))
 	check(t, unless(warm.Pod == cold.Pod, "the next call went to %s, not to %s", warm.Pod, cold.Pod))

@@ -11,6 +11,18 @@ import (
 	"go.uber.org/zap/zapcore"
 )
 
+// Named takes the logger of any release of Fission, and otherwise logs to slog's default.
+// Its caller need import neither zap nor logr, which would change Fission's go.mod.
+func Named(logger any, name string) *slog.Logger {
+	switch logger := logger.(type) {
+	case *zap.Logger:
+		return FromZap(logger.Named(name))
+	case logr.Logger:
+		return FromLogr(logger.WithName(name))
+	}
+	return slog.Default()
+}
+
 // FromLogr logs to logger. Debug records have verbosity 4; logr has no warnings,
 // so those are Info.
 func FromLogr(logger logr.Logger) *slog.Logger {
