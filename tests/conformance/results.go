@@ -21,6 +21,14 @@ type result struct {
 	outcome string
 	// said is the test's last message, which for a skipped one is its reason.
 	said string
+	runs int
+}
+
+func (r result) String() string {
+	if r.outcome == passed && r.runs > 1 {
+		return "pass on the second try"
+	}
+	return cmp.Or(r.outcome, "not run")
 }
 
 // results has subtests too, by their full names.
@@ -50,6 +58,7 @@ func readResults(path string) (_ results, err error) {
 		switch event.Action {
 		case "run":
 			r.outcome = failed // Until it ends.
+			r.runs++
 		case passed, failed, skipped:
 			r.outcome = event.Action
 		}
@@ -73,6 +82,15 @@ func (r results) count(outcomes ...string) (n int) {
 	return n
 }
 
+func (r results) failedOnce() (names []string) {
+	for name, one := range r {
+		if !isSubtest(name) && one.outcome == failed && one.runs == 1 {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 // table shows a subtest only where the sides differ.
 func table(onStock, onPort results) string {
 	both := maps.Clone(onPort)
@@ -87,7 +105,7 @@ func table(onStock, onPort results) string {
 		if p.outcome == skipped {
 			why = strings.ReplaceAll(p.said, "|", `\|`)
 		}
-		fmt.Fprintf(&out, "| %s | %s | %s | %s |\n", name, cmp.Or(s.outcome, "not run"), cmp.Or(p.outcome, "not run"), why)
+		fmt.Fprintf(&out, "| %s | %s | %s | %s |\n", name, s, p, why)
 	}
 	for _, outcome := range []string{passed, failed, skipped} {
 		fmt.Fprintf(&out, "| **Total: %s** | %d | %d | |\n", outcome, onStock.count(outcome), onPort.count(outcome))

@@ -53,3 +53,13 @@ func TestTableShowsBothSidesAndWhyATestIsSkipped(t *testing.T) {
 		t.Error(got)
 	}
 }
+
+func TestAFailedTestIsRunOnceMoreAndTheTableSaysSo(t *testing.T) {
+	all := logged(t, "A:fail A:pass B:fail B:fail C:fail C/part:fail D:pass")
+	if again := fmt.Sprint(all.failedOnce()); again != "[C]" {
+		t.Errorf("would run %s again", again)
+	}
+	if got := table(all, all); !strings.Contains(got, "| A | pass on the second try |") || !strings.Contains(got, "| B | fail |") {
+		t.Error(got)
+	}
+}

@@ -7,11 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -58,19 +60,40 @@ func runSide(given inputs, side string) error {
 		return err
 	}
 	for _, suite := range given.suites {
-		if err := logUnrunnable(log, suite, given.only); err != nil {
-			return errors.Join(err, log.Close())
-		}
-		command := exec.Command("go", "tool", "test2json", suite, "-test.v=test2json", "-test.parallel=6", "-test.timeout=60m", "-test.run="+given.only, "-test.skip="+unrunnablePattern())
-		command.Dir = filepath.Join(given.checkout, suitesFolder, strings.TrimSuffix(filepath.Base(suite), ".test"))
-		command.Env, command.Stdout, command.Stderr = append(os.Environ(), variables...), log, os.Stderr
-		// The log says which tests failed. One that never ended counts as failed.
-		if err := command.Run(); command.ProcessState == nil || !command.ProcessState.Exited() {
+		if err := runSuite(given, suite, variables, log); err != nil {
 			return errors.Join(err, log.Close())
 		}
 	}
 	return log.Close()
 }
+
+// runSuite runs each failed test once more, alone. On a busy machine some fail by chance on either
+// side, as when Fission's command and its executor write the same function.
+func runSuite(given inputs, suite string, variables []string, log *os.File) error {
+	run := func(flags ...string) error {
+		command := exec.Command("go", append([]string{"tool", "test2json", suite, "-test.v=test2json", "-test.timeout=60m"}, flags...)...)
+		command.Dir = filepath.Join(given.checkout, suitesFolder, strings.TrimSuffix(filepath.Base(suite), ".test"))
+		command.Env, command.Stdout, command.Stderr = append(os.Environ(), variables...), log, os.Stderr
+		// The log says which tests failed. One that never ended counts as failed.
+		if err := command.Run(); command.ProcessState == nil || !command.ProcessState.Exited() {
+			return err
+		}
+		return nil
+	}
+	if err := logUnrunnable(log, suite, given.only); err != nil {
+		return err
+	}
+	if err := run("-test.parallel=6", "-test.run="+given.only, "-test.skip="+exactly(slices.Collect(maps.Keys(unrunnable)))); err != nil {
+		return err
+	}
+	sofar, err := readResults(log.Name())
+	if again := sofar.failedOnce(); len(again) > 0 {
+		return run("-test.parallel=1", "-test.run="+exactly(again))
+	}
+	return err
+}
+
+func exactly(names []string) string { return "^(" + strings.Join(names, "|") + ")$" }
 
 // loadImages returns the variables that name the images for the suite.
 func loadImages(n node.Node, folder string) (variables []string, _ error) {

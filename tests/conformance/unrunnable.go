@@ -6,9 +6,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"io"
-	"maps"
 	"os/exec"
-	"slices"
 	"strings"
 )
 
@@ -22,10 +20,6 @@ var unrunnable = map[string]string{
 	"TestEnvPodSpec":            "It pulls a public image",
 	"TestSpecArchive":           "It pulls a public image",
 	"TestSpecMerge":             "It pulls a public image",
-}
-
-func unrunnablePattern() string {
-	return "^(" + strings.Join(slices.Collect(maps.Keys(unrunnable)), "|") + ")$"
 }
 
 // logUnrunnable records those that a suite has as skipped, so that they count towards its size.

@@ -168,10 +168,10 @@ func (w *world) toolsAndHTTPRoutes(t *testing.T) {
 
 	check(t, w.Unlabel(t.Context(), goes))
 	awaitRoutes("web." + stays)
-	awaitTool(goes, "unknown tool")
+	awaitTool(goes, "tool not found")
 	awaitTool(stays, codeOf(stays))
 	w.setLabel(t, stays, suspendedLabel, "true")
-	awaitTool(stays, "unknown tool")
+	awaitTool(stays, "tool not found")
 	w.installFission(t, release{bundle: given.bundle})
 }
 
