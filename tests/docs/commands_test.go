@@ -79,7 +79,7 @@ func checkHelm(args []string) error {
 }
 
 // checkCommand has the program itself judge as much as it can without a cluster. tests/install
-// runs the commands of migration.md for real.
+// runs the first commands of migration.md for real.
 func checkCommand(program string, args []string) error {
 	switch program {
 	case "sudo":

@@ -39,7 +39,7 @@ func (s site) shell(dir, script string) {
 	command := exec.Command("bash", "-euc", script)
 	command.Dir = dir
 	command.Env = append(os.Environ(), "P="+s.prefix, "EXAMPLES="+filepath.Join(cluster.Root(), "examples"),
-		"PKG_CONFIG_PATH="+s.prefix+"/lib/pkgconfig", "GOPROXY=off", "GOSUMDB=off")
+		"PKG_CONFIG_PATH="+s.prefix+"/lib/pkgconfig", "KUBECONFIG=/nonexistent", "GOPROXY=off", "GOSUMDB=off")
 	if output, err := command.CombinedOutput(); err != nil {
 		s.Fatalf("%s: %v\n%s", script, err, output)
 	}

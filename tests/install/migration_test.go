@@ -16,14 +16,14 @@ import (
 	"nswatch-tests/internal/manual"
 )
 
-// buildFork gives examples/fork our module by the commands of docs/migration.md, twice, as an update would.
+// buildFork gives examples/fork our module by the first commands of docs/migration.md, twice, as an update would.
 func (s site) buildFork() (program string) {
 	page, err := manual.Read("docs/migration.md")
 	s.check(err)
-	dir := s.TempDir()
+	dir, addModule := s.TempDir(), page.Blocks[0].Code
 	s.shell(dir, `cp "$EXAMPLES"/fork/*.go "$EXAMPLES"/go.{mod,sum} . && go mod edit -module fork -droprequire nswatch -dropreplace nswatch
 		export NSWATCH=$P GOFLAGS=-race
-		`+page.Script()+page.Script()+`
+		`+addModule+addModule+`
 		test ! -e third_party/nswatch/go && go build -o fork .`)
 	return filepath.Join(dir, "fork")
 }
@@ -66,7 +66,7 @@ func (s site) kubectlPrints(want string, args ...string) {
 }
 
 func (s site) addTenant(name string, packages int) {
-	manifest := fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {fission.io/managed: 'true'}}}\n", name)
+	manifest := fmt.Sprintf("---\n{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {fission.io/managed: 'true'}}}\n", name)
 	add := func(kind, object string) {
 		manifest += fmt.Sprintf("---\n{apiVersion: fission.io/v1, kind: %s, metadata: {name: %s, namespace: %s}}\n", kind, object, name)
 	}
@@ -134,7 +134,8 @@ func migratedForkLosesATenantUnderLoad(s site) {
 	s.kubectlPrints("", "get", "services", "-n", "unlabelled", "-o", "name")
 
 	// The roles still work: a waiting build ends once it has a builder, and a tenant comes back.
-	s.check(s.plane.Apply(s.Context(), `{apiVersion: v1, kind: Pod, metadata: {name: builder, namespace: stays},
+	s.check(s.plane.Apply(s.Context(), `---
+{apiVersion: v1, kind: Pod, metadata: {name: builder, namespace: stays},
   spec: {serviceAccountName: fission-builder, containers: [{name: builder, image: none}]}}`))
 	s.kubectlPrints("succeeded", "get", "package", "p0", "-n", "stays", "-o", "jsonpath={.status.buildstatus}")
 	s.check(s.plane.Label(s.Context(), "unlabelled"))
