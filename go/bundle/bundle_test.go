@@ -72,6 +72,8 @@ func open(t *testing.T, config Config, objects ...runtime.Object) *rig {
 		Logger: slog.New(slog.DiscardHandler), metadata: r.metadata,
 		Open: func(options nswatch.Options) (nswatch.NamespaceManager, error) {
 			r.options, options.WaitForRole = options, ""
+			// The fake leaves the environment unread.
+			options.StaticNamespaces = strings.Fields(os.Getenv("FISSION_RESOURCE_NAMESPACES"))
 			r.cluster = nswatchtest.New(t, options)
 			r.cluster.List("a")
 			return rigManager{r.cluster, r}, nil
