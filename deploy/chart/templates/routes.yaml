@@ -42,7 +42,7 @@ spec:
       messageExpression: >-
         "spec.routeConfig.hostnames must be [" + variables.own + "]"
       expression: >-
-        object.?spec.?routeConfig.?hostnames.orValue(null) in [null, []] ? !variables.gateway :
+        object.?spec.?routeConfig.?hostnames.orValue(null) == null || size(object.spec.routeConfig.hostnames) == 0 ? !variables.gateway :
         object.spec.routeConfig.hostnames.all(host, host == variables.own)
   {{- else }}
     - name: own
