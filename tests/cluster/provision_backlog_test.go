@@ -3,9 +3,11 @@ package cluster_test
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -57,7 +59,8 @@ func TestLiveTenantGoesAheadOfABacklog(t *testing.T) {
 				labelAll(t, backlog)
 				m = open(t, options)
 				eventually(t, func() error {
-					if len(ourBindings(t, "")) == 0 {
+					// An earlier test's tenant may still have its bindings.
+					if !slices.ContainsFunc(ourBindings(t, ""), func(b rbacv1.RoleBinding) bool { return slices.Contains(backlog, b.Namespace) }) {
 						return errors.New("the provisioner has not begun on the backlog")
 					}
 					return nil
