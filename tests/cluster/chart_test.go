@@ -100,7 +100,8 @@ func uninstall(t *testing.T) {
 	t.Helper()
 	installed = nil
 	check(t, errOf(plane.Helm(t.Context(), "", "uninstall", "nswatch", "--namespace", fissionNS, "--ignore-not-found")))
-	remaining, err := plane.Kubectl(t.Context(), "", "get", "--all-namespaces", "--output=name", "--selector=app.kubernetes.io/part-of=nswatch",
+	// With --output=name, an empty list of policies on Kubernetes 1.30 prints a line too.
+	remaining, err := plane.Kubectl(t.Context(), "", "get", "--all-namespaces", "--output=jsonpath={.items[*].metadata.name}", "--selector=app.kubernetes.io/part-of=nswatch",
 		"validatingadmissionpolicies,validatingadmissionpolicybindings,clusterroles,clusterrolebindings,roles,rolebindings,configmaps")
 	if err != nil || remaining != "" {
 		t.Errorf("left after uninstall: %q, %v", remaining, err)

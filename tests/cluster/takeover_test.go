@@ -75,7 +75,7 @@ func TestConsoleTenantIsTakenOverAndRolledBackUnharmed(t *testing.T) {
 	bindAdmins()
 	stop(t, m)
 	uninstall(t)
-	kubectl("delete", "rolebindings", "--all-namespaces", "--selector", "app.kubernetes.io/managed-by=nswatch")
+	kubectl("delete", "rolebindings", "--wait=false", "--all-namespaces", "--selector", "app.kubernetes.io/managed-by=nswatch")
 	waitForBindings(t, "", 0)
 	executorAccount.can(t, tenant, needs["fission-executor"].allowed)
 	if after := snapshot(lasting...); after != lastingBefore {

@@ -205,7 +205,8 @@ func TestAPIServerRestartLosesNothing(t *testing.T) {
 
 func TestControllerRuntimeExample(t *testing.T) {
 	program := filepath.Join(t.TempDir(), "operator")
-	build := exec.Command("go", "build", "-C", filepath.Join(cluster.Root(), "examples"), "-o", program, "./controller-runtime")
+	// -race reuses the client-go that the tests compiled.
+	build := exec.Command("go", "build", "-C", filepath.Join(cluster.Root(), "examples"), "-race", "-o", program, "./controller-runtime")
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
