@@ -69,8 +69,9 @@ test-cluster: build check-rbac ## The tests against a real API server
 	$(MAKE) --no-print-directory --jobs=3 --keep-going $(addprefix test-cluster-,first second informers others installed oldest)
 
 # Only -v shows why a test was skipped, so the rest of what it prints is filtered out.
+# Go's cache of results does not notice a change to the chart, the manual or the command.
 test-cluster-%:
-	cd tests && go test -race -timeout 20m -v $(CLUSTER_TESTS_$*) 2>&1 | tee ../build/$@.log | grep --line-buffered -E '^(ok|FAIL)|SKIP' \
+	cd tests && go test -race -count 1 -timeout 20m -v $(CLUSTER_TESTS_$*) 2>&1 | tee ../build/$@.log | grep --line-buffered -E '^(ok|FAIL)|SKIP' \
 		|| { grep -vE '^ *(=== RUN|--- PASS)' ../build/$@.log; exit 1; }
 
 # -race lets golangci-lint reuse what the tests compiled.
