@@ -52,8 +52,17 @@ func try(stdin, program string, args ...string) error {
 	return nil
 }
 
+// tryTool runs kubectl or Helm in the same way.
+func tryTool(stdin, name string, args ...string) error {
+	program, err := cluster.Tool(name)
+	if err != nil {
+		return err
+	}
+	return try(stdin, program, args...)
+}
+
 func renderChart(stdin string, flags ...string) error {
-	return try(stdin, must(cluster.Tool("helm")), slices.Concat([]string{"template", cluster.Chart(),
+	return tryTool(stdin, "helm", slices.Concat([]string{"template", cluster.Chart(),
 		"--api-versions", "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy"}, flags)...)
 }
 
@@ -63,7 +72,7 @@ const installedChart = "value-of-nswatch/share/nswatch/chart"
 
 // checkHelm renders our chart with the command's values.
 func checkHelm(args []string) error {
-	if err := try("", must(cluster.Tool("helm")), append(args, "--help")...); err != nil || !slices.Contains(args, "nswatch") || args[0] == "uninstall" {
+	if err := tryTool("", "helm", append(args, "--help")...); err != nil || !slices.Contains(args, "nswatch") || args[0] == "uninstall" {
 		return err
 	}
 	if !slices.Contains(args, installedChart) && !slices.Contains(args, "deploy/chart") {
@@ -93,7 +102,7 @@ func checkCommand(program string, args []string) error {
 	case "nswatch-port":
 		return try("", portCommand(), append(args, "--help")...)
 	case "kubectl":
-		return try("", must(cluster.Tool(program)), append(args, "--help")...)
+		return tryTool("", program, append(args, "--help")...)
 	case "helm":
 		return checkHelm(args)
 	case "make":

@@ -12,17 +12,11 @@ import (
 
 	"nswatch-tests/internal/cluster"
 	"nswatch-tests/internal/manual"
+	"nswatch-tests/internal/testutil"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func eachPage(t *testing.T, test func(*testing.T, manual.Page)) {
-	pages := must(manual.All())
+	pages := testutil.Must(manual.All())(t)
 	if len(pages) == 0 {
 		t.Fatal("there are no pages")
 	}
@@ -55,7 +49,7 @@ func TestEveryLinkLeadsSomewhere(t *testing.T) {
 			}
 			if _, err := os.Stat(filepath.Join(cluster.Root(), target)); err != nil {
 				t.Error(err)
-			} else if anchor != "" && !hasHeading(must(manual.Read(target)), anchor) {
+			} else if anchor != "" && !hasHeading(testutil.Must(manual.Read(target))(t), anchor) {
 				t.Errorf("%s has no heading #%s", target, anchor)
 			}
 		}
@@ -69,7 +63,7 @@ func TestEverySnippetComesFromAnExample(t *testing.T) {
 	examples := map[string]string{}
 	err := filepath.WalkDir(filepath.Join(cluster.Root(), "examples"), func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
-			examples[filepath.Ext(path)] += withoutLayout(string(must(os.ReadFile(path))))
+			examples[filepath.Ext(path)] += withoutLayout(string(testutil.Must(os.ReadFile(path))(t)))
 		}
 		return err
 	})
