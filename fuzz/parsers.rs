@@ -3,7 +3,7 @@
 
 use libfuzzer_sys::fuzz_target;
 use nswatch::internals::{
-    Encoding, ListDecoder, Object, Plan, Profile, Selector, WatchDecoder, printable,
+    DesiredState, Encoding, ListDecoder, Object, Profile, Selector, WatchDecoder, printable,
 };
 use serde_json::{Value, json};
 
@@ -54,5 +54,5 @@ fuzz_target!(|bytes: &[u8]| {
         "version": 1, "fissionNamespace": "fission", "bindings": [{"role": "router", "serviceAccount": "r"}],
         "isolation": {"resourceQuota": {"hard": {"pods": text}}},
     });
-    drop(Profile::parse(&profile.to_string()).map(Plan::new));
+    drop(Profile::parse(&profile.to_string()).map(DesiredState::new));
 });

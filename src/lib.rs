@@ -14,30 +14,32 @@
 //! # Ok::<(), nswatch::Error>(())
 //! ```
 
+mod admission;
+mod archives;
 mod base;
-mod calls;
 mod cluster;
 mod engine;
 #[allow(unsafe_code, non_camel_case_types)]
 mod ffi;
+mod keys;
 mod manager;
-mod plan;
+mod provisioning;
+mod rules;
+mod settings;
 mod state;
 mod tasks;
+mod usage;
 
+pub use admission::{refusal::Refusal, triggers::TriggerCall};
+pub use archives::requests::{ArchiveMigration, ArchiveRequest, ArchiveUse, ArchiveVerdict};
 pub use base::{
     VERSION,
     error::{Error, ErrorKind, Result},
+    labels::DEFAULT_SELECTOR,
     model::{
         Changes, Event, EventKind, Outcome, Phase, Reason, Record, Removal, Role, Source, Sources,
         Status, SubscriberPhase, SubscriberState, SubscriberStatus, Tenant,
     },
-    selector::DEFAULT_SELECTOR,
-};
-pub use calls::{
-    refusal::Refusal,
-    triggers::TriggerCall,
-    usage::{Counts, FunctionUsage, Usage},
 };
 pub use cluster::config::ClusterSource;
 pub use engine::delivery::subscriber::SubscribeOptions;
@@ -49,9 +51,9 @@ pub use manager::{
     rules::ObjectCheck,
     subscription::{Delivery, Subscription},
 };
-pub use plan::archives::{ArchiveMigration, ArchiveRequest, ArchiveUse, ArchiveVerdict};
 pub use state::shared::Condition;
 pub use tasks::provision::PROVISIONER;
+pub use usage::meter::{Counts, FunctionUsage, Usage};
 
 /// What the `nswatch` command and the fuzz targets share with the library.
 /// It is not part of the API, and changes without notice.
@@ -60,10 +62,14 @@ pub mod internals {
     pub use crate::{
         base::{
             error::{is_denied, printable, retry_after, with_causes},
+            labels::{
+                CHART_LABEL, MANAGED_BY, OURS, PLAN_LABEL, POD_SECURITY_LABEL, ROLE_LABEL,
+                SUSPENDED_LABEL, UPSTREAM_LABEL,
+            },
             names::check_namespace,
             object::{Meta, Object},
             selector::Selector,
-            terms::{PLAN_LABEL, SUSPENDED_LABEL, Terms},
+            terms::Terms,
         },
         cluster::{
             client::Cluster,
@@ -74,18 +80,20 @@ pub mod internals {
             wire::{Encoding, ListDecoder, WatchDecoder},
         },
         ffi::exports as ffi,
-        plan::{
+        provisioning::{
             announcement::{Announcement, RoleProcess},
-            calls::{CallerSettings, TenantPlan, UsageSettings},
-            chart::{ArchiveSettings, ChartSettings},
-            desired::{Fingerprints, Plan, TargetNamespace},
-            item::{RBAC, ROLE_LABEL, recorded_selector},
-            profile::Profile,
-            quantity::millis,
-            rules::Rules,
+            desired::{DesiredState, Fingerprints, TargetNamespace},
+            item::{RBAC, recorded_selector},
             served::{
                 Confirmations, SUSPENDED, ServedCondition, UNKNOWN_PLAN, Verdict, served_condition,
             },
+        },
+        rules::Rules,
+        settings::{
+            calls::{CallerSettings, Plan, UsageSettings},
+            chart::{ArchiveSettings, ChartSettings},
+            profile::Profile,
+            quantity::millis,
             validation::has_default_for,
         },
         state::settings::fission_namespace,

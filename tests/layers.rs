@@ -9,10 +9,11 @@ use std::{
 use syn::{UseTree, visit::Visit};
 
 /// A folder may import only from the rows above its own.
-const ROWS: [&[&str]; 7] = [
+const ROWS: [&[&str]; 8] = [
     &["base"],
-    &["engine", "cluster", "plan"],
-    &["calls"],
+    &["engine", "cluster", "rules", "keys"],
+    &["settings"],
+    &["provisioning", "admission", "archives", "usage"],
     &["state"],
     &["tasks"],
     &["manager"],

@@ -2,6 +2,7 @@
 
 pub(crate) mod backoff;
 pub(crate) mod error;
+pub(crate) mod labels;
 pub(crate) mod lifecycle;
 pub(crate) mod model;
 pub(crate) mod names;

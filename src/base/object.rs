@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+use super::labels::POD_SECURITY_LABEL;
+
 pub(crate) fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(
     input: D,
 ) -> Result<T, D::Error> {
@@ -77,10 +79,8 @@ pub(crate) enum PodSecurity {
 }
 
 impl PodSecurity {
-    pub const LABEL: &str = "pod-security.kubernetes.io/enforce";
-
     pub fn of(namespace: &Meta) -> Option<Self> {
-        let label = namespace.labels.get(Self::LABEL)?;
+        let label = namespace.labels.get(POD_SECURITY_LABEL)?;
         [Self::Privileged, Self::Baseline, Self::Restricted]
             .into_iter()
             .find(|level| level.as_str() == label)

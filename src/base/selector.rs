@@ -7,11 +7,9 @@ use kube::core::{Expression, SelectorExt};
 
 use super::{
     error::{Error, Result},
+    labels::DEFAULT_SELECTOR,
     names::{is_label_key, is_label_value},
 };
-
-/// The selector of tenants, unless configured otherwise.
-pub const DEFAULT_SELECTOR: &str = "fission.io/managed=true";
 
 /// A valid selector that does not match everything.
 #[derive(Clone, Debug, PartialEq)]

@@ -1,11 +1,10 @@
 //! A tenant's plan and suspension, which its labels set.
 
-use super::{error::printable, object::Meta};
-
-/// The label that names a tenant's plan.
-pub const PLAN_LABEL: &str = "nswatch.fission.io/plan";
-/// The label that suspends a tenant.
-pub const SUSPENDED_LABEL: &str = "nswatch.fission.io/suspended";
+use super::{
+    error::printable,
+    labels::{PLAN_LABEL, SUSPENDED_LABEL},
+    object::Meta,
+};
 
 /// What the operator has decided for one tenant.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{boundary::*, codes::*, handles, object::nsw_object, reading::give};
-use crate::plan::archives::{ArchiveRequest, ArchiveUse, ArchiveVerdict};
+use crate::archives::requests::{ArchiveRequest, ArchiveUse, ArchiveVerdict};
 
 /// Number: 0 if the request is admitted, and else the HTTP status to answer with.
 pub const NSW_FIELD_HTTP_STATUS: nsw_field = 200;

@@ -8,15 +8,13 @@ use std::{
 
 use super::codes::*;
 use crate::{
+    admission::triggers::TriggerCall,
     base::model::{
         Changes, Event, EventKind, Phase, Reason, Record, Status, SubscriberState,
         SubscriberStatus, Tenant,
     },
-    calls::{
-        triggers::TriggerCall,
-        usage::{FunctionUsage, Usage},
-    },
     manager::rules::ObjectCheck,
+    usage::meter::{FunctionUsage, Usage},
 };
 
 /// An event, a record, a status or a part of one. It never changes. Read it with `nsw_get_*`.

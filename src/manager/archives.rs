@@ -4,19 +4,17 @@ use std::{collections::BTreeMap, time::Duration};
 
 use super::{LONGEST_CALL, Manager};
 use crate::{
+    archives::requests::{
+        Allowance, ArchiveMigration, ArchiveRequest, ArchiveUse, ArchiveVerdict, Isolation,
+        namespace_of, owner,
+    },
     base::{
         error::{Error, ErrorKind, Result},
         model::Source,
         names::is_dns_label,
     },
-    plan::{
-        archives::{
-            Allowance, ArchiveMigration, ArchiveRequest, ArchiveUse, ArchiveVerdict, Isolation,
-            namespace_of, owner,
-        },
-        chart::ChartSettings,
-        keys::{KeyRing, KeySecret, Master},
-    },
+    keys::{KeyRing, KeySecret, Master},
+    settings::chart::ChartSettings,
     state::{archives::Keys, threads::lock},
     tasks::archives::RecordsRequest,
 };

@@ -8,8 +8,8 @@ use std::{
 use super::{LONGEST_CALL, Manager};
 use crate::{
     base::error::{Error, ErrorKind, Result},
-    calls::usage::Usage,
     state::threads,
+    usage::meter::Usage,
 };
 
 impl Manager {

@@ -7,20 +7,20 @@ use std::{
 
 use super::{LONGEST_CALL, Manager};
 use crate::{
+    admission::{
+        callers::{Check, Credential},
+        limits::Permit,
+        refusal::Refusal,
+        triggers::TriggerCall,
+    },
     base::{
         error::{Error, ErrorKind, Result},
         model::Tenant,
         paths::has_dot_segment,
     },
-    calls::{
-        callers::{Check, Credential},
-        limits::Permit,
-        refusal::Refusal,
-        triggers::TriggerCall,
-        usage::{Account, Counts},
-    },
-    plan::{calls::CallerSettings, chart::ChartSettings},
+    settings::{calls::CallerSettings, chart::ChartSettings},
     state::shared::Shared,
+    usage::meter::{Account, Counts},
 };
 
 /// A call to a function, before it is admitted.

@@ -10,7 +10,7 @@ use crate::{
         names::check_namespace,
         object::{Meta, Object},
     },
-    plan::{chart::ChartSettings, policy::Policy},
+    settings::{chart::ChartSettings, policy::Policy},
     state::{health::HealthCheck, shared::Shared},
     tasks::namespaces::{observed, reason_for},
 };

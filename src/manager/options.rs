@@ -6,12 +6,13 @@ use super::logging::LogSink;
 use crate::{
     base::{
         error::{Error, Result, printable},
+        labels::DEFAULT_SELECTOR,
         model::{Removal, Role},
         names,
-        selector::{DEFAULT_SELECTOR, Selector},
+        selector::Selector,
     },
     cluster::config::ClusterSource,
-    plan::{policy::OwnSettings, profile::Profile},
+    settings::{policy::OwnSettings, profile::Profile},
     state::settings::{ALL_LABELS, Settings, fission_namespace},
 };
 

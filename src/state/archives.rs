@@ -5,8 +5,8 @@ use std::sync::Mutex;
 
 use tokio::sync::{Notify, watch};
 
-use crate::plan::{
-    addresses::Addresses,
+use crate::{
+    archives::addresses::Addresses,
     keys::{KeyRing, Master},
 };
 

@@ -15,10 +15,10 @@ use crate::{
         backoff::Backoff,
         error::{Error, ErrorKind, Result},
     },
-    calls::{
+    usage::{
         events::usage_events,
+        meter::{Meter, Usage},
         outbox::{Batch, Outbox},
-        usage::{Meter, Usage},
     },
 };
 

@@ -10,7 +10,7 @@ use once_cell::sync::OnceCell;
 use tokio::sync::{Notify, watch};
 
 use super::threads::lock;
-use crate::calls::{
+use crate::admission::{
     callers::{Answer, Callers, Check, Credential, Review},
     limits::Limiters,
     signature::SigningKeys,

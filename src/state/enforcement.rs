@@ -11,7 +11,7 @@ use crate::{
         error::{Error, ErrorKind, Result},
         model::Role,
     },
-    plan::{calls::UsageSettings, chart::ChartSettings, policy::Policy},
+    settings::{calls::UsageSettings, chart::ChartSettings, policy::Policy},
 };
 
 impl Shared {

@@ -6,7 +6,7 @@ use crate::{
         model::Role,
         names::check_namespace,
     },
-    plan::{policy::OwnSettings, profile::Profile},
+    settings::{policy::OwnSettings, profile::Profile},
 };
 
 const NAMESPACE_VARIABLE: &str = "NSWATCH_FISSION_NAMESPACE";

@@ -24,12 +24,12 @@ use crate::{
         error::{Error, ErrorKind, Result},
         model::{Event, Outcome, Status, SubscriberPhase, SubscriberState},
     },
-    calls::events::lifecycle_event,
     engine::{
         Engine, Now,
         delivery::{Output, subscriber::SubscriberId},
     },
-    plan::policy::Policy,
+    settings::policy::Policy,
+    usage::events::lifecycle_event,
 };
 
 /// Something to wait for.

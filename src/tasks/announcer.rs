@@ -10,11 +10,10 @@ use tokio::{
 
 use super::schedule::RETRY;
 use crate::{
-    base::{VERSION, error::Result, model::Role, names::is_dns_subdomain},
+    base::{VERSION, error::Result, labels::ROLE_LABEL, model::Role, names::is_dns_subdomain},
     cluster::{client::Cluster, failure::Failure, query::Query},
-    plan::{
-        announcement::{Announcement, COORDINATION, Holder, MAX_WAITING, RENEW_EVERY, RoleProcess},
-        item::ROLE_LABEL,
+    provisioning::announcement::{
+        Announcement, COORDINATION, Holder, MAX_WAITING, RENEW_EVERY, RoleProcess,
     },
     state::shared::Shared,
 };

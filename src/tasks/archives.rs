@@ -14,15 +14,15 @@ use super::{
     reflector::{Reflector, Update},
 };
 use crate::{
+    archives::{
+        addresses::{Addresses, PodAddresses},
+        requests::References,
+    },
     base::{
         error::{Error, ErrorKind, Result},
         object::Object,
     },
     cluster::{client::Cluster, query::Query},
-    plan::{
-        addresses::{Addresses, PodAddresses},
-        archives::References,
-    },
     state::{shared::Shared, threads::lock},
 };
 

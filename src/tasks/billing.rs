@@ -11,7 +11,7 @@ use crate::{
         names::is_dns_subdomain,
     },
     cluster::{client::Cluster, failure::Failure, receiver::ReceiverClient},
-    plan::calls::UsageSettings,
+    settings::calls::UsageSettings,
     state::{billing::Receiver, shared::Shared},
 };
 

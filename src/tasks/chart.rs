@@ -12,9 +12,9 @@ use crate::{
         object::Object,
     },
     cluster::{client::Cluster, query::Query},
-    plan::{
+    provisioning::desired::DesiredState,
+    settings::{
         chart::{CONFIG_MAP, ChartSettings, profile_in},
-        desired::Plan,
         policy::Policy,
         profile::Profile,
     },
@@ -26,7 +26,7 @@ const RECHECK: Duration = Duration::from_secs(5);
 /// What the chart's ConfigMap holds.
 pub struct Chart {
     /// From the provisioning profile.
-    pub plan: Plan,
+    pub desired: DesiredState,
     /// `None` with the chart of release 0.1.
     pub settings: Option<ChartSettings>,
 }
@@ -48,7 +48,7 @@ pub async fn load_chart(cluster: &Cluster, fission_namespace: &str) -> Result<Ch
     let profile = profile_in(config_map.as_ref(), fission_namespace)?;
     let settings = config_map.as_ref().map_or(Ok(None), ChartSettings::of)?;
     Ok(Chart {
-        plan: Plan::new(profile).with_settings(settings.as_ref()),
+        desired: DesiredState::new(profile).with_settings(settings.as_ref()),
         settings,
     })
 }

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     base::{model::Role, names::is_dns_label, object::Object},
     cluster::{client::Cluster, query::Query},
-    plan::keys::{KEY_SECRET, KeyRing, KeySecret},
+    keys::{KEY_SECRET, KeyRing, KeySecret},
     state::{archives::Keys, shared::Shared, threads::lock},
 };
 

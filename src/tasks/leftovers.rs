@@ -10,13 +10,14 @@ use super::{
 use crate::{
     base::{
         error::Result,
+        labels::{ROLE_LABEL, UID_ANNOTATION},
         model::Role,
         names::is_dns_label,
         object::{Meta, Object},
         selector::Selector,
     },
     cluster::{client::Cluster, query::Query},
-    plan::item::{RBAC, ROLE_LABEL, UID_ANNOTATION, binding_name, recorded_selector},
+    provisioning::item::{RBAC, binding_name, recorded_selector},
     state::shared::Shared,
 };
 

@@ -19,7 +19,7 @@ use crate::{
     },
     cluster::{client::Cluster, failure::Failure, query::Query},
     engine::registry::{Observed, Registry},
-    plan::policy::Policy,
+    settings::policy::Policy,
     state::{health::HealthCheck, settings::Settings, shared::Shared},
 };
 

@@ -16,11 +16,11 @@ use tokio::{
 };
 
 use crate::{
-    base::model::Role,
-    calls::{
+    admission::{
         callers::{Answer, Question, Review, User},
         signature::SigningKeys,
     },
+    base::model::Role,
     cluster::{client::Cluster, failure::Failure},
     state::shared::Shared,
 };

@@ -16,9 +16,9 @@ use super::{
     work_queue::WorkQueue,
 };
 use crate::{
-    base::{model::Role, names::is_dns_label, object::Object},
+    base::{labels::UID_ANNOTATION, model::Role, names::is_dns_label, object::Object},
     cluster::client::Cluster,
-    plan::item::{UID_ANNOTATION, binding_name, recorded_text},
+    provisioning::item::{binding_name, recorded_text},
     state::{health::HealthCheck, shared::Shared},
 };
 

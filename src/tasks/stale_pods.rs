@@ -18,6 +18,7 @@ use super::{
 };
 use crate::{
     base::{
+        labels::{BUILDER_PODS, FUNCTION_PODS},
         model::Role,
         names::is_dns_label,
         object::{Meta, Object},
@@ -50,8 +51,8 @@ pub(crate) async fn follow(
 ) {
     // Fission gives its pods these accounts, whatever the chart calls them.
     let (account, selector) = match shared.settings.own.role {
-        Some(Role::Executor) => ("fission-fetcher", "executorType"),
-        Some(Role::Buildermgr) => ("fission-builder", "owner=buildermgr"),
+        Some(Role::Executor) => ("fission-fetcher", FUNCTION_PODS),
+        Some(Role::Buildermgr) => ("fission-builder", BUILDER_PODS),
         _ => return,
     };
     let replacer = PodReplacer {

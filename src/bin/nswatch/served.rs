@@ -5,7 +5,7 @@ use std::{cell::OnceCell, collections::HashMap, time::SystemTime};
 use nswatch::{
     Result, Role,
     internals::{
-        Cluster, Confirmations, Object, Plan, Query, RoleProcess, Verdict, is_denied,
+        Cluster, Confirmations, DesiredState, Object, Query, RoleProcess, Verdict, is_denied,
         list_announcements,
     },
 };
@@ -82,7 +82,7 @@ pub struct Alive<'a> {
 
 impl Alive<'_> {
     /// Why a tenant is not served, if it is not.
-    pub fn obstacle(&self, tenant: &Tenant, row: &Row, plan: &Plan) -> Option<String> {
+    pub fn obstacle(&self, tenant: &Tenant, row: &Row, desired: &DesiredState) -> Option<String> {
         if let Some(cause) = row.withheld() {
             return Some(cause);
         }
@@ -92,7 +92,7 @@ impl Alive<'_> {
         let condition = tenant.condition.as_ref().filter(|_| self.provisions);
         let confirmations = self
             .confirmations
-            .get_or_init(|| Confirmations::new(plan, &self.processes));
+            .get_or_init(|| Confirmations::new(desired, &self.processes));
         match (confirmations.verdict(&tenant.meta, &[]), condition) {
             (Verdict::NotServed { message, .. }, _) => Some(message),
             (_, Some(condition)) if !condition.is_true() => Some(condition.message.clone()),

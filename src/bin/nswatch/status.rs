@@ -17,7 +17,7 @@ pub async fn run(common: &Common) -> Result<(), Stop> {
     let selector = common.selector(chart.as_ref().ok());
     let tenants = Tenant::list(&cluster, Query::namespaces().labelled(&selector)).await?;
     let chart = chart?;
-    let fingerprints = survey(&cluster, &chart.plan, None).await?;
+    let fingerprints = survey(&cluster, &chart.desired, None).await?;
     // `status` needs no right to read the Leases, and under the chart of 0.1 no role can write one.
     let roles = match chart.settings {
         Some(_) => Roles::read(&cluster, &home).await.ok(),
@@ -27,12 +27,12 @@ pub async fn run(common: &Common) -> Result<(), Stop> {
     let rows = tenants.iter().map(|tenant| {
         let row = Row::new(
             &tenant.meta,
-            &chart.plan,
+            &chart.desired,
             fingerprints.get(&tenant.meta.name),
         );
         let obstacle = alive
             .as_ref()
-            .map(|alive| alive.obstacle(tenant, &row, &chart.plan));
+            .map(|alive| alive.obstacle(tenant, &row, &chart.desired));
         let served = obstacle.as_ref().map(Option::is_none);
         let detail = match (row.withheld(), obstacle.flatten()) {
             (Some(cause), _) if row.provisioned => cause,

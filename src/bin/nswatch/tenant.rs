@@ -3,7 +3,7 @@
 use nswatch::{
     Result,
     internals::{
-        Cluster, Fingerprints, Meta, Object, PLAN_LABEL, Plan, Query, SUSPENDED_LABEL,
+        Cluster, DesiredState, Fingerprints, Meta, Object, PLAN_LABEL, Query, SUSPENDED_LABEL,
         ServedCondition, Terms, printable, served_condition,
     },
 };
@@ -35,12 +35,16 @@ pub struct Row {
 }
 
 impl Row {
-    pub fn new(namespace: &Meta, plan: &Plan, fingerprints: Option<&Fingerprints>) -> Self {
+    pub fn new(
+        namespace: &Meta,
+        desired: &DesiredState,
+        fingerprints: Option<&Fingerprints>,
+    ) -> Self {
         let mut lacking =
-            plan.lacking(namespace.into(), &fingerprints.copied().unwrap_or_default());
+            desired.lacking(namespace.into(), &fingerprints.copied().unwrap_or_default());
         let state = match () {
             () if namespace.terminating => State::Terminating,
-            () if plan.protects(&namespace.name) => State::Refused,
+            () if desired.protects(&namespace.name) => State::Refused,
             () if lacking.is_empty() => State::Provisioned,
             () => State::Pending,
         };
@@ -53,7 +57,7 @@ impl Row {
             provisioned: state == State::Provisioned,
             state,
             lacking,
-            unknown_plan: has_unknown_plan(&terms, plan),
+            unknown_plan: has_unknown_plan(&terms, desired),
             plan: terms.plan,
             suspended: terms.is_suspended,
         }
@@ -90,9 +94,9 @@ impl Row {
     }
 }
 
-pub fn has_unknown_plan(terms: &Terms, plan: &Plan) -> bool {
+pub fn has_unknown_plan(terms: &Terms, desired: &DesiredState) -> bool {
     let name = terms.plan.as_deref();
-    name.is_some_and(|name| plan.plan_names().all(|known| known != name))
+    name.is_some_and(|name| desired.plan_names().all(|known| known != name))
 }
 
 /// What `status` and `wait --for served` print.

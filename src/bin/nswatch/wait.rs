@@ -74,8 +74,8 @@ pub async fn look(
         let cause = "the chart is that of nswatch 0.1, under which no role can confirm a tenant: upgrade it, or leave out --for served";
         return Err(Obstacle::Lasting(cause.to_owned()));
     }
-    let fingerprints = survey(cluster, &chart.plan, Some(name)).await?;
-    let row = Row::new(&tenant.meta, &chart.plan, fingerprints.get(name));
+    let fingerprints = survey(cluster, &chart.desired, Some(name)).await?;
+    let row = Row::new(&tenant.meta, &chart.desired, fingerprints.get(name));
     if let Some(cause) = row.withheld().filter(|_| goal == Goal::Served) {
         return Err(Obstacle::passing(cause));
     }
@@ -89,7 +89,7 @@ pub async fn look(
             (State::Provisioned, Goal::Served) => Roles::read(cluster, &home)
                 .await?
                 .alive()
-                .obstacle(&tenant, &row, &chart.plan),
+                .obstacle(&tenant, &row, &chart.desired),
         };
     obstacle.map_or(Ok(row), |cause| Err(Obstacle::passing(cause)))
 }

@@ -4,7 +4,9 @@ use std::time::{Duration, Instant};
 
 use crate::{
     base::{error::printable, object::Meta, selector::Selector},
-    plan::served::{SUSPENDED, ServedCondition, TERMINATING, UNKNOWN_PLAN, UNLABELLED, Verdict},
+    provisioning::served::{
+        SUSPENDED, ServedCondition, TERMINATING, UNKNOWN_PLAN, UNLABELLED, Verdict,
+    },
 };
 
 /// How long a tenant may be held back before that is reported.

@@ -26,11 +26,11 @@ use crate::{
         object::{Meta, Object},
     },
     cluster::{client::Cluster, query::Query},
-    plan::{
-        desired::Plan,
-        policy::Policy,
+    provisioning::{
+        desired::DesiredState,
         served::{CONDITION, ServedCondition, UNLABELLED, Verdict, served_condition},
     },
+    settings::policy::Policy,
     state::shared::Shared,
     tasks::{
         reflector::{Reflector, Update},
@@ -49,7 +49,7 @@ pub(super) struct Conditions<'a> {
     shared: &'a Shared,
     cluster: &'a Cluster,
     waiters: &'a Waiters<'a>,
-    plan: &'a Plan,
+    desired: &'a DesiredState,
     policy: &'a Policy,
     queue: WorkQueue,
     roster: Roster,
@@ -63,14 +63,14 @@ impl<'a> Conditions<'a> {
         shared: &'a Shared,
         cluster: &'a Cluster,
         waiters: &'a Waiters<'a>,
-        plan: &'a Plan,
+        desired: &'a DesiredState,
         policy: &'a Policy,
     ) -> Self {
         Self {
             shared,
             cluster,
             waiters,
-            plan,
+            desired,
             policy,
             queue: WorkQueue::default(),
             roster: Roster::default(),
@@ -137,7 +137,7 @@ impl<'a> Conditions<'a> {
                 labels,
                 ..Meta::default()
             };
-            (is_dns_label(&meta.name) && !self.plan.protects(&meta.name))
+            (is_dns_label(&meta.name) && !self.desired.protects(&meta.name))
                 .then_some((meta, condition))
         };
         let mut reflector = Reflector::new(
@@ -222,8 +222,8 @@ impl<'a> Conditions<'a> {
                 message,
             });
         }
-        let lacking = self.plan.lacking(meta.into(), &inventory.get(name));
-        let mut verdict = self.roster.verdict(self.plan, meta, &lacking);
+        let lacking = self.desired.lacking(meta.into(), &inventory.get(name));
+        let mut verdict = self.roster.verdict(self.desired, meta, &lacking);
         if let (Verdict::NotServed { message, .. }, Some(error)) =
             (&mut verdict, self.waiters.trouble(name))
         {

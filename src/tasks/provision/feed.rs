@@ -1,11 +1,14 @@
-//! The lists and watches that show what tenants hold of a plan.
+//! The lists and watches that show what tenants hold of the desired state.
 
 use crate::{
-    base::model::Role,
+    base::{
+        labels::{MANAGED_BY, OURS, ROLE_LABEL},
+        model::Role,
+    },
     cluster::query::Query,
-    plan::{
-        desired::{Plan, all_bindings},
-        item::{Item, MANAGED_BY, OURS, ROLE_LABEL},
+    provisioning::{
+        desired::{DesiredState, all_bindings},
+        item::Item,
     },
 };
 
@@ -15,7 +18,7 @@ pub(super) struct Feed {
     pub items: Vec<Item>,
 }
 
-pub(super) fn feeds(plan: &Plan, namespace: Option<&str>) -> Vec<Feed> {
+pub(super) fn feeds(desired: &DesiredState, namespace: Option<&str>) -> Vec<Feed> {
     let query = |item: Item| Query::new(item.kind().prefix, namespace, item.kind().resource);
     let ours = |item| query(item).labelled(format_args!("{MANAGED_BY}={OURS}"));
     // By the label that a copy keeps: whoever copies a binding may call itself its manager.
@@ -23,11 +26,11 @@ pub(super) fn feeds(plan: &Plan, namespace: Option<&str>) -> Vec<Feed> {
         query: query(Item::Binding(Role::Router)).labelled(ROLE_LABEL),
         items: all_bindings().collect(),
     };
-    let others = plan.items().filter_map(|item| match item {
+    let others = desired.items().filter_map(|item| match item {
         Item::Binding(_) => None,
         // By name, since an account or a key that another tool made will do.
         Item::Account(_) | Item::Key => Some(Feed {
-            query: query(item).named(&plan.name(item)),
+            query: query(item).named(&desired.name(item)),
             items: vec![item],
         }),
         _ => Some(Feed {

@@ -1,5 +1,5 @@
-//! What each namespace holds of a plan, kept current by watches. So drift costs no polling, and a
-//! restart no write.
+//! What each namespace holds of the desired state, kept current by watches. So drift costs no
+//! polling, and a restart no write.
 
 use std::{
     cell::{Cell, RefCell},
@@ -12,11 +12,11 @@ use tokio::sync::Notify;
 
 use super::feed::{Feed, feeds};
 use crate::{
-    base::{names::is_dns_label, object::Object},
+    base::{labels::COPIED_FROM, names::is_dns_label, object::Object},
     cluster::client::Cluster,
-    plan::{
-        desired::{ABSENT, Fingerprints, OUTDATED, Plan, UNKNOWN, all_bindings},
-        item::{COPIED_FROM, Item},
+    provisioning::{
+        desired::{ABSENT, DesiredState, Fingerprints, OUTDATED, UNKNOWN, all_bindings},
+        item::Item,
     },
     state::{health::HealthCheck, shared::Shared},
     tasks::reflector::{Reflector, Update},
@@ -30,7 +30,7 @@ struct ObservedItem {
 }
 
 pub(super) struct Inventory<'a> {
-    plan: &'a Plan,
+    desired: &'a DesiredState,
     /// Told each namespace in which a watch has seen a change.
     on_change: &'a dyn Fn(&Arc<str>),
     held: RefCell<HashMap<Arc<str>, Fingerprints>>,
@@ -40,10 +40,10 @@ pub(super) struct Inventory<'a> {
 }
 
 impl<'a> Inventory<'a> {
-    pub fn new(plan: &'a Plan, on_change: &'a dyn Fn(&Arc<str>)) -> Self {
-        let unlisted = Cell::new(feeds(plan, None).len());
+    pub fn new(desired: &'a DesiredState, on_change: &'a dyn Fn(&Arc<str>)) -> Self {
+        let unlisted = Cell::new(feeds(desired, None).len());
         Self {
-            plan,
+            desired,
             on_change,
             held: RefCell::default(),
             unlisted,
@@ -74,14 +74,14 @@ impl<'a> Inventory<'a> {
 
     /// No watch event will ever clear the note of a write that failed.
     pub fn forget_unknown(&self, namespace: &Arc<str>) {
-        self.plan
+        self.desired
             .items()
             .chain(all_bindings())
             .for_each(|item| self.note(namespace, item, ABSENT));
     }
 
     pub async fn follow(&self, shared: &Shared, cluster: &Cluster) {
-        let feeds = feeds(self.plan, None);
+        let feeds = feeds(self.desired, None);
         shared.report(|state, now| {
             state.health.forget_provisioned();
             (0..feeds.len()).for_each(|index| state.health.expect(HealthCheck::Provisioned(index)));
@@ -104,7 +104,7 @@ impl<'a> Inventory<'a> {
         Feed { query, items }: Feed,
     ) {
         let extract = |object: Object| {
-            let (item, fingerprint) = self.plan.recognise(&items, &object)?;
+            let (item, fingerprint) = self.desired.recognise(&items, &object)?;
             let meta = object.metadata;
             is_dns_label(&meta.namespace).then(|| ObservedItem {
                 namespace: meta.namespace.into(),

@@ -21,7 +21,8 @@ use waiters::Waiters;
 use crate::{
     base::error::{Error, ErrorKind, Result},
     cluster::client::Cluster,
-    plan::{desired::Plan, profile::Profile},
+    provisioning::desired::DesiredState,
+    settings::profile::Profile,
     state::{
         health::HealthCheck,
         shared::{Notice, Shared},
@@ -141,11 +142,12 @@ async fn reconcile(
                 return pending().await;
             };
             if policy.may_provision() {
-                let plan = Plan::new(profile)
+                let desired = DesiredState::new(profile)
                     .with_settings(policy.chart())
                     .with_master(master)
                     .recording(&policy.selector);
-                return Box::pin(reconciler::run(shared, cluster, waiters, &plan, &policy)).await;
+                return Box::pin(reconciler::run(shared, cluster, waiters, &desired, &policy))
+                    .await;
             }
             tracing::info!("the chart leaves provisioning to another process");
             shared.report(|state, _| state.health.forget_provisioned());

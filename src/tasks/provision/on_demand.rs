@@ -13,7 +13,7 @@ use crate::{
         object::{Meta, Object},
     },
     cluster::{client::Cluster, query::Query},
-    plan::desired::{Fingerprints, Plan},
+    provisioning::desired::{DesiredState, Fingerprints},
     state::shared::Shared,
     tasks::{chart::load_chart, schedule::RETRY},
 };
@@ -21,16 +21,16 @@ use crate::{
 /// Authorization and admission lag by milliseconds. What still fails after this will not pass soon.
 const LAG_ALLOWANCE: Duration = Duration::from_secs(3);
 
-/// Reads what one namespace, or each, holds of a plan.
+/// Reads what one namespace, or each, holds of the desired state.
 pub async fn survey(
     cluster: &Cluster,
-    plan: &Plan,
+    desired: &DesiredState,
     namespace: Option<&str>,
 ) -> Result<HashMap<String, Fingerprints>> {
     let mut found = HashMap::<_, Fingerprints>::new();
-    for feed in feeds(plan, namespace) {
+    for feed in feeds(desired, namespace) {
         let mut note = |object: Object| {
-            if let Some((item, fingerprint)) = plan.recognise(&feed.items, &object) {
+            if let Some((item, fingerprint)) = desired.recognise(&feed.items, &object) {
                 found
                     .entry(object.metadata.namespace)
                     .or_default()
@@ -84,19 +84,23 @@ async fn attempt(shared: &Shared, cluster: &Cluster, name: &str) -> Result<()> {
     if !selector.matches(&namespace.labels) {
         return Err(refuse(&format!("is not a tenant: label it {selector}")));
     }
-    let plan = match &settings.profile {
-        Some(profile) => Plan::new(profile.clone()).with_settings(policy.chart()),
-        None => load_chart(cluster, &settings.fission_namespace).await?.plan,
+    let desired = match &settings.profile {
+        Some(profile) => DesiredState::new(profile.clone()).with_settings(policy.chart()),
+        None => {
+            load_chart(cluster, &settings.fission_namespace)
+                .await?
+                .desired
+        }
     };
     let master = shared.archives.master_to_provision.borrow().clone();
-    let plan = plan.with_master(master.flatten()).recording(selector);
-    let fingerprints = survey(cluster, &plan, Some(name))
+    let desired = desired.with_master(master.flatten()).recording(selector);
+    let fingerprints = survey(cluster, &desired, Some(name))
         .await?
         .remove(name)
         .unwrap_or_default();
     Writer {
         cluster,
-        plan: &plan,
+        desired: &desired,
         namespace: name,
         history: &RefCell::default(),
         note: &|_, _| {},

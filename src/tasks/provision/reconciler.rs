@@ -1,4 +1,4 @@
-//! Keeps every tenant as one plan says, and revokes the rights in a former one.
+//! Keeps every tenant in one desired state, and revokes the rights in a former one.
 
 use std::{
     cell::{Cell, RefCell},
@@ -21,7 +21,8 @@ use super::{
 use crate::{
     base::{error::Result, model::Tenant},
     cluster::client::Cluster,
-    plan::{desired::Plan, item::recorded_selector, policy::Policy},
+    provisioning::{desired::DesiredState, item::recorded_selector},
+    settings::policy::Policy,
     state::{health::HealthCheck, shared::Shared},
     tasks::schedule::Next,
 };
@@ -52,7 +53,7 @@ struct Reconciler<'a> {
     shared: &'a Shared,
     cluster: &'a Cluster,
     waiters: &'a Waiters<'a>,
-    plan: &'a Plan,
+    desired: &'a DesiredState,
     policy: &'a Policy,
     inventory: &'a Inventory<'a>,
     conditions: &'a Conditions<'a>,
@@ -63,17 +64,17 @@ pub(super) async fn run(
     shared: &Shared,
     cluster: &Cluster,
     waiters: &Waiters<'_>,
-    plan: &Plan,
+    desired: &DesiredState,
     policy: &Policy,
 ) {
     let on_change = |name: &Arc<str>| waiters.queue.add(name);
-    let inventory = &Inventory::new(plan, &on_change);
-    let conditions = &Conditions::new(shared, cluster, waiters, plan, policy);
+    let inventory = &Inventory::new(desired, &on_change);
+    let conditions = &Conditions::new(shared, cluster, waiters, desired, policy);
     let reconciler = Reconciler {
         shared,
         cluster,
         waiters,
-        plan,
+        desired,
         policy,
         inventory,
         conditions,
@@ -109,7 +110,7 @@ impl Reconciler<'_> {
         let progress = self.progress_of(&name, tenant.as_ref().map(|tenant| tenant.uid.clone()));
         let writer = Writer {
             cluster: self.cluster,
-            plan: self.plan,
+            desired: self.desired,
             namespace: &name,
             history: &progress.history,
             note: &|item, fingerprint| self.inventory.note(&name, item, fingerprint),
@@ -149,7 +150,7 @@ impl Reconciler<'_> {
     async fn provision(&self, tenant: &Tenant, writer: &Writer<'_>) -> Result<Next> {
         let held = || self.inventory.get(&tenant.name);
         let written = writer.provision(tenant.into(), held()).await?;
-        if self.plan.gaps(tenant.into(), &held()).next().is_some() {
+        if self.desired.gaps(tenant.into(), &held()).next().is_some() {
             // Something changed what we wrote. The history keeps this from becoming a loop.
             return Ok(Next::At(Instant::now()));
         }
@@ -166,12 +167,12 @@ impl Reconciler<'_> {
         revocation: &Cell<Revocation>,
         writer: &Writer<'_>,
     ) -> Result<Next> {
-        let revokes = self.policy.deletes() && !self.plan.protects(name);
+        let revokes = self.policy.deletes() && !self.desired.protects(name);
         let held = self.inventory.get(name);
         if revokes && held.bindings().next().is_some() {
             let now = Instant::now();
             if revocation.get() == Revocation::NotPlanned {
-                revocation.set(Revocation::Due(now + self.plan.profile.grace()));
+                revocation.set(Revocation::Due(now + self.desired.profile.grace()));
             }
             if let Revocation::Due(due) = revocation.get()
                 && now < due

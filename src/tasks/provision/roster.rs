@@ -12,9 +12,9 @@ use crate::{
         object::{Meta, Object},
     },
     cluster::client::Cluster,
-    plan::{
+    provisioning::{
         announcement::{Announcement, COORDINATION, RENEW_EVERY, RoleProcess, VALID_FOR},
-        desired::Plan,
+        desired::DesiredState,
         served::{Confirmations, Verdict},
     },
     state::shared::Shared,
@@ -48,11 +48,11 @@ pub(super) struct Roster {
 }
 
 impl Roster {
-    pub fn verdict(&self, plan: &Plan, namespace: &Meta, lacking: &[String]) -> Verdict {
+    pub fn verdict(&self, desired: &DesiredState, namespace: &Meta, lacking: &[String]) -> Verdict {
         let live = self.live.borrow();
         let condense = || {
             Confirmations::new(
-                plan,
+                desired,
                 &Vec::from_iter(live.values().map(|entry| &entry.process)),
             )
         };

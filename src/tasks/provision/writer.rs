@@ -18,13 +18,16 @@ use super::history::{WriteHistory, is_deferral};
 use crate::{
     base::{
         error::{Error, ErrorKind, Result},
+        labels::{
+            CHANGED_ANNOTATION, MANAGED_BY, NO_PROPAGATION, OURS, POD_SECURITY_LABEL,
+            UID_ANNOTATION,
+        },
         object::{Object, PodSecurity},
     },
     cluster::{client::Cluster, failure::Failure},
-    plan::{
-        desired::{ABSENT, Fingerprints, Plan, TargetNamespace, UNKNOWN, role_ref},
-        item::{Item, MANAGED_BY, NO_PROPAGATION, OURS, UID_ANNOTATION, WriteStage},
-        keys::CHANGED_ANNOTATION,
+    provisioning::{
+        desired::{ABSENT, DesiredState, Fingerprints, TargetNamespace, UNKNOWN, role_ref},
+        item::{Item, WriteStage},
     },
 };
 
@@ -34,7 +37,7 @@ const CONCURRENT_DELETES: usize = 4;
 
 pub(super) struct Writer<'a> {
     pub cluster: &'a Cluster,
-    pub plan: &'a Plan,
+    pub desired: &'a DesiredState,
     pub namespace: &'a str,
     pub history: &'a RefCell<WriteHistory>,
     /// Told [`UNKNOWN`] before an item is written, and then what the server answered.
@@ -48,17 +51,17 @@ impl Writer<'_> {
         target: TargetNamespace<'_>,
         held: Fingerprints,
     ) -> Result<usize> {
-        if self.plan.protects(target.name) {
+        if self.desired.protects(target.name) {
             let message = format!(
                 "{} belongs to Kubernetes or Fission, and cannot be a tenant: remove its label",
                 target.name
             );
             return Err(Error::new(ErrorKind::Refused, message));
         }
-        if let Some(level) = self.plan.pod_security_gap(target) {
+        if let Some(level) = self.desired.pod_security_gap(target) {
             self.enforce(level).await?;
         }
-        let gaps: Vec<_> = self.plan.gaps(target, &held).collect();
+        let gaps: Vec<_> = self.desired.gaps(target, &held).collect();
         let exists = |item| !matches!(held.get(item), ABSENT | UNKNOWN);
         let (mut writes, mut errors) = (FuturesUnordered::new(), Vec::new());
         for stage in WriteStage::ALL {
@@ -90,7 +93,7 @@ impl Writer<'_> {
                 .collect::<Vec<_>>()
                 .await,
         );
-        errors.extend(self.revoke(self.plan.strays(held)).await.err());
+        errors.extend(self.revoke(self.desired.strays(held)).await.err());
         most_urgent(errors).map(|()| gaps.len())
     }
 
@@ -113,7 +116,7 @@ impl Writer<'_> {
             .borrow()
             .check(&self.describe(item), Instant::now())?;
         if let Some((_, object)) = self.fetch(item).await?
-            && self.plan.fingerprint(item, &object) != ABSENT
+            && self.desired.fingerprint(item, &object) != ABSENT
         {
             (self.note)(item, UNKNOWN);
             self.delete(item, &object).await?;
@@ -130,7 +133,7 @@ impl Writer<'_> {
     async fn enforce(&self, level: PodSecurity) -> Result<()> {
         let what = format!("the Pod Security level of {}", self.namespace);
         self.history.borrow().check(&what, Instant::now())?;
-        let patch = json!({"metadata": {"labels": {PodSecurity::LABEL: level.as_str()}}});
+        let patch = json!({"metadata": {"labels": {POD_SECURITY_LABEL: level.as_str()}}});
         let path = format!("/api/v1/namespaces/{}", self.namespace);
         let patched = self.cluster.call(Method::PATCH, &path, Some(&patch)).await;
         patched.map_err(|failure| failure.explain(format_args!("set {what}")))?;
@@ -158,7 +161,7 @@ impl Writer<'_> {
         // A mutating webhook may have had its say.
         (self.note)(
             item,
-            self.plan.fingerprint(item, &self.decode(item, &stored)?),
+            self.desired.fingerprint(item, &self.decode(item, &stored)?),
         );
         Ok(())
     }
@@ -167,12 +170,12 @@ impl Writer<'_> {
         if let Some((mut current, object)) = self.fetch(item).await? {
             let may_be_copied = matches!(item, Item::Binding(_))
                 && !object.metadata.annotations.contains_key(NO_PROPAGATION);
-            let held = self.plan.fingerprint(item, &object);
-            if self.plan.is_met(item, target, held) && !may_be_copied {
+            let held = self.desired.fingerprint(item, &object);
+            if self.desired.is_met(item, target, held) && !may_be_copied {
                 return Ok(current);
             }
             if self.can_update(item, &object)? {
-                self.plan.render(item, target, &mut current);
+                self.desired.render(item, target, &mut current);
                 if item == Item::Key && current["data"] != object.data {
                     let now = humantime::format_rfc3339_seconds(SystemTime::now());
                     current["metadata"]["annotations"][CHANGED_ANNOTATION] = now.to_string().into();
@@ -224,7 +227,7 @@ impl Writer<'_> {
     /// `None` if the object exists.
     async fn create(&self, item: Item, target: TargetNamespace<'_>) -> Result<Option<Value>> {
         let mut object = Value::Null;
-        self.plan.render(item, target, &mut object);
+        self.desired.render(item, target, &mut object);
         match self
             .cluster
             .call(Method::POST, &self.collection(item), Some(&object))
@@ -265,7 +268,7 @@ impl Writer<'_> {
     }
 
     fn path(&self, item: Item) -> String {
-        format!("{}/{}", self.collection(item), self.plan.name(item))
+        format!("{}/{}", self.collection(item), self.desired.name(item))
     }
 
     fn describe(&self, item: Item) -> String {
@@ -273,7 +276,7 @@ impl Writer<'_> {
             "the {} {}/{}",
             item.kind().name,
             self.namespace,
-            self.plan.name(item)
+            self.desired.name(item)
         )
     }
 

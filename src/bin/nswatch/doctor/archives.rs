@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use nswatch::{
     Result,
-    internals::{Chart, Object, Query, is_denied},
+    internals::{Chart, MANAGED_BY, OURS, Object, Query, is_denied},
 };
 
 use super::{
@@ -25,7 +25,7 @@ enum Key {
 
 pub async fn check(
     doctor: &mut Doctor<'_>,
-    Chart { plan, settings }: &Chart,
+    Chart { desired, settings }: &Chart,
     tenants: &[Tenant],
     static_namespaces: &HashSet<String>,
     workloads: &[Workload],
@@ -65,7 +65,7 @@ pub async fn check(
     let Some(keys) = keys else { return };
     let master = keys.get(&doctor.fission_namespace);
     // Fission's chart gives each static namespace the master.
-    let needs_key = |name: &&String| !static_namespaces.contains(*name) && !plan.protects(name);
+    let needs_key = |name: &&String| !static_namespaces.contains(*name) && !desired.protects(name);
     let living = tenants.iter().filter(|tenant| !tenant.meta.terminating);
     for name in living.map(|tenant| &tenant.meta.name).filter(needs_key) {
         let replace = format!(
@@ -108,8 +108,8 @@ fn cannot_use_keys(alive: &Alive<'_>) -> Option<Finding> {
 
 async fn read_keys(doctor: &Doctor<'_>) -> Result<HashMap<String, Key>> {
     let key = |Object { metadata, data, .. }| {
-        let owner = metadata.labels.get("app.kubernetes.io/managed-by");
-        let key = match owner.is_some_and(|owner| owner == "nswatch") {
+        let owner = metadata.labels.get(MANAGED_BY);
+        let key = match owner.is_some_and(|owner| owner == OURS) {
             true => Key::Ours,
             false => Key::Other(data["secret"].clone()),
         };

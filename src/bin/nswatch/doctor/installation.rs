@@ -152,7 +152,7 @@ fn check_release(settings: Option<&ChartSettings>, workloads: &[Workload]) -> Op
 
 pub async fn check_roles(
     doctor: &Doctor<'_>,
-    Chart { plan, settings }: &Chart,
+    Chart { desired, settings }: &Chart,
     workloads: &[Workload],
 ) -> Result<Vec<Finding>> {
     let home = &doctor.fission_namespace;
@@ -170,7 +170,7 @@ pub async fn check_roles(
             service_account,
             ..
         } = workload;
-        if !plan
+        if !desired
             .accounts()
             .any(|bound| bound == (role, service_account))
         {
@@ -193,7 +193,7 @@ pub async fn check_roles(
                 .any(|workload| workload.role() == Some(role))
     };
     let mut seen = Vec::new();
-    for (role, account) in plan.accounts().filter(|(role, _)| is_needed(*role)) {
+    for (role, account) in desired.accounts().filter(|(role, _)| is_needed(*role)) {
         if settings
             .as_ref()
             .is_some_and(|settings| settings.callers.is_authenticated())

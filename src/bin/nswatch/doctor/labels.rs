@@ -2,13 +2,11 @@
 
 use nswatch::{
     DEFAULT_SELECTOR,
-    internals::{Meta, Selector},
+    internals::{Meta, Selector, UPSTREAM_LABEL},
 };
 
 use super::finding::{Finding, shell_word};
 
-/// The label of Fission's own tenancy, from v1.27.
-const UPSTREAM_LABEL: &str = "fission.io/enabled";
 const MAX_TYPOS: usize = 2;
 
 /// For a namespace that does not match. One with no near miss is a finding only if it was `asked` about.

@@ -105,9 +105,9 @@ pub async fn examine(common: &Common, cluster: &Cluster, only: Option<&str>) -> 
         );
         doctor.record(
             "provisioning",
-            tenants::check(&doctor, &chart.plan, tenants, alive.as_ref()).await,
+            tenants::check(&doctor, &chart.desired, tenants, alive.as_ref()).await,
         );
-        doctor.findings.extend(quotas::check_plans(&chart.plan));
+        doctor.findings.extend(quotas::check_plans(&chart.desired));
         archives::check(
             &mut doctor,
             chart,
@@ -118,7 +118,7 @@ pub async fn examine(common: &Common, cluster: &Cluster, only: Option<&str>) -> 
         )
         .await;
     }
-    let active = terms::check(&mut doctor, chart.map(|chart| &chart.plan), tenants);
+    let active = terms::check(&mut doctor, chart.map(|chart| &chart.desired), tenants);
     doctor.record("quotas", quotas::check(&doctor, &active).await);
     let only_static = is_static.iter().filter(|name| {
         namespaces.served.contains(*name) && tenants.iter().all(|tenant| tenant.meta.name != **name)

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use k8s_openapi::api::core::v1::LimitRangeSpec;
 use nswatch::{
     Result,
-    internals::{Meta, Object, Plan, Query, Terms, has_default_for, millis},
+    internals::{DesiredState, Meta, Object, Query, Terms, has_default_for, millis},
 };
 
 use serde_json::Value;
@@ -55,11 +55,11 @@ pub async fn check(doctor: &Doctor<'_>, tenants: &[&Tenant]) -> Result<Vec<Findi
 }
 
 /// The chart's plans that would admit no pod, whether or not a tenant has them yet.
-pub fn check_plans(plan: &Plan) -> Vec<Finding> {
-    let mut names: Vec<_> = plan.plan_names().collect();
+pub fn check_plans(desired: &DesiredState) -> Vec<Finding> {
+    let mut names: Vec<_> = desired.plan_names().collect();
     names.sort_unstable();
     let findings = names.into_iter().filter_map(|name| {
-        let (quota, range) = plan.limits_of_plan(name);
+        let (quota, range) = desired.limits_of_plan(name);
         let ranges =
             Vec::from_iter(range.and_then(|range| serde_json::from_value(range.clone()).ok()));
         let bare = without_default(quota?, &ranges);

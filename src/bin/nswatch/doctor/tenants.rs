@@ -2,7 +2,7 @@
 
 use nswatch::{
     Result,
-    internals::{Meta, Plan, probe, survey},
+    internals::{DesiredState, Meta, probe, survey},
 };
 
 use super::{
@@ -30,18 +30,18 @@ pub fn terminating(tenant: &Meta) -> Finding {
 
 pub async fn check(
     doctor: &Doctor<'_>,
-    plan: &Plan,
+    desired: &DesiredState,
     tenants: &[Tenant],
     alive: Option<&Alive<'_>>,
 ) -> Result<Vec<Finding>> {
-    let fingerprints = survey(doctor.cluster, plan, doctor.only).await?;
+    let fingerprints = survey(doctor.cluster, desired, doctor.only).await?;
     // With no provisioner to set the condition, the roles are asked. One that is down is reported as that.
     let asked = alive.filter(|alive| !alive.provisions && alive.lacks_ready.is_none());
     let mut findings = Vec::new();
     let mut sample = None;
     for tenant in tenants {
         let name = &tenant.meta.name;
-        let row = Row::new(&tenant.meta, plan, fingerprints.get(name));
+        let row = Row::new(&tenant.meta, desired, fingerprints.get(name));
         let reported = tenant
             .condition
             .as_ref()
@@ -62,7 +62,7 @@ pub async fn check(
             State::Provisioned if row.withheld().is_some() => None,
             State::Provisioned => {
                 sample.get_or_insert(name);
-                let cause = asked.map_or(reported, |alive| alive.obstacle(tenant, &row, plan));
+                let cause = asked.map_or(reported, |alive| alive.obstacle(tenant, &row, desired));
                 let fix =
                     "mend what the message names; the log of the role that it names says more";
                 cause.map(|cause| {
@@ -78,7 +78,7 @@ pub async fn check(
     }
     // Every tenant is bound to the same ClusterRoles, so one speaks for all.
     if let Some(namespace) = sample {
-        for (role, account) in plan.accounts() {
+        for (role, account) in desired.accounts() {
             let (group, resource) = probe(role);
             findings.extend(
                 check_rights(doctor, account, namespace, &[("get", group, resource)]).await?,

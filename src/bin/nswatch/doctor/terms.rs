@@ -1,6 +1,6 @@
 //! What a tenant's plan and suspension mean for it.
 
-use nswatch::internals::{PLAN_LABEL, Plan, SUSPENDED_LABEL, Terms};
+use nswatch::internals::{DesiredState, PLAN_LABEL, SUSPENDED_LABEL, Terms};
 
 use super::{
     context::Doctor,
@@ -11,15 +11,15 @@ use crate::tenant::{Tenant, has_unknown_plan};
 /// Returns the tenants that are meant to run pods. No other check should blame the rest for having none.
 pub fn check<'a>(
     doctor: &mut Doctor<'_>,
-    plan: Option<&Plan>,
+    desired: Option<&DesiredState>,
     tenants: &'a [Tenant],
 ) -> Vec<&'a Tenant> {
     let mut active = Vec::new();
     for tenant in tenants.iter().filter(|tenant| !tenant.meta.terminating) {
         let (name, terms) = (&tenant.meta.name, Terms::of(&tenant.meta));
-        let lacking = plan.filter(|plan| has_unknown_plan(&terms, plan));
-        if let Some((plan, wanted)) = lacking.zip(terms.plan.as_deref()) {
-            doctor.findings.push(unknown_plan(name, wanted, plan));
+        let lacking = desired.filter(|desired| has_unknown_plan(&terms, desired));
+        if let Some((desired, wanted)) = lacking.zip(terms.plan.as_deref()) {
+            doctor.findings.push(unknown_plan(name, wanted, desired));
         }
         if terms.is_suspended {
             let message = "it is suspended, so its calls get 403, its triggers do not fire, and it has no pods";
@@ -37,8 +37,8 @@ pub fn check<'a>(
     active
 }
 
-fn unknown_plan(tenant: &str, wanted: &str, plan: &Plan) -> Finding {
-    let mut known: Vec<_> = plan.plan_names().collect();
+fn unknown_plan(tenant: &str, wanted: &str, desired: &DesiredState) -> Finding {
+    let mut known: Vec<_> = desired.plan_names().collect();
     known.sort_unstable();
     let nearest = known
         .iter()

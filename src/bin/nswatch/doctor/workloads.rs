@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use nswatch::{
     Result, Role,
-    internals::{Chart, Meta, Object, Query},
+    internals::{CHART_LABEL, Chart, Meta, Object, Query},
 };
 use serde_json::Value;
 
@@ -66,7 +66,7 @@ pub async fn find(doctor: &Doctor<'_>, chart: Option<&Chart>) -> Result<Vec<Work
     }
     // Fission's chart cannot leave every role out, so an unused one is scaled to 0, and disabled in ours.
     let is_disabled =
-        |role| chart.is_some_and(|chart| chart.plan.accounts().all(|(bound, _)| bound != role));
+        |role| chart.is_some_and(|chart| chart.desired.accounts().all(|(bound, _)| bound != role));
     found
         .retain(|workload| workload.wanted != Some(0) || !workload.role().is_some_and(is_disabled));
     Ok(found)
@@ -114,7 +114,7 @@ fn workload(kind: &str, object: &Object) -> Option<Workload> {
             .collect(),
         has_master_key: items(&container["env"])
             .any(|variable| variable["name"] == "FISSION_INTERNAL_AUTH_SECRET"),
-        release: (object.metadata.labels.get("chart")).and_then(|chart| {
+        release: (object.metadata.labels.get(CHART_LABEL)).and_then(|chart| {
             chart
                 .strip_prefix("fission-all-1.")?
                 .split('.')

@@ -39,7 +39,7 @@ impl CallerSettings {
 /// One of the chart's `plans`.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
 #[serde(default, rename_all = "camelCase")]
-pub struct TenantPlan {
+pub struct Plan {
     pub(crate) resource_quota: Option<ResourceQuotaSpec>,
     pub(crate) limit_range: Option<LimitRangeSpec>,
     #[serde(flatten)]

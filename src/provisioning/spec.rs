@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{item::Item, quantity::millis};
+use super::item::Item;
+use crate::settings::quantity::millis;
 
 /// The same for a spec as we send it and as the server stores it, or each restart would write.
 pub(crate) fn canonical(item: Item, spec: &Value) -> String {

@@ -6,13 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     announcement::{Announcement, RoleProcess},
-    desired::Plan,
+    desired::DesiredState,
 };
 use crate::base::{
+    labels::{PLAN_LABEL, SUSPENDED_LABEL},
     model::Role,
     object::{Meta, Object, or_default},
     selector::Selector,
-    terms::{PLAN_LABEL, SUSPENDED_LABEL, Terms},
+    terms::Terms,
 };
 
 pub(crate) const CONDITION: &str = "FissionServed";
@@ -86,15 +87,15 @@ pub struct Confirmations {
 }
 
 impl Confirmations {
-    /// Takes the processes of the roles that the plan binds.
-    pub fn new(plan: &Plan, live: &[&RoleProcess]) -> Self {
+    /// Takes the processes of the roles that the profile binds.
+    pub fn new(desired: &DesiredState, live: &[&RoleProcess]) -> Self {
         let mut all = Self {
             outages: Vec::new(),
             groups: Vec::new(),
-            plans: plan.plan_names().map(str::to_owned).collect(),
+            plans: desired.plan_names().map(str::to_owned).collect(),
             waiting: HashMap::new(),
         };
-        for (role, _) in plan.accounts() {
+        for (role, _) in desired.accounts() {
             let processes = live.iter().filter(|process| process.role == role.as_str());
             let mut processes: Vec<_> = processes.collect();
             // The other roles are optional in Fission, and functions are served without them.
@@ -147,7 +148,7 @@ impl Confirmations {
         }
     }
 
-    /// Judges a labelled namespace, given what [`Plan::lacking`] says of it.
+    /// Judges a labelled namespace, given what [`DesiredState::lacking`] says of it.
     pub fn verdict(&self, namespace: &Meta, lacking: &[String]) -> Verdict {
         let not_served = |reason, message| Verdict::NotServed { reason, message };
         if namespace.terminating {
@@ -224,7 +225,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::plan::{announcement::Holder, profile::Profile};
+    use crate::{provisioning::announcement::Holder, settings::profile::Profile};
 
     /// The verdict with a healthy executor, a healthy process of a role, and one that differs so.
     fn beside_an_executor(role: &str, difference: &Value) -> String {
@@ -244,7 +245,7 @@ mod tests {
         let bindings = ["executor", "router", "timer"]
             .map(|role| json!({"role": role, "serviceAccount": role}));
         let profile = json!({"version": 1, "fissionNamespace": "fission", "bindings": bindings});
-        let plan = Plan::new(Profile::parse(&profile.to_string()).unwrap());
+        let desired = DesiredState::new(Profile::parse(&profile.to_string()).unwrap());
         let namespace = json!({"name": "acme", "resourceVersion": "7", "labels": {"a": "1"}});
         let live = [
             &process("executor", &json!({})),
@@ -253,7 +254,7 @@ mod tests {
         ];
         format!(
             "{:?}",
-            Confirmations::new(&plan, &live)
+            Confirmations::new(&desired, &live)
                 .verdict(&serde_json::from_value(namespace).unwrap(), &[])
         )
     }

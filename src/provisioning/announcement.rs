@@ -11,8 +11,8 @@ use std::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::item::ROLE_LABEL;
 use crate::base::{
+    labels::{ANNOUNCEMENT_ANNOTATION, ROLE_LABEL},
     object::{Meta, Object},
     selector::Selector,
 };
@@ -22,7 +22,6 @@ pub(crate) const RENEW_EVERY: Duration = Duration::from_secs(10);
 pub(crate) const VALID_FOR: Duration = Duration::from_secs(30);
 /// With their causes, this many stay well below the 256 KiB that annotations may take.
 pub(crate) const MAX_WAITING: usize = 1000;
-const ANNOTATION: &str = "nswatch.fission.io/announcement";
 
 /// One process's word. Unknown fields are ignored, so that releases can run side by side.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -77,7 +76,8 @@ impl RoleProcess {
             owner_references,
             ..
         } = &lease.metadata;
-        let announcement: Announcement = serde_json::from_str(annotations.get(ANNOTATION)?).ok()?;
+        let announcement: Announcement =
+            serde_json::from_str(annotations.get(ANNOUNCEMENT_ANNOTATION)?).ok()?;
         Some(Self {
             role: labels.get(ROLE_LABEL)?.clone(),
             pod: lease.spec["holderIdentity"].as_str()?.to_owned(),
@@ -115,7 +115,7 @@ impl Holder {
             "metadata": {
                 "name": self.lease_name(),
                 "labels": {ROLE_LABEL: self.role},
-                "annotations": {ANNOTATION: json!(announcement).to_string()},
+                "annotations": {ANNOUNCEMENT_ANNOTATION: json!(announcement).to_string()},
                 "ownerReferences": Vec::from_iter(self.pod_uid.iter().map(owner)),
             },
             "spec": {

@@ -14,13 +14,13 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use data_encoding::HEXLOWER;
 use serde_json::{Value, json};
 
-use super::item::{MANAGED_BY, OURS, UID_ANNOTATION};
-use crate::base::object::Object;
+use crate::base::{
+    labels::{CHANGED_ANNOTATION, MANAGED_BY, OURS, UID_ANNOTATION},
+    object::Object,
+};
 
 /// Fission's name for it, which its fetchers read in their own namespace.
 pub(crate) const KEY_SECRET: &str = "fission-internal-auth";
-/// When the key was last replaced. Pods from before then hold another.
-pub(crate) const CHANGED_ANNOTATION: &str = "nswatch.fission.io/key-changed";
 /// The feature that a role announces if it signs for each tenant with that tenant's key.
 pub(crate) const KEYS_FEATURE: &str = "keys";
 /// As Fission allows.

@@ -5,15 +5,17 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Deserializer};
 
 use super::{
-    calls::{CallerSettings, TenantPlan, UsageSettings},
+    calls::{CallerSettings, Plan, UsageSettings},
     profile::{Binding, Profile, parsed},
-    rules::{Routes, Rules},
 };
-use crate::base::{
-    error::{Error, Result},
-    model::{Removal, Role},
-    object::Object,
-    selector::Selector,
+use crate::{
+    base::{
+        error::{Error, Result},
+        model::{Removal, Role},
+        object::Object,
+        selector::Selector,
+    },
+    rules::{Routes, Rules},
 };
 
 pub(crate) const CONFIG_MAP: &str = "nswatch";
@@ -57,7 +59,7 @@ pub struct ChartSettings {
     customer: Option<CustomerSettings>,
     /// The plans, by name.
     #[serde(default)]
-    pub plans: BTreeMap<String, TenantPlan>,
+    pub plans: BTreeMap<String, Plan>,
     /// Whether calls are counted, and where the counts go.
     #[serde(default)]
     pub usage: UsageSettings,

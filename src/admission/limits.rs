@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter, clock::Clock};
 
 use super::refusal::Refusal;
-use crate::plan::calls::Limits;
+use crate::settings::calls::Limits;
 
 /// Held for as long as a call runs. A tenant's running calls are the clones of its own.
 pub(crate) type Permit = Arc<()>;

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use serde_json::{Value, json};
 
-use super::usage::Interval;
+use super::meter::Interval;
 use crate::base::{
     lifecycle::{LifecycleEvent, Step},
     model::Reason,

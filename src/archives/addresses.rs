@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, net::IpAddr};
 
-use super::archives::owner;
+use super::requests::owner;
 use crate::base::object::Object;
 
 pub(crate) struct PodAddresses {

@@ -9,8 +9,11 @@ use std::{
     time::{SystemTime, UNIX_EPOCH},
 };
 
-use super::{chart::ArchiveSettings, keys::Signature};
-use crate::base::{names::is_dns_label, object::Object};
+use crate::{
+    base::{names::is_dns_label, object::Object},
+    keys::Signature,
+    settings::chart::ArchiveSettings,
+};
 
 const PATH: &str = "/v1/archive";
 /// Each tenant's key may be tried on a request, so its length multiplies.

@@ -8,20 +8,25 @@ use std::{
 use serde_json::{Value, json};
 
 use super::{
-    chart::ChartSettings,
-    item::{
-        COPIED_FROM, Item, MANAGED_BY, NO_PROPAGATION, OURS, ROLE_LABEL, SELECTOR_ANNOTATION,
-        UID_ANNOTATION, binding_name, recorded_text,
-    },
-    keys::{KEY_SECRET, Master},
-    profile::{Binding, Profile},
+    item::{Item, binding_name, recorded_text},
     spec::canonical,
 };
-use crate::base::{
-    model::{Role, Tenant},
-    object::{Meta, Object, PodSecurity, Reference},
-    selector::{DEFAULT_SELECTOR, Selector},
-    terms::plan_of,
+use crate::{
+    base::{
+        labels::{
+            COPIED_FROM, DEFAULT_SELECTOR, MANAGED_BY, NO_PROPAGATION, OURS, ROLE_LABEL,
+            SELECTOR_ANNOTATION, UID_ANNOTATION,
+        },
+        model::{Role, Tenant},
+        object::{Meta, Object, PodSecurity, Reference},
+        selector::Selector,
+        terms::plan_of,
+    },
+    keys::{KEY_SECRET, Master},
+    settings::{
+        chart::ChartSettings,
+        profile::{Binding, Profile},
+    },
 };
 
 /// The name of our NetworkPolicy, ResourceQuota and LimitRange.
@@ -110,7 +115,7 @@ impl Specs {
 }
 
 /// A profile, ready to be compared with tenants.
-pub struct Plan {
+pub struct DesiredState {
     pub(crate) profile: Profile,
     /// The isolation objects of a tenant with no plan.
     specs: Specs,
@@ -119,13 +124,13 @@ pub struct Plan {
     unknown_plan_specs: Specs,
     /// For a tenant that still holds an object of an earlier plan, since we may delete none.
     empty_specs: Specs,
-    /// The selector to record on bindings. A plan that is only compared has none.
+    /// The selector to record on bindings. A state that is only compared has none.
     selector: Option<String>,
     /// With a master, each tenant gets a key.
     master: Option<Master>,
 }
 
-impl Plan {
+impl DesiredState {
     /// Prepares a profile.
     pub fn new(profile: Profile) -> Self {
         let isolation = &profile.isolation;

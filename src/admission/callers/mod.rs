@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{refusal::Refusal, signature::Origin};
-use crate::plan::calls::CallerSettings;
+use crate::settings::calls::CallerSettings;
 
 const MAX_TOKENS: usize = 10_000;
 const MAX_RIGHTS: usize = 50_000;

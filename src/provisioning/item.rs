@@ -1,26 +1,14 @@
 //! The things that we keep in a tenant, and how they are named and marked.
 
 use crate::base::{
+    labels::{DEFAULT_SELECTOR, SELECTOR_ANNOTATION},
     model::Role,
     object::Meta,
-    selector::{DEFAULT_SELECTOR, Selector},
+    selector::Selector,
 };
 
 /// The API prefix of RBAC objects.
 pub const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
-/// Names the role of a binding, or of a Lease.
-pub const ROLE_LABEL: &str = "nswatch.fission.io/role";
-/// Tells a binding of this namespace from one of an earlier namesake.
-pub(crate) const UID_ANNOTATION: &str = "nswatch.fission.io/tenant-uid";
-/// The selector under which a binding was made. It is left out for the default one.
-pub(crate) const SELECTOR_ANNOTATION: &str = "nswatch.fission.io/selector";
-/// Keeps the Hierarchical Namespace Controller from copying a binding into child namespaces, where
-/// it would let the parent's fetcher read the child's Secrets.
-pub(crate) const NO_PROPAGATION: &str = "propagate.hnc.x-k8s.io/none";
-/// That controller's label on a copy. It names the original's namespace.
-pub(crate) const COPIED_FROM: &str = "hnc.x-k8s.io/inherited-from";
-pub(crate) const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
-pub(crate) const OURS: &str = "nswatch";
 
 pub(crate) fn binding_name(role: Role) -> String {
     format!("nswatch-{role}")

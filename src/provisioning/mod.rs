@@ -1,0 +1,7 @@
+//! What each tenant should hold, and when it counts as served. Pure: no I/O, clock or lock.
+
+pub(crate) mod announcement;
+pub(crate) mod desired;
+pub(crate) mod item;
+pub(crate) mod served;
+mod spec;
