@@ -12,6 +12,7 @@ import (
 
 	"nswatch"
 	"nswatch/calls"
+	"nswatch/internal/testutil"
 )
 
 func draining(t *testing.T, drain *calls.Drain, handler http.Handler) *httptest.Server {
@@ -35,7 +36,7 @@ func TestWhileItLingersAServerAnswersAndSendsClientsAway(t *testing.T) {
 	stopped := stop(ctx, &drain, time.Hour)
 	for sentAway := 0; sentAway < 3; {
 		response, err := router.Client().Post(router.URL, "", nil)
-		must(t, err)
+		testutil.Check(t, err)
 		if bodyOf(t, response); response.Close {
 			sentAway++
 		}
@@ -67,14 +68,14 @@ func TestStopWaitsForCallsOnEveryServerThenEndsUpgradedOnes(t *testing.T) {
 			if err != nil {
 				break
 			}
-			must(t, conn.Close())
+			testutil.Check(t, conn.Close())
 			time.Sleep(time.Millisecond)
 		}
 	}
 	want(t, "what has ended early", len(stopped)+len(a.finished), 0)
 	close(proceed)
 	want(t, "the slow answer", bodyOf(t, slow), "whole")
-	must(t, <-stopped)
+	testutil.Check(t, <-stopped)
 	want(t, "the calls counted", len(a.finished), 2)
 }
 

@@ -18,14 +18,8 @@ import (
 
 	"nswatch"
 	"nswatch/calls"
+	"nswatch/internal/testutil"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func want[T comparable](t *testing.T, what string, got, wanted T) {
 	t.Helper()
@@ -77,7 +71,7 @@ func serve(t *testing.T, handler http.Handler) *httptest.Server {
 // proxyTo stands for Fission's router, which is a ReverseProxy with a Director.
 func proxyTo(t *testing.T, function http.HandlerFunc) http.Handler {
 	address, err := url.Parse(serve(t, function).URL)
-	must(t, err)
+	testutil.Check(t, err)
 	proxy := httputil.NewSingleHostReverseProxy(address)
 	proxy.ErrorLog = quiet
 	return proxy
@@ -87,21 +81,21 @@ func proxyTo(t *testing.T, function http.HandlerFunc) http.Handler {
 func send(t *testing.T, server *httptest.Server, lines ...string) (net.Conn, *bufio.Reader, *http.Response) {
 	t.Helper()
 	conn, err := net.Dial("tcp", server.Listener.Addr().String())
-	must(t, err)
+	testutil.Check(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
-	must(t, conn.SetDeadline(time.Now().Add(time.Minute)))
+	testutil.Check(t, conn.SetDeadline(time.Now().Add(time.Minute)))
 	_, err = io.WriteString(conn, "POST / HTTP/1.1\r\nHost: router\r\n"+strings.Join(lines, "\r\n")+"\r\n\r\n")
-	must(t, err)
+	testutil.Check(t, err)
 	reader := bufio.NewReader(conn)
 	response, err := http.ReadResponse(reader, nil)
-	must(t, err)
+	testutil.Check(t, err)
 	return conn, reader, response
 }
 
 func bodyOf(t *testing.T, response *http.Response) string {
 	t.Helper()
 	body, err := io.ReadAll(response.Body)
-	must(t, errors.Join(err, response.Body.Close()))
+	testutil.Check(t, errors.Join(err, response.Body.Close()))
 	return string(body)
 }
 
@@ -181,7 +175,7 @@ func TestACallIsCountedHoweverItEnds(t *testing.T) {
 		router := serve(t, calls.Handler(a, hello, c.next))
 		if response, err := router.Client().Post(router.URL, "", strings.NewReader("12345")); err == nil {
 			_, _ = io.Copy(io.Discard, response.Body)
-			must(t, response.Body.Close())
+			testutil.Check(t, response.Body.Close())
 		}
 		want(t, name, <-a.finished, c.want)
 	}
@@ -195,7 +189,7 @@ func TestAStreamPassesAsItIsWrittenAndIsCountedWhenTheCallerLeaves(t *testing.T)
 		<-r.Context().Done()
 	}))), "Content-Length: 0")
 	line, err := bufio.NewReader(response.Body).ReadString('\n')
-	must(t, errors.Join(err, conn.Close()))
+	testutil.Check(t, errors.Join(err, conn.Close()))
 	want(t, "the first line", line, "first\n")
 	want(t, "the result", <-a.finished, nswatch.CallResult{Status: 200, BytesOut: 6})
 }
@@ -219,9 +213,9 @@ func TestAnUpgradedConnectionWorksAndIsCounted(t *testing.T) {
 	conn, reader, response := send(t, serve(t, calls.Handler(a, hello, proxyTo(t, echoTwice))), upgrade...)
 	want(t, "the status", response.StatusCode, 101)
 	_, err := io.WriteString(conn, "hi\n")
-	must(t, err)
+	testutil.Check(t, err)
 	heard, err := io.ReadAll(reader)
-	must(t, errors.Join(err, conn.Close()))
+	testutil.Check(t, errors.Join(err, conn.Close()))
 	want(t, "the echo", string(heard), "hi\nhi\n")
 	want(t, "the result", <-a.finished, nswatch.CallResult{Status: 101, BytesIn: 3, BytesOut: 6})
 }

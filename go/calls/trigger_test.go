@@ -10,6 +10,7 @@ import (
 
 	"nswatch"
 	"nswatch/calls"
+	"nswatch/internal/testutil"
 )
 
 type preparer func(path string) (nswatch.TriggerCall, error)
@@ -34,13 +35,13 @@ func TestATriggerSendsItsOwnTokenAndNoneFromAMessage(t *testing.T) {
 	router := serve(t, http.HandlerFunc(showHeaders))
 	for _, token := range []string{"", "the role's"} {
 		request, err := http.NewRequest(http.MethodPost, router.URL, strings.NewReader("message"))
-		must(t, err)
+		testutil.Check(t, err)
 		for _, name := range []string{calls.TokenHeader, calls.CallerHeader, "x_fission_tenant_token"} {
 			request.Header.Add(name, "forged")
 		}
 		client := &http.Client{Transport: signer{router.Client().Transport}}
 		response, err := calls.TriggerClient(always(nswatch.TriggerCall{Token: token}), client).Do(request)
-		must(t, err)
+		testutil.Check(t, err)
 		seen := bodyOf(t, response)
 		if strings.Contains(seen, "forged") || !strings.Contains(seen, "signed") || strings.Contains(seen, calls.TokenHeader+": "+token) != (token != "") {
 			t.Errorf("with the token %q, the router saw:\n%s", token, seen)
@@ -60,7 +61,7 @@ func TestARedirectIsFollowedOnlyIfAllowedAndNeverWithTheToken(t *testing.T) {
 	for follows, status := range map[bool]int{false: 302, true: 200} {
 		client := calls.TriggerClient(always(nswatch.TriggerCall{Token: "secret", FollowsRedirects: follows}), http.DefaultClient)
 		response, err := client.Get(router.URL + "/mine")
-		must(t, err)
+		testutil.Check(t, err)
 		if seen := bodyOf(t, response); response.StatusCode != status || strings.Contains(seen, "secret") {
 			t.Errorf("got %s, want %d:\n%s", response.Status, status, seen)
 		}
@@ -83,7 +84,7 @@ func TestACallThatCannotBePreparedIsNotSent(t *testing.T) {
 		t.Errorf("got %v, want an error that the role retries", err)
 	}
 	response, err := client.Get(router.URL + "/a/%2e%2E/b?c")
-	must(t, err)
+	testutil.Check(t, err)
 	if body := bodyOf(t, response); response.StatusCode != 403 || !strings.HasPrefix(body, "/a/%2e%2E/b: ") {
 		t.Errorf("got %s: %s", response.Status, body)
 	}

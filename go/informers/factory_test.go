@@ -15,6 +15,7 @@ import (
 
 	"nswatch/informers"
 	"nswatch/internal/faketime"
+	"nswatch/internal/testutil"
 )
 
 func TestFactoryFollowsTheScope(t *testing.T) {
@@ -34,7 +35,7 @@ func TestFactoryFollowsTheScope(t *testing.T) {
 				})
 				pods, nodes := factory.Core().V1().Pods().Informer(), factory.Core().V1().Nodes().Informer()
 				deployments, err := factory.ForResource(appsv1.SchemeGroupVersion.WithResource("deployments"))
-				must(t, err)
+				testutil.Check(t, err)
 				if deployments.Informer() != factory.Apps().V1().Deployments().Informer() {
 					t.Error("two informers for one resource")
 				}

@@ -19,6 +19,7 @@ import (
 
 	"nswatch/informers"
 	"nswatch/internal/faketime"
+	"nswatch/internal/testutil"
 )
 
 // never is the resync period: zero would stop the virtual clock.
@@ -75,8 +76,8 @@ func observe(t *testing.T, informer cache.SharedIndexInformer) *witness {
 		UpdateFunc: func(_, object any) { note("update", object) },
 		DeleteFunc: func(object any) { note("delete", object) },
 	})
-	must(t, err)
-	must(t, informer.SetWatchErrorHandler(func(_ *cache.Reflector, err error) {
+	testutil.Check(t, err)
+	testutil.Check(t, informer.SetWatchErrorHandler(func(_ *cache.Reflector, err error) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.failures = append(w.failures, err)
@@ -126,13 +127,6 @@ func (w *witness) expect(want ...string) {
 	}
 	if !slices.Equal(got, want) {
 		w.t.Fatalf("heard %q, want %q", got, want)
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }
 
@@ -344,7 +338,7 @@ func TestTransformMayStripIdentity(t *testing.T) {
 		s := newServer()
 		s.put("a/x")
 		informer := informers.New(informers.Namespaces("a"), s.source, &corev1.ConfigMap{}, informers.Options{Resync: never, Mode: mode})
-		must(t, informer.SetTransform(func(object any) (any, error) {
+		testutil.Check(t, informer.SetTransform(func(object any) (any, error) {
 			o := object.(*corev1.ConfigMap)
 			return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: o.Namespace, Name: o.Name, Generation: 10 * o.Generation}}, nil
 		}))
@@ -381,7 +375,7 @@ func TestCheckSyncedSaysWhenANamespacesObjectsAreInTheStore(t *testing.T) {
 		}
 		scope.Add("empty")
 		settle()
-		must(t, scope.CheckSynced("empty"))
+		testutil.Check(t, scope.CheckSynced("empty"))
 		if scope.CheckSynced("barred") == nil || scope.CheckSynced("stranger") == nil {
 			t.Error("a namespace that was never read is synced")
 		}
@@ -398,6 +392,6 @@ func TestCheckSyncedSaysWhenANamespacesObjectsAreInTheStore(t *testing.T) {
 		}
 		s.do(func() { s.down = false })
 		settle()
-		must(t, scope.CheckSynced("unseen"))
+		testutil.Check(t, scope.CheckSynced("unseen"))
 	})
 }

@@ -10,19 +10,13 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 
 	"nswatch"
 	"nswatch/informers"
+	"nswatch/internal/testutil"
 	"nswatch/nswatchtest"
 )
-
-func eventually(t *testing.T, condition func() bool) {
-	t.Helper()
-	must(t, wait.PollUntilContextTimeout(t.Context(), time.Millisecond, time.Minute, true,
-		func(context.Context) (bool, error) { return condition(), nil }))
-}
 
 func TestFollowUnderEachRemovalStrategy(t *testing.T) {
 	for strategy, keepsUnlabelled := range map[nswatch.NamespaceRemovalStrategy]bool{
@@ -51,7 +45,7 @@ func TestHasSyncedWaitsForTheFirstTenants(t *testing.T) {
 			return nil
 		}
 		_, err := m.Subscribe("slow", nswatch.Funcs{AddFunc: slow})
-		must(t, err)
+		testutil.Check(t, err)
 		w := follow(t, s, informers.Follow(m, nswatch.After("slow")), mode)
 		atSync := make(chan []string)
 		go func() {
@@ -81,10 +75,10 @@ func TestScopesOfOneManagerAreIndependent(t *testing.T) {
 func TestClosedManagerIsReported(t *testing.T) {
 	m := nswatchtest.New(t, nswatch.Options{})
 	before := informers.Follow(m)
-	must(t, m.Close())
+	testutil.Check(t, m.Close())
 	for _, scope := range []*informers.Scope{before, informers.Follow(m)} {
 		w := observe(t, scope.NewInformer(newServer().source(""), &corev1.ConfigMap{}, 0, cache.Indexers{}))
-		eventually(t, func() bool { return w.lastFailure() != nil })
+		testutil.Eventually(t, func() bool { return w.lastFailure() != nil })
 		if !errors.Is(w.lastFailure(), nswatch.ErrClosed) || !errors.Is(scope.Err(), nswatch.ErrClosed) || w.informer.HasSynced() {
 			t.Errorf("the informer heard %v, and the scope says %v", w.lastFailure(), scope.Err())
 		}

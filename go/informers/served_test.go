@@ -19,6 +19,7 @@ import (
 
 	"nswatch"
 	"nswatch/informers"
+	"nswatch/internal/testutil"
 	"nswatch/nswatchtest"
 )
 
@@ -44,7 +45,7 @@ func (l *lines) Write(line []byte) (int, error) {
 func (l *lines) expect(t *testing.T, want ...string) {
 	t.Helper()
 	var got []string
-	eventually(t, func() bool {
+	testutil.Eventually(t, func() bool {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		got, l.all = append(got, l.all...), nil
@@ -85,7 +86,7 @@ func followRoutes(t *testing.T, m nswatch.NamespaceManager, listed ...unstructur
 		WatchFunc: func(metav1.ListOptions) (watch.Interface, error) { return r.FakeWatcher, nil },
 	}, &unstructured.Unstructured{}, 0, nil)
 	// The rules must see what a transform takes away.
-	must(t, informer.SetTransform(func(object any) (any, error) {
+	testutil.Check(t, informer.SetTransform(func(object any) (any, error) {
 		delete(object.(*unstructured.Unstructured).Object, "spec")
 		return object, nil
 	}))
@@ -94,7 +95,7 @@ func followRoutes(t *testing.T, m nswatch.NamespaceManager, listed ...unstructur
 		UpdateFunc: func(_, object any) { note(&r.heard, "update", object) },
 		DeleteFunc: func(object any) { note(&r.heard, "delete", object) },
 	})
-	must(t, err)
+	testutil.Check(t, err)
 	go informer.RunWithContext(t.Context())
 	return r
 }
@@ -107,14 +108,14 @@ func TestRefusedObjectsAreHiddenUntilMendedOrAllowed(t *testing.T) {
 	r.heard.expect(t, "add good")
 	r.log.expect(t, `is not served" kind=HTTPTrigger namespace=a name=old violations=`)
 	r.refused.expect(t, "HTTPTrigger old")
-	eventually(t, func() bool { return r.scope.CheckSynced("a") == nil })
+	testutil.Eventually(t, func() bool { return r.scope.CheckSynced("a") == nil })
 	if !r.scope.Refuses(route("any", "/b/f")) || r.scope.Refuses(route("any", "/a/f")) {
 		t.Error("Refuses differs from the informer")
 	}
 
 	// Neither a change that mends nothing nor a resync is logged again.
 	r.Modify(route("old", "/b/f"))
-	must(t, m.DispatchResync(t.Context(), "a"))
+	testutil.Check(t, m.DispatchResync(t.Context(), "a"))
 	r.Modify(route("old", "/a/g"))
 	r.Modify(route("good", "/b/f"))
 	r.heard.expect(t, "add old", "delete good")
@@ -156,10 +157,10 @@ func TestObjectThatCannotBeJudgedIsHiddenButNotRefused(t *testing.T) {
 	r.refused.expect(t)
 	r.heard.expect(t)
 	m.failure.Store(nil)
-	must(t, m.DispatchResync(t.Context(), "a"))
+	testutil.Check(t, m.DispatchResync(t.Context(), "a"))
 	r.heard.expect(t, "add x")
 
-	must(t, m.Close())
+	testutil.Check(t, m.Close())
 	r.Modify(route("x", "/a/g"))
 	r.heard.expect(t, "update x")
 }
@@ -180,7 +181,7 @@ func TestSuspendedTenantLeavesOnlyAServedScope(t *testing.T) {
 	w := follow(t, s, informers.FollowServed(m, informers.Served{}), informers.Cluster)
 	holds := func(keys ...string) {
 		t.Helper()
-		eventually(t, func() bool { return w.informer.HasSynced() && slices.Equal(w.informer.GetStore().ListKeys(), keys) })
+		testutil.Eventually(t, func() bool { return w.informer.HasSynced() && slices.Equal(w.informer.GetStore().ListKeys(), keys) })
 	}
 	holds("b/x")
 	m.Resume("a")

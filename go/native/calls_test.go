@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"nswatch"
+	"nswatch/internal/testutil"
 	"nswatch/nswatchtest"
 )
 
@@ -37,13 +38,13 @@ func TestPlanAndSuspensionReachEventsRecordsAndVerdicts(t *testing.T) {
 		heard = event
 		return nil
 	}})
-	must(t, err)
+	testutil.Check(t, err)
 	m.SetPlan("acme", "small")
 	first := admit(t, m, nswatch.Call{}, 0)
 	if refusal := admit(t, m, nswatch.Call{}, 429); refusal.RetryAfter < time.Second {
 		t.Errorf("the refusal is %+v", refusal)
 	}
-	must(t, m.FinishCall(first.ID, nswatch.CallResult{Status: 200}))
+	testutil.Check(t, m.FinishCall(first.ID, nswatch.CallResult{Status: 200}))
 	if m.FinishCall(first.ID, nswatch.CallResult{Status: 200}) == nil {
 		t.Error("a call was finished twice")
 	}
@@ -51,7 +52,7 @@ func TestPlanAndSuspensionReachEventsRecordsAndVerdicts(t *testing.T) {
 	m.Suspend("acme")
 	admit(t, m, nswatch.Call{}, 403)
 	record, err := m.Record("acme")
-	must(t, err)
+	testutil.Check(t, err)
 	for _, got := range []nswatch.NamespaceRecord{record, heard.Record} {
 		if got.Plan != "small" || !got.Suspended || heard.Type != nswatch.NamespaceEventResynced {
 			t.Errorf("after the event %s, the tenant is %+v", heard.Type, got)
@@ -101,20 +102,20 @@ func TestTheBillingCallbackGetsEveryEventThoughItFails(t *testing.T) {
 		fail()
 		return errors.New("not now")
 	}
-	must(t, m.SetBillingCallback(store))
+	testutil.Check(t, m.SetBillingCallback(store))
 	if m.SetBillingCallback(store) == nil || m.SetBillingCallback(nil) == nil {
 		t.Error("a second callback was taken")
 	}
 
 	m.SetPlan("acme", "small")
 	for _, status := range []int{101, 200, 200, 302, 404, 500} {
-		must(t, m.FinishCall(admit(t, m, nswatch.Call{}, 0).ID, nswatch.CallResult{Status: status, BytesIn: 1, BytesOut: 10}))
+		testutil.Check(t, m.FinishCall(admit(t, m, nswatch.Call{}, 0).ID, nswatch.CallResult{Status: status, BytesIn: 1, BytesOut: 10}))
 	}
 	m.Suspend("acme")
 	admit(t, m, nswatch.Call{}, 403)
 	m.Resume("acme")
 	m.Unlabel("acme")
-	must(t, m.FlushBilling(t.Context()))
+	testutil.Check(t, m.FlushBilling(t.Context()))
 
 	byType := map[nswatch.BillingEventType]nswatch.BillingData{}
 	for _, event := range stored {
@@ -142,7 +143,7 @@ func TestTheBillingCallbackGetsEveryEventThoughItFails(t *testing.T) {
 
 func TestAStuckBillingCallbackHoldsUpNoCallAndEndsWithTheManager(t *testing.T) {
 	m, entered := withSettings(t, `{}`), make(chan struct{}, 1)
-	must(t, m.SetBillingCallback(func(ctx context.Context, _ []nswatch.BillingEvent) error {
+	testutil.Check(t, m.SetBillingCallback(func(ctx context.Context, _ []nswatch.BillingEvent) error {
 		entered <- struct{}{}
 		<-ctx.Done()
 		return ctx.Err()
@@ -153,8 +154,8 @@ func TestAStuckBillingCallbackHoldsUpNoCallAndEndsWithTheManager(t *testing.T) {
 		t.Errorf("the flush returned %v", err)
 	}
 	<-entered
-	must(t, m.FinishCall(admit(t, m, nswatch.Call{}, 0).ID, nswatch.CallResult{Status: 200}))
-	must(t, m.Close())
+	testutil.Check(t, m.FinishCall(admit(t, m, nswatch.Call{}, 0).ID, nswatch.CallResult{Status: 200}))
+	testutil.Check(t, m.Close())
 	<-m.Done()
 	if _, err := m.AdmitCall(t.Context(), nswatch.Call{Tenant: "acme", Function: "hello"}); !errors.Is(err, nswatch.ErrClosed) {
 		t.Errorf("a closed manager answers %v", err)

@@ -18,6 +18,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"nswatch"
+	"nswatch/internal/testutil"
 	"nswatch/native"
 )
 
@@ -41,7 +42,7 @@ func serve(t *testing.T, admit func(http.ResponseWriter, *http.Request) bool) *r
 func run(t *testing.T, options nswatch.Options) nswatch.NamespaceManager {
 	options.IgnoreEnv = true
 	m, err := native.RunManagedNamespaceWatcher(t.Context(), nswatch.ManagedNamespaceWatcherConfig{Options: options})
-	must(t, err)
+	testutil.Check(t, err)
 	t.Cleanup(func() { <-m.Done() })
 	return m
 }
@@ -58,12 +59,12 @@ func TestARESTConfigCarriesItsPathImpersonationAndRotatingToken(t *testing.T) {
 	config.Host += "/proxy"
 	config.BearerToken, config.BearerTokenFile = "stale", filepath.Join(t.TempDir(), "token")
 	config.Impersonate = rest.ImpersonationConfig{UserName: "jo", Groups: []string{"a", "b"}}
-	must(t, os.WriteFile(config.BearerTokenFile, []byte("old\n"), 0o600))
+	testutil.Check(t, os.WriteFile(config.BearerTokenFile, []byte("old\n"), 0o600))
 
 	m := run(t, nswatch.Options{RESTConfig: config, Component: "router", Logger: quiet})
-	eventually(t, "the 401", func() bool { return strings.Contains(m.Status().Error, "Bearer old") })
-	must(t, os.WriteFile(config.BearerTokenFile, []byte("new\n"), 0o600))
-	eventually(t, "the tenant", func() bool { return m.IsTenant("a") })
+	testutil.Eventually(t, func() bool { return strings.Contains(m.Status().Error, "Bearer old") })
+	testutil.Check(t, os.WriteFile(config.BearerTokenFile, []byte("new\n"), 0o600))
+	testutil.Eventually(t, func() bool { return m.IsTenant("a") })
 }
 
 func TestARESTConfigCarriesItsCredentialPlugin(t *testing.T) {
@@ -77,14 +78,14 @@ func TestARESTConfigCarriesItsCredentialPlugin(t *testing.T) {
 		Env:        []clientcmdapi.ExecEnvVar{{Name: "TOKEN", Value: "made"}},
 	}
 	m := run(t, nswatch.Options{RESTConfig: config})
-	eventually(t, "the tenant", func() bool { return m.IsTenant("a") })
+	testutil.Eventually(t, func() bool { return m.IsTenant("a") })
 }
 
 func TestAServerThatNoAuthorityVouchesForIsRefused(t *testing.T) {
 	config := serve(t, func(http.ResponseWriter, *http.Request) bool { return true })
 	config.Insecure = false
 	m := run(t, nswatch.Options{RESTConfig: config, Logger: quiet})
-	eventually(t, "the refusal", func() bool { return strings.Contains(m.Status().Error, "certificate") })
+	testutil.Eventually(t, func() bool { return strings.Contains(m.Status().Error, "certificate") })
 	equal(t, m.Snapshot())
 }
 
@@ -113,7 +114,7 @@ func TestResetConnectionsDoNotKillTheHost(t *testing.T) {
 		return false
 	})
 	m := run(t, nswatch.Options{RESTConfig: config, Logger: quiet})
-	eventually(t, "the tenant", func() bool { return m.IsTenant("a") })
+	testutil.Eventually(t, func() bool { return m.IsTenant("a") })
 }
 
 type panickingHandler struct {
@@ -145,7 +146,7 @@ func TestWithoutCgoTheBuildFailsAndNamesTheFix(t *testing.T) {
 	list := func(pkg string) string {
 		command := exec.Command("go", "list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{.CgoFiles}}{{end}}", pkg)
 		output, err := command.Output()
-		must(t, err)
+		testutil.Check(t, err)
 		return string(output)
 	}
 	if imports := list("nswatch"); strings.Contains(imports, ".go") {

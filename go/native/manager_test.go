@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"nswatch"
+	"nswatch/internal/testutil"
 	"nswatch/native"
 	"nswatch/nswatchtest"
 )
@@ -59,13 +60,6 @@ func equal(t *testing.T, got []string, want ...string) {
 	}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func fails(t *testing.T, err, kind error, mention string) {
 	t.Helper()
 	if !errors.Is(err, kind) || !strings.Contains(err.Error(), mention) {
@@ -76,17 +70,8 @@ func fails(t *testing.T, err, kind error, mention string) {
 func subscribe(t *testing.T, m nswatch.NamespaceManager, name string, s nswatch.NamespaceSubscriber, options ...nswatch.SubscribeOption) nswatch.Subscription {
 	t.Helper()
 	subscription, err := m.Subscribe(name, s, options...)
-	must(t, err)
+	testutil.Check(t, err)
 	return subscription
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("never saw %s", what)
-		}
-	}
 }
 
 func phase(m nswatch.NamespaceManager, name string) nswatch.NamespacePhase {
@@ -122,14 +107,14 @@ func TestTrackOnlyServesAnUnlabelledTenantUntilItIsDeleted(t *testing.T) {
 func TestTheDispatchMethodsReturnOnceSubscribersHaveAnswered(t *testing.T) {
 	m, j := nswatchtest.New(t, nswatch.Options{}), &journal{}
 	subscribe(t, m, "s", j.subscriber(""), nswatch.WithConcurrency(1))
-	must(t, m.Bootstrap(t.Context(), "z", "b"))
-	must(t, m.DispatchAdd(t.Context(), "a"))
-	must(t, m.DispatchAdd(t.Context(), "a"))
+	testutil.Check(t, m.Bootstrap(t.Context(), "z", "b"))
+	testutil.Check(t, m.DispatchAdd(t.Context(), "a"))
+	testutil.Check(t, m.DispatchAdd(t.Context(), "a"))
 	equal(t, m.Snapshot(), "a", "b", "z")
-	must(t, m.DispatchResync(t.Context(), "b"))
-	must(t, m.DispatchRemove(t.Context(), "a"))
-	must(t, m.DispatchRemove(t.Context(), "never-added"))
-	must(t, m.DispatchResync(t.Context(), ""))
+	testutil.Check(t, m.DispatchResync(t.Context(), "b"))
+	testutil.Check(t, m.DispatchRemove(t.Context(), "a"))
+	testutil.Check(t, m.DispatchRemove(t.Context(), "never-added"))
+	testutil.Check(t, m.DispatchResync(t.Context(), ""))
 	j.expect(t, "added z", "added b", "added a", "resynced b", "removed a manual", "released a manual", "resynced b", "resynced z")
 
 	fails(t, m.DispatchRemove(t.Context(), "z"), nswatch.ErrConflict, "static")
@@ -174,12 +159,12 @@ func TestStaticNamespacesComeFromTheEnvironment(t *testing.T) {
 	t.Setenv("FISSION_DEFAULT_NAMESPACE", "main")
 	t.Setenv("FISSION_RESOURCE_NAMESPACES", "b,a,b,")
 	m, _, err := native.OpenInjected(nswatch.Options{})
-	must(t, err)
+	testutil.Check(t, err)
 	equal(t, m.Snapshot(), "a", "b", "main")
 	if found, _ := m.Record("a"); !found.HasSource(nswatch.NamespaceSourceEnv) {
 		t.Fatalf("record: %+v", found)
 	}
-	must(t, m.Close())
+	testutil.Check(t, m.Close())
 
 	t.Setenv("FISSION_RESOURCE_NAMESPACES", "a, b")
 	_, _, err = native.OpenInjected(nswatch.Options{})
@@ -258,9 +243,9 @@ func TestEveryWayOfFailingIsRetriedForThatTenantAlone(t *testing.T) {
 			return nil
 		}}, nswatch.WithRetry(time.Millisecond, 5*time.Millisecond))
 		fails(t, m.DispatchAdd(t.Context(), "bad"), nswatch.ErrDelivery, mention)
-		must(t, m.DispatchAdd(t.Context(), "good"))
+		testutil.Check(t, m.DispatchAdd(t.Context(), "good"))
 		mended.Store(true)
-		eventually(t, "the retry", func() bool { return phase(m, "bad") == nswatch.NamespacePhaseActive })
+		testutil.Eventually(t, func() bool { return phase(m, "bad") == nswatch.NamespacePhaseActive })
 	}
 }
 
@@ -278,7 +263,7 @@ func TestAFinalErrorWaitsForAResync(t *testing.T) {
 	if status := m.Status(); !slices.Equal(status.Problems, []nswatch.SubscriberState{want}) || status.Tenants[nswatch.NamespacePhaseFailed] != 1 {
 		t.Fatalf("status: %+v", status)
 	}
-	must(t, m.DispatchResync(t.Context(), "a"))
+	testutil.Check(t, m.DispatchResync(t.Context(), "a"))
 	counters := m.Status().Subscribers[0]
 	if counters.Delivered != 1 || counters.Failures != 1 || counters.Latency[len(counters.Latency)-1].Count != 1 {
 		t.Fatalf("counters: %+v", counters)
@@ -295,7 +280,7 @@ func TestAHungHandlerIsReportedAndHoldsUpNobody(t *testing.T) {
 	}}, nswatch.WithConcurrency(1), nswatch.WithStuckAfter(20*time.Millisecond))
 	fails(t, m.DispatchAdd(t.Context(), "hangs"), nswatch.ErrDelivery, "s on hangs (stuck)")
 	m.Label("other")
-	eventually(t, "the other tenant", func() bool { return phase(m, "other") == nswatch.NamespacePhaseActive })
+	testutil.Eventually(t, func() bool { return phase(m, "other") == nswatch.NamespacePhaseActive })
 }
 
 func TestAnAddThatWaitsOnItsContextDoesNotBlockTheNextTenantOfThatName(t *testing.T) {
@@ -311,7 +296,7 @@ func TestAnAddThatWaitsOnItsContextDoesNotBlockTheNextTenantOfThatName(t *testin
 	}, nswatch.WithStuckAfter(time.Millisecond))
 	m.Label("a")
 	m.Recreate("a")
-	eventually(t, "the successor", func() bool { return phase(m, "a") == nswatch.NamespacePhaseActive })
+	testutil.Eventually(t, func() bool { return phase(m, "a") == nswatch.NamespacePhaseActive })
 }
 
 func TestAHandlerMayCallAnything(t *testing.T) {
@@ -332,8 +317,8 @@ func TestAHandlerMayCallAnything(t *testing.T) {
 		return nil
 	}}, nswatch.WithConcurrency(1), nswatch.WithStuckAfter(time.Hour))
 	_, err := m.AddNamespace("a")
-	must(t, err)
-	must(t, <-result)
+	testutil.Check(t, err)
+	testutil.Check(t, <-result)
 	<-m.Done()
 }
 
@@ -354,7 +339,7 @@ func TestOnlyTheHandlersOwnGoroutineIsSparedTheWait(t *testing.T) {
 		kept <- ctx
 		return deep(1000)
 	}}, nswatch.WithStuckAfter(5*time.Second))
-	must(t, m.DispatchAdd(t.Context(), "a"))
+	testutil.Check(t, m.DispatchAdd(t.Context(), "a"))
 	fails(t, m.DispatchAdd(<-kept, "refused"), nswatch.ErrDelivery, "s on refused")
 }
 
@@ -384,7 +369,7 @@ func TestASubscriberThatCannotHearReleasesGetsOneRemoval(t *testing.T) {
 		subscribe(t, m, "hearing", hearing)
 		m.Label("a")
 		m.Delete("a")
-		eventually(t, "the release", func() bool { return phase(m, "a") == nswatch.NamespacePhaseRemoved })
+		testutil.Eventually(t, func() bool { return phase(m, "a") == nswatch.NamespacePhaseRemoved })
 
 		var heard []string
 		for len(removals) > 0 {
@@ -404,12 +389,12 @@ func TestASubscriberThatCannotHearReleasesGetsOneRemoval(t *testing.T) {
 func TestAPanicInTheCoreIsReported(t *testing.T) {
 	heard := make(chan error)
 	m, inject, err := native.OpenInjected(nswatch.Options{Logger: quiet, OnPanic: func(err error) { heard <- err }})
-	must(t, err)
-	must(t, inject([]byte(`{"type":"LIST","items":[]}`)))
+	testutil.Check(t, err)
+	testutil.Check(t, inject([]byte(`{"type":"LIST","items":[]}`)))
 	fails(t, inject([]byte(`{"type":"PANIC"}`)), nswatch.ErrPanic, "injected")
 	fails(t, <-heard, nswatch.ErrPanic, "injected")
 	fails(t, m.WaitSynced(t.Context()), nswatch.ErrPanic, "injected")
-	must(t, m.Close())
+	testutil.Check(t, m.Close())
 	<-m.Done()
 }
 
@@ -418,7 +403,7 @@ func TestAClosedManagerRefusesCallsAndKeepsItsLastSnapshot(t *testing.T) {
 	m.Label("a")
 	waiting := make(chan error)
 	go func() { waiting <- m.WaitSynced(context.Background()) }()
-	must(t, m.Close())
+	testutil.Check(t, m.Close())
 	_, subscribeErr := m.Subscribe("late", nswatch.Funcs{})
 	for _, err := range []error{<-waiting, m.Close(), subscribeErr, m.DispatchAdd(t.Context(), "b")} {
 		fails(t, err, nswatch.ErrClosed, "closed")
@@ -434,7 +419,7 @@ func TestSyncedAndHealthyAreSeparateAndAWaitSaysWhy(t *testing.T) {
 	m.Outage("the server is away")
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	must(t, m.WaitSynced(ctx))
+	testutil.Check(t, m.WaitSynced(ctx))
 	fails(t, m.WaitHealthy(ctx), context.Canceled, "the server is away")
 	equal(t, m.Snapshot(), "a")
 }
@@ -497,18 +482,18 @@ func TestBadOptionsAreNamed(t *testing.T) {
 func TestAThousandManagersLeakNothing(t *testing.T) {
 	count := func(directory string) int {
 		entries, err := os.ReadDir(directory)
-		must(t, err)
+		testutil.Check(t, err)
 		return len(entries)
 	}
 	descriptors, goroutines := count("/proc/self/fd"), runtime.NumGoroutine()
 	for range 1000 {
 		m, _, err := native.OpenInjected(nswatch.Options{})
-		must(t, err)
+		testutil.Check(t, err)
 		subscribe(t, m, "s", nswatch.Funcs{})
-		must(t, m.Close())
+		testutil.Check(t, m.Close())
 		<-m.Done()
 	}
-	eventually(t, "descriptors and goroutines return", func() bool {
+	testutil.Eventually(t, func() bool {
 		return count("/proc/self/fd") <= descriptors+2 && runtime.NumGoroutine() <= goroutines
 	})
 }

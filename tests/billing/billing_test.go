@@ -28,18 +28,12 @@ import (
 
 	"nswatch"
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 	"nswatch/calls"
 	"nswatch/native"
 )
 
 const receiverToken = "the receiver's token"
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 type rig struct {
 	*testing.T
@@ -54,22 +48,22 @@ func newRig(t *testing.T) *rig {
 	r := &rig{T: t, program: filepath.Join(dir, "billing"), ledger: filepath.Join(dir, "ledger")}
 	build := exec.Command("go", "build", "-o", r.program, "./billing")
 	build.Dir, build.Stderr = filepath.Join(cluster.Root(), "examples"), t.Output()
-	must(t, build.Run())
+	testutil.Check(t, build.Run())
 
 	var err error
 	r.plane, err = cluster.Start(cluster.Options{})
-	must(t, err)
-	t.Cleanup(func() { must(t, r.plane.Close()) })
+	testutil.Check(t, err)
+	t.Cleanup(func() { testutil.Check(t, r.plane.Close()) })
 	free, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	testutil.Check(t, err)
 	r.address = free.Addr().String()
-	must(t, r.plane.InstallChart(t.Context(), cluster.Values{
+	testutil.Check(t, r.plane.InstallChart(t.Context(), cluster.Values{
 		"callers": map[string]any{"mode": "authenticated"},
 		"usage":   map[string]any{"enabled": true, "intervalSeconds": 1, "url": "http://" + r.address + "/", "tokenSecret": "billing"},
 	}))
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "billing"}, StringData: map[string]string{"token": receiverToken}}
 	_, err = r.plane.Client.CoreV1().Secrets(cluster.FissionNamespace).Create(t.Context(), secret, metav1.CreateOptions{})
-	must(t, errors.Join(err, free.Close()))
+	testutil.Check(t, errors.Join(err, free.Close()))
 	return r
 }
 
@@ -77,7 +71,7 @@ func newRig(t *testing.T) *rig {
 func (r *rig) startReceiver() (kill func()) {
 	command := exec.Command(r.program, "-listen", r.address, r.ledger)
 	command.Env, command.Stderr = append(os.Environ(), "BILLING_TOKEN="+receiverToken), r.Output()
-	must(r.T, command.Start())
+	testutil.Check(r.T, command.Start())
 	kill = sync.OnceFunc(func() {
 		if err := errors.Join(command.Process.Kill(), command.Wait()); err == nil || err.Error() != "signal: killed" {
 			r.Errorf("the receiver ended before it was killed: %v", err)
@@ -91,28 +85,28 @@ type total struct{ Calls, BytesIn, BytesOut uint64 }
 
 func (r *rig) totals() (totals map[string]total) {
 	request, err := http.NewRequest(http.MethodGet, "http://"+r.address, nil)
-	must(r.T, err)
+	testutil.Check(r.T, err)
 	request.Header.Set("Authorization", "Bearer "+receiverToken)
 	response, err := http.DefaultClient.Do(request)
-	must(r.T, err)
-	must(r.T, errors.Join(json.NewDecoder(response.Body).Decode(&totals), response.Body.Close()))
+	testutil.Check(r.T, err)
+	testutil.Check(r.T, errors.Join(json.NewDecoder(response.Body).Decode(&totals), response.Body.Close()))
 	return totals
 }
 
 func (r *rig) open(role nswatch.Role) nswatch.NamespaceManager {
 	config, err := r.plane.ServiceAccountConfig(r.Context(), cluster.FissionNamespace, "fission-"+string(role))
-	must(r.T, err)
+	testutil.Check(r.T, err)
 	manager, err := native.Open(nswatch.Options{
 		RESTConfig: config, Role: role, IgnoreEnv: true, FissionNamespace: cluster.FissionNamespace,
 		RemovalStrategy: nswatch.NamespaceRemovalStrategyChart,
 		Logger:          slog.New(slog.NewTextHandler(r.Output(), nil)),
 	})
-	must(r.T, err)
+	testutil.Check(r.T, err)
 	r.Cleanup(func() {
 		_ = manager.Close()
 		<-manager.Done()
 	})
-	must(r.T, manager.WaitSynced(r.Context()))
+	testutil.Check(r.T, manager.WaitSynced(r.Context()))
 	return manager
 }
 
@@ -142,7 +136,7 @@ func (r *rig) startRouter() *router {
 func (r *rig) stop(old *router) {
 	ctx, cancel := context.WithTimeout(r.Context(), time.Minute)
 	defer cancel()
-	must(r.T, errors.Join(old.drain.Stop(ctx, 50*time.Millisecond), old.manager.(nswatch.Biller).FlushBilling(ctx), old.manager.Close()))
+	testutil.Check(r.T, errors.Join(old.drain.Stop(ctx, 50*time.Millisecond), old.manager.(nswatch.Biller).FlushBilling(ctx), old.manager.Close()))
 }
 
 func call(client *http.Client, to *router) string {
@@ -156,7 +150,7 @@ func call(client *http.Client, to *router) string {
 
 func (r *rig) await(what string, condition func() bool) {
 	r.Helper()
-	must(r.T, cluster.Eventually(r.Context(), func() error {
+	testutil.Check(r.T, cluster.Eventually(r.Context(), func() error {
 		if !condition() {
 			return errors.New("still waiting for " + what)
 		}
@@ -168,7 +162,7 @@ func TestTheTotalsAreExactThoughRoutersRestartAndTheReceiverIsKilled(t *testing.
 	const timer = "system:serviceaccount:" + cluster.FissionNamespace + ":fission-timer"
 	r := newRig(t)
 	acme, err := r.plane.CreateNamespace(t.Context(), "acme", map[string]string{nswatch.ManagedNamespaceLabelKey: nswatch.ManagedNamespaceLabelValue})
-	must(t, err)
+	testutil.Check(t, err)
 	kill := r.startReceiver()
 	var current atomic.Pointer[router]
 	current.Store(r.startRouter())

@@ -15,13 +15,14 @@ import (
 	"nswatch"
 	storage "nswatch-tests/internal/archives"
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 	"nswatch/archives"
 )
 
 // startStorage guards a stand-in for Fission's storage service, under that role's account.
 func startStorage(t *testing.T, store *storage.StandIn, master string) (_ http.Handler, end func()) {
 	m := startKeyRole(t, nswatch.RoleStoragesvc, false)
-	check(t, m.Bootstrap(t.Context(), "default"))
+	testutil.Check(t, m.Bootstrap(t.Context(), "default"))
 	ctx, cancel := context.WithCancel(t.Context())
 	return archives.Wrap(ctx, archives.Config{
 		ArchiveHost: nswatch.ArchiveHost{Master: []byte(master), IDPrefix: storage.IDPrefix, DefaultPodNamespaces: []string{"kube-public"}},
@@ -34,7 +35,7 @@ func startStorage(t *testing.T, store *storage.StandIn, master string) (_ http.H
 func upload(t *testing.T, client storage.Client, content string) (id string) {
 	t.Helper()
 	// The storage service may hear of a key a moment after the test does.
-	eventually(t, func() (err error) {
+	testutil.Eventually(t, func() (err error) {
 		id, err = client.Upload(content)
 		return err
 	})
@@ -45,8 +46,8 @@ func nameInPackage(t *testing.T, namespace, name, id string) {
 	pkg := fissionObject(t, "packages", fmt.Sprintf("deployment: {url: %q}", "http://storagesvc.fission"+storage.Path(id)))
 	pkg.SetName(name)
 	packages := plane.Dynamic.Resource(cluster.FissionResource("packages")).Namespace(namespace)
-	check(t, errOf(packages.Create(t.Context(), pkg, metav1.CreateOptions{})))
-	t.Cleanup(func() { check(t, packages.Delete(context.Background(), name, metav1.DeleteOptions{})) })
+	testutil.Check(t, errOf(packages.Create(t.Context(), pkg, metav1.CreateOptions{})))
+	t.Cleanup(func() { testutil.Check(t, packages.Delete(context.Background(), name, metav1.DeleteOptions{})) })
 }
 
 func TestKeysKeepArchivesApart(t *testing.T) {
@@ -62,7 +63,7 @@ func TestKeysKeepArchivesApart(t *testing.T) {
 	with := func(key string) storage.Client { return storage.From("10.0.0.1", service, key) }
 	ownersKey, othersKey := awaitKey(t, owner, ""), awaitKey(t, other, "")
 	private, unowned := upload(t, with(ownersKey), "private"), upload(t, with("one"), "unowned")
-	check(t, errors.Join(
+	testutil.Check(t, errors.Join(
 		with(ownersKey).Lists(older, private), with(ownersKey).Reads(older, "older"), with(ownersKey).Reads(private, "private"),
 		with(othersKey).Lists(), with(othersKey).CannotUse(older, private), with(othersKey).Reads(unowned, "unowned"),
 		storage.Want(http.StatusNotFound, errOf(with(othersKey).Do(http.MethodDelete, unowned))),
@@ -74,36 +75,36 @@ func TestKeysKeepArchivesApart(t *testing.T) {
 	nameInPackage(t, other, "claimed", unowned)
 	end()
 	service, _ = startStorage(t, store, "one")
-	check(t, errors.Join(with(othersKey).Lists(), with(othersKey).CannotUse(older)))
+	testutil.Check(t, errors.Join(with(othersKey).Lists(), with(othersKey).CannotUse(older)))
 
 	// A key lasts for as long as its master is the present one or the old one.
 	putKey(t, fissionNS, "two", "one")
 	newKey := awaitKey(t, owner, ownersKey)
-	eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		return errors.Join(with(newKey).Reads(private, "private"), with("two").Reads(private, "private"))
 	})
-	check(t, with(ownersKey).Reads(private, "private"))
+	testutil.Check(t, with(ownersKey).Reads(private, "private"))
 	putKey(t, fissionNS, "two", "")
-	eventually(t, func() error { return storage.Want(http.StatusUnauthorized, with(ownersKey).Lists()) })
+	testutil.Eventually(t, func() error { return storage.Want(http.StatusUnauthorized, with(ownersKey).Lists()) })
 
 	// A new namespace of the same name inherits nothing.
-	check(t, plane.Unlabel(t.Context(), owner))
-	check(t, plane.Client.CoreV1().Secrets(owner).Delete(t.Context(), keySecret, metav1.DeleteOptions{}))
-	eventually(t, func() error { return storage.Want(http.StatusUnauthorized, with(newKey).Lists()) })
-	check(t, plane.DeleteNamespace(t.Context(), owner))
+	testutil.Check(t, plane.Unlabel(t.Context(), owner))
+	testutil.Check(t, plane.Client.CoreV1().Secrets(owner).Delete(t.Context(), keySecret, metav1.DeleteOptions{}))
+	testutil.Eventually(t, func() error { return storage.Want(http.StatusUnauthorized, with(newKey).Lists()) })
+	testutil.Check(t, plane.DeleteNamespace(t.Context(), owner))
 	createNamespace(t, owner, nil)
-	check(t, plane.Label(t.Context(), owner))
+	testutil.Check(t, plane.Label(t.Context(), owner))
 	namesake := with(awaitKey(t, owner, newKey))
-	eventually(t, func() error { return namesake.Lists() })
-	check(t, namesake.CannotUse(older, private))
+	testutil.Eventually(t, func() error { return namesake.Lists() })
+	testutil.Check(t, namesake.CannotUse(older, private))
 }
 
 // createPodAt reports an address as a kubelet would.
 func createPodAt(t *testing.T, namespace, address string) {
-	check(t, errOf(plane.Token(t.Context(), namespace, "fission-fetcher")))
+	testutil.Check(t, errOf(plane.Token(t.Context(), namespace, "fission-fetcher")))
 	pod := createKeyedPod(t, namespace)
 	pod.Status = corev1.PodStatus{Phase: corev1.PodRunning, PodIP: address, PodIPs: []corev1.PodIP{{IP: address}}}
-	check(t, errOf(plane.Client.CoreV1().Pods(namespace).UpdateStatus(t.Context(), pod, metav1.UpdateOptions{})))
+	testutil.Check(t, errOf(plane.Client.CoreV1().Pods(namespace).UpdateStatus(t.Context(), pod, metav1.UpdateOptions{})))
 }
 
 func TestAddressesKeepArchivesApart(t *testing.T) {
@@ -125,7 +126,7 @@ func TestAddressesKeepArchivesApart(t *testing.T) {
 	fromOwner, fromOther := podIn(owner, "10.0.0.1"), podIn(other, "10.0.0.2")
 	private, given := upload(t, fromOwner, "private"), upload(t, adminAs(owner), "given")
 	shared, unowned := upload(t, adminAs("common"), "shared"), upload(t, admin, "unowned")
-	check(t, errors.Join(
+	testutil.Check(t, errors.Join(
 		fromOwner.Lists(older, private, given), fromOwner.Reads(older, "older"),
 		fromOther.Lists(), fromOther.CannotUse(older, private, given, unowned), fromOther.Reads(shared, "shared"),
 		storage.Want(http.StatusNotFound, errOf(fromOther.Do(http.MethodDelete, shared))),
@@ -134,10 +135,10 @@ func TestAddressesKeepArchivesApart(t *testing.T) {
 	// The static namespace "default" has its pods elsewhere here.
 	static := podIn("kube-public", "10.0.0.3")
 	built := upload(t, static, "built")
-	check(t, errors.Join(static.Reads(unowned, "unowned"), static.CannotUse(private), adminAs("default").Lists(built)))
+	testutil.Check(t, errors.Join(static.Reads(unowned, "unowned"), static.CannotUse(private), adminAs("default").Lists(built)))
 
 	// An address that two tenants claim is nobody's.
 	createPodAt(t, other, "10.0.0.1")
 	fromOwner.HTTP.Timeout = 100 * time.Millisecond
-	eventually(t, func() error { return storage.Want(http.StatusServiceUnavailable, fromOwner.Lists()) })
+	testutil.Eventually(t, func() error { return storage.Want(http.StatusServiceUnavailable, fromOwner.Lists()) })
 }

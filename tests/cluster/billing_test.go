@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatch"
+	"nswatch-tests/internal/testutil"
 )
 
 // receiver stores events by their id, and then fails every second batch, so that events come twice.
@@ -49,8 +50,8 @@ func TestTwoRoutersBillEachCallAndEachStepOfATenantOnce(t *testing.T) {
 	t.Cleanup(server.Close)
 	useChart(t, fmt.Sprintf("{plans: {big: {}}, usage: {enabled: true, intervalSeconds: 3600, tokenSecret: billing, url: %q}}", server.URL))
 	secret := &corev1.Secret{ObjectMeta: named("billing"), StringData: map[string]string{"token": "\ufeffkey\r\n"}}
-	check(t, errOf(secrets.Create(t.Context(), secret, metav1.CreateOptions{})))
-	t.Cleanup(func() { check(t, secrets.Delete(context.Background(), secret.Name, metav1.DeleteOptions{})) })
+	testutil.Check(t, errOf(secrets.Create(t.Context(), secret, metav1.CreateOptions{})))
+	t.Cleanup(func() { testutil.Check(t, secrets.Delete(context.Background(), secret.Name, metav1.DeleteOptions{})) })
 
 	startProvisioner(t)
 	early := newTenant(t)
@@ -74,14 +75,14 @@ func TestTwoRoutersBillEachCallAndEachStepOfATenantOnce(t *testing.T) {
 	both("resynced")
 	setLabel(t, tenant, nswatch.SuspendedLabelKey, nil)
 	both("resynced")
-	check(t, plane.Unlabel(t.Context(), tenant))
+	testutil.Check(t, plane.Unlabel(t.Context(), tenant))
 	both("removed unlabelled", "released unlabelled")
 	for _, router := range routers {
-		check(t, router.NamespaceManager.(nswatch.Biller).FlushBilling(patient(t)))
+		testutil.Check(t, router.NamespaceManager.(nswatch.Biller).FlushBilling(patient(t)))
 	}
 
 	namespace, err := plane.Client.CoreV1().Namespaces().Get(t.Context(), tenant, metav1.GetOptions{})
-	check(t, err)
+	testutil.Check(t, err)
 	received.mu.Lock()
 	defer received.mu.Unlock()
 	var steps []nswatch.BillingEventType

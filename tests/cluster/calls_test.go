@@ -14,19 +14,20 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatch"
+	"nswatch-tests/internal/testutil"
 )
 
 // setSettings replaces whole keys of the chart's settings until the test ends, which is quicker than Helm.
 func setSettings(t *testing.T, changes string) {
 	t.Helper()
 	configMap, err := plane.Client.CoreV1().ConfigMaps(fissionNS).Get(t.Context(), "nswatch", metav1.GetOptions{})
-	check(t, err)
+	testutil.Check(t, err)
 	settings := *parse[map[string]any](t, configMap.Data["settings.json"])
 	for key, value := range *parse[map[string]any](t, changes) {
 		settings[key] = value
 	}
 	text, err := json.Marshal(settings)
-	check(t, err)
+	testutil.Check(t, err)
 	writeChartData(t, "settings.json", string(text))
 }
 
@@ -35,10 +36,10 @@ func (r runningRole) admit(t *testing.T, call nswatch.Call) nswatch.Verdict {
 	t.Helper()
 	admitter := r.NamespaceManager.(nswatch.CallAdmitter)
 	verdict, err := admitter.AdmitCall(t.Context(), call)
-	check(t, err)
+	testutil.Check(t, err)
 	if verdict.Status == 0 {
 		verdict.Status = http.StatusOK
-		check(t, admitter.FinishCall(verdict.ID, nswatch.CallResult{Status: verdict.Status, BytesIn: 3, BytesOut: 5}))
+		testutil.Check(t, admitter.FinishCall(verdict.ID, nswatch.CallResult{Status: verdict.Status, BytesIn: 3, BytesOut: 5}))
 	}
 	return verdict
 }
@@ -46,7 +47,7 @@ func (r runningRole) admit(t *testing.T, call nswatch.Call) nswatch.Verdict {
 // answers waits until a call gets this status.
 func (r runningRole) answers(t *testing.T, call nswatch.Call, status int) (verdict nswatch.Verdict) {
 	t.Helper()
-	eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		if verdict = r.admit(t, call); verdict.Status != status {
 			return fmt.Errorf("want %d for %s/%s, got %+v", status, call.Tenant, call.Function, verdict)
 		}
@@ -59,11 +60,11 @@ func (r runningRole) answers(t *testing.T, call nswatch.Call, status int) (verdi
 func newCaller(t *testing.T, tenant string) account {
 	t.Helper()
 	caller := account{tenant, "alice"}
-	check(t, errOf(plane.Token(t.Context(), tenant, caller.name)))
+	testutil.Check(t, errOf(plane.Token(t.Context(), tenant, caller.name)))
 	role := &rbacv1.Role{ObjectMeta: named("invoke-f"), Rules: []rbacv1.PolicyRule{
 		{APIGroups: []string{"fission.io"}, Resources: []string{"functions"}, ResourceNames: []string{"f"}, Verbs: []string{"invoke"}},
 	}}
-	check(t, errOf(plane.Client.RbacV1().Roles(tenant).Create(t.Context(), role, metav1.CreateOptions{})))
+	testutil.Check(t, errOf(plane.Client.RbacV1().Roles(tenant).Create(t.Context(), role, metav1.CreateOptions{})))
 	bind(t, tenant, caller.binding(role.Name, "Role", role.Name))
 	return caller
 }
@@ -71,7 +72,7 @@ func newCaller(t *testing.T, tenant string) account {
 func (a account) token(t *testing.T, audiences ...string) string {
 	t.Helper()
 	token, err := requestToken(t, plane.Client, a, 3600, audiences...)
-	check(t, err)
+	testutil.Check(t, err)
 	return token
 }
 
@@ -110,7 +111,7 @@ func TestRouterAdmitsOnlyCallersWithATokenAndTheRight(t *testing.T) {
 
 	timer := startRole(t, nswatch.RoleTimer).NamespaceManager.(nswatch.TriggerCallPreparer)
 	prepared, err := timer.PrepareTriggerCall(t.Context(), "/fission-function/"+other+"/f")
-	check(t, err)
+	testutil.Check(t, err)
 	router.answers(t, nswatch.Call{Tenant: other, Function: "f", Token: prepared.Token}, 200)
 	if _, err := timer.PrepareTriggerCall(t.Context(), "/fission-function/a/f/../../b/f"); prepared.FollowsRedirects || !errors.Is(err, nswatch.ErrRefused) {
 		t.Errorf("a trigger may leave its function: redirects %v, dot segments %v", prepared.FollowsRedirects, err)
@@ -120,9 +121,9 @@ func TestRouterAdmitsOnlyCallersWithATokenAndTheRight(t *testing.T) {
 	router.answers(t, allowed, 503)
 	isDown.Store(false)
 	router.answers(t, allowed, 200)
-	check(t, plane.Client.RbacV1().RoleBindings(tenant).Delete(t.Context(), "invoke-f", metav1.DeleteOptions{}))
+	testutil.Check(t, plane.Client.RbacV1().RoleBindings(tenant).Delete(t.Context(), "invoke-f", metav1.DeleteOptions{}))
 	router.answers(t, allowed, 403)
-	check(t, plane.Client.CoreV1().ServiceAccounts(tenant).Delete(t.Context(), caller.name, metav1.DeleteOptions{}))
+	testutil.Check(t, plane.Client.CoreV1().ServiceAccounts(tenant).Delete(t.Context(), caller.name, metav1.DeleteOptions{}))
 	router.answers(t, allowed, 401)
 	if strings.Contains(router.log.String(), token) {
 		t.Error("the token is in the router's log")

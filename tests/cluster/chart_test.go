@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
 
 const policyAPI = "--api-versions=admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy"
@@ -21,7 +22,7 @@ func TestChartRefusesAClusterWithoutAdmissionPoliciesUnlessTold(t *testing.T) {
 		t.Errorf("err = %v", err)
 	}
 	manifest, err := render(t, "allowUnguarded: true")
-	check(t, err)
+	testutil.Check(t, err)
 	if strings.Contains(manifest, "kind: ValidatingAdmissionPolicy") || !strings.Contains(manifest, "kind: ClusterRole, name: nswatch-provisioner") {
 		t.Errorf("want the grant and no policy:\n%s", manifest)
 	}
@@ -79,7 +80,7 @@ func TestEachFeatureBringsOnlyItsOwnRights(t *testing.T) {
 		`usage: {enabled: true, url: "https://[::1]:8/events?a=b", tokenSecret: meter}`: {secret},
 	} {
 		manifest, err := render(t, values, policyAPI)
-		check(t, err)
+		testutil.Check(t, err)
 		for _, right := range []string{enforce, quotas, ranges, reviews, secret} {
 			if got := strings.Contains(manifest, right); got != slices.Contains(want, right) {
 				t.Errorf("%s: %s is granted: %v", values, right, got)
@@ -90,7 +91,7 @@ func TestEachFeatureBringsOnlyItsOwnRights(t *testing.T) {
 
 func TestTrackOnlyLeavesFormerTenantsWritable(t *testing.T) {
 	manifest, err := render(t, "removal: {strategy: track-only}", policyAPI)
-	check(t, err)
+	testutil.Check(t, err)
 	if strings.Contains(manifest, "nswatch-guard-former-tenants") || !strings.Contains(manifest, "nswatch-guard-namespaces") {
 		t.Errorf("want every guard but the one on former tenants:\n%s", manifest)
 	}
@@ -99,7 +100,7 @@ func TestTrackOnlyLeavesFormerTenantsWritable(t *testing.T) {
 func uninstall(t *testing.T) {
 	t.Helper()
 	installed = nil
-	check(t, errOf(plane.Helm(t.Context(), "", "uninstall", "nswatch", "--namespace", fissionNS, "--ignore-not-found")))
+	testutil.Check(t, errOf(plane.Helm(t.Context(), "", "uninstall", "nswatch", "--namespace", fissionNS, "--ignore-not-found")))
 	// With --output=name, an empty list of policies on Kubernetes 1.30 prints a line too.
 	remaining, err := plane.Kubectl(t.Context(), "", "get", "--all-namespaces", "--output=jsonpath={.items[*].metadata.name}", "--selector=app.kubernetes.io/part-of=nswatch",
 		"validatingadmissionpolicies,validatingadmissionpolicybindings,clusterroles,clusterrolebindings,roles,rolebindings,configmaps")
@@ -112,7 +113,7 @@ func uninstall(t *testing.T) {
 func guardsCameFirst(t *testing.T, grants ...string) {
 	t.Helper()
 	version := func(object metav1.Object, err error) int {
-		check(t, err)
+		testutil.Check(t, err)
 		return writtenAt(t, object)
 	}
 	guards := map[string][]string{

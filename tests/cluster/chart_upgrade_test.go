@@ -9,17 +9,18 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
 
-// useReleasedChart replaces the release with a new install of the chart 0.1.
-func useReleasedChart(t *testing.T, values string) {
+// useReleasedChart replaces the release with a new install of an earlier version's chart.
+func useReleasedChart(t *testing.T, version, values string) {
 	t.Helper()
-	chart, err := cluster.ReleasedChart(t.TempDir())
+	chart, err := cluster.ReleasedChart(version, t.TempDir())
 	if err != nil {
-		t.Skipf("the chart 0.1 comes from git's history, which this checkout lacks: %v", err)
+		t.Skipf("the chart %s comes from git's history, which this checkout lacks: %v", version, err)
 	}
 	uninstall(t)
-	check(t, plane.InstallChartFrom(t.Context(), chart, *parse[cluster.Values](t, values)))
+	testutil.Check(t, plane.InstallChartFrom(t.Context(), chart, *parse[cluster.Values](t, values)))
 }
 
 // upgrade changes some values and keeps the rest. It returns what Helm tells the operator.
@@ -27,21 +28,20 @@ func upgrade(t *testing.T, values string) string {
 	t.Helper()
 	installed = nil
 	notes, err := plane.Helm(t.Context(), values, "upgrade", "nswatch", cluster.Chart(), "--namespace", fissionNS, "--reuse-values", "--values", "-")
-	check(t, err)
-	check(t, plane.WaitForPolicies(t.Context()))
+	testutil.Check(t, err)
+	testutil.Check(t, plane.WaitForPolicies(t.Context()))
 	return notes
 }
 
 func chartData(t *testing.T, key string) string {
 	t.Helper()
 	configMap, err := plane.Client.CoreV1().ConfigMaps(fissionNS).Get(t.Context(), "nswatch", metav1.GetOptions{})
-	check(t, err)
+	testutil.Check(t, err)
 	return configMap.Data[key]
 }
 
-// The binaries of the release 0.1 refuse a profile with a new field.
 func TestUpgradeFromTheReleasedChartKeepsTheProfileAndGuardsBeforeItGrants(t *testing.T) {
-	useReleasedChart(t, isolatedValues(t))
+	useReleasedChart(t, "0.1", isolatedValues(t))
 	profile := chartData(t, "profile.json")
 	if notes := upgrade(t, "{}"); strings.Contains(notes, "WARNING") {
 		t.Errorf("nothing has changed, but Helm says:\n%s", notes)
@@ -54,7 +54,7 @@ func TestUpgradeFromTheReleasedChartKeepsTheProfileAndGuardsBeforeItGrants(t *te
 	// The released chart's values lack the newer ones, which must get their defaults.
 	upgraded := chartData(t, "settings.json")
 	manifest, err := render(t, isolatedValues(t), policyAPI, "--show-only=templates/profile.yaml")
-	check(t, err)
+	testutil.Check(t, err)
 	if want := parse[corev1.ConfigMap](t, manifest).Data["settings.json"]; strings.TrimSpace(upgraded) != strings.TrimSpace(want) {
 		t.Errorf("settings.json is:\n%s\na new install has:\n%s", upgraded, want)
 	}
@@ -67,17 +67,25 @@ func TestUpgradeFromTheReleasedChartKeepsTheProfileAndGuardsBeforeItGrants(t *te
 	}
 }
 
-// No role runs here: the policies alone keep such a tenant working, confined and bound.
+func TestUpgradeFromTheLastChartKeepsEverySetting(t *testing.T) {
+	useReleasedChart(t, "0.2", strangersValues(t))
+	stored := map[string]string{"profile.json": chartData(t, "profile.json"), "settings.json": chartData(t, "settings.json")}
+	if notes := upgrade(t, "{}"); strings.Contains(notes, "WARNING") {
+		t.Errorf("nothing has changed, but Helm says:\n%s", notes)
+	}
+	for key, was := range stored {
+		testutil.Check(t, testutil.Holds(*parse[any](t, chartData(t, key)), *parse[any](t, was)))
+	}
+}
+
+// No role runs here: the policies alone keep such a tenant working and confined.
 func TestPoliciesCoverTheOldLabelUntilTheNewOneIsConfirmed(t *testing.T) {
-	useReleasedChart(t, `tenantLabel: {key: example.com/tenant, value: "1"}`)
+	useReleasedChart(t, "0.1", `tenantLabel: {key: example.com/tenant, value: "1"}`)
 	tenant := newCustomTenant(t)
 	bind(t, tenant, ourBinding(t, tenant, "executor"))
 	executor := clientOf(t, fissionNS, "fission-executor")
 	startPool := func() error {
 		return errOf(executor.AppsV1().Deployments(tenant).Create(t.Context(), poolDeployment(t), dryCreate))
-	}
-	revoke := func() error {
-		return executor.RbacV1().RoleBindings(tenant).Delete(t.Context(), "nswatch-executor", dryDelete)
 	}
 
 	// The second upgrade must still know of the first label.
@@ -86,8 +94,7 @@ func TestPoliciesCoverTheOldLabelUntilTheNewOneIsConfirmed(t *testing.T) {
 		if !strings.Contains(notes, "have only example.com/tenant=1 keep") || !strings.Contains(notes, "removal.confirmedLabel="+key+"=1") {
 			t.Errorf("Helm does not ask for a confirmation:\n%s", notes)
 		}
-		check(t, startPool())
-		wantRefusal(t, "revoking", revoke(), "removal.confirmedLabel")
+		testutil.Check(t, startPool())
 		checkVerdicts(t, tenant, verdict{"packages", `{environment: {namespace: other}}`, "spec.environment.namespace"})
 	}
 
@@ -95,14 +102,13 @@ func TestPoliciesCoverTheOldLabelUntilTheNewOneIsConfirmed(t *testing.T) {
 		t.Errorf("the label is confirmed, but Helm says:\n%s", notes)
 	}
 	wantRefusal(t, "a new pool", startPool(), onlyDelete)
-	check(t, revoke())
 }
 
 // A tool that renders the chart away from the cluster cannot look the old label up.
 func TestLastConfirmedLabelIsThePreviousOneWithoutACluster(t *testing.T) {
-	manifest, err := render(t, "{tenantLabel: {key: typo}, removal: {confirmedLabel: fission.io/managed=true}}", policyAPI)
-	check(t, err)
-	if !strings.Contains(manifest, "a namespace labelled fission.io/managed=true keeps its RoleBindings") {
-		t.Errorf("the guard does not protect the old label:\n%s", manifest)
+	manifest, err := render(t, "{tenantLabel: {key: typo}, removal: {confirmedLabel: fission.io/managed=true}}", policyAPI, "--show-only=templates/references.yaml")
+	testutil.Check(t, err)
+	if !strings.Contains(manifest, `key: "fission.io/managed"`) {
+		t.Errorf("the policy does not cover the old label:\n%s", manifest)
 	}
 }

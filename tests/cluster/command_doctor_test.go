@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
 
 type finding struct{ Check, Namespace, Message, Fix string }
@@ -39,7 +40,7 @@ func applyFixes(t *testing.T, findings []finding) {
 	t.Helper()
 	for _, f := range findings {
 		_, command, _ := strings.Cut(f.Fix, "kubectl ")
-		check(t, errOf(plane.Kubectl(t.Context(), "", strings.Fields(command)...)))
+		testutil.Check(t, errOf(plane.Kubectl(t.Context(), "", strings.Fields(command)...)))
 	}
 }
 
@@ -66,8 +67,8 @@ func healthyTenant(t *testing.T) (tenant string, executor, router standIn) {
 func TestDoctorExplainsANamespaceThatIsNotServed(t *testing.T) {
 	healthy, _, _ := healthyTenant(t)
 	plain, nearMiss, dying := newNamespace(t, "plain"), newNamespace(t, "near-miss"), newTenant(t)
-	check(t, plane.PatchLabels(t.Context(), nearMiss, map[string]any{"fission.io/managed": "True"}))
-	check(t, plane.Terminate(t.Context(), dying))
+	testutil.Check(t, plane.PatchLabels(t.Context(), nearMiss, map[string]any{"fission.io/managed": "True"}))
+	testutil.Check(t, plane.Terminate(t.Context(), dying))
 	labelForNow(t, "kube-system")
 	diagnoses(t, nil, "near-miss-label "+nearMiss, "terminating "+dying, "protected-namespace kube-system")
 
@@ -81,15 +82,15 @@ func TestDoctorExplainsANamespaceThatIsNotServed(t *testing.T) {
 func TestDoctorFindsWhatBlocksATenantsFunctions(t *testing.T) {
 	tenant, _, _ := healthyTenant(t)
 	rival := servedTenant(t)
-	check(t, errOf(plane.Client.CoreV1().ResourceQuotas(tenant).Create(t.Context(),
+	testutil.Check(t, errOf(plane.Client.CoreV1().ResourceQuotas(tenant).Create(t.Context(),
 		parse[corev1.ResourceQuota](t, `{metadata: {name: theirs}, spec: {hard: {limits.cpu: "4"}}}`), metav1.CreateOptions{})))
 	for namespace, spec := range map[string]string{tenant: `{relativeurl: /hello, methods: [GET]}`, rival: `{prefix: /, methods: [GET]}`} {
-		check(t, errOf(plane.Dynamic.Resource(cluster.FissionResource("httptriggers")).Namespace(namespace).Create(t.Context(),
+		testutil.Check(t, errOf(plane.Dynamic.Resource(cluster.FissionResource("httptriggers")).Namespace(namespace).Create(t.Context(),
 			fissionObject(t, "httptriggers", spec), metav1.CreateOptions{})))
 	}
 	diagnoses(t, nil, "quota-without-limits "+tenant, "route-conflict "+tenant, "captured-internal-route "+rival)
 
-	check(t, errOf(plane.Client.CoreV1().LimitRanges(tenant).Create(t.Context(),
+	testutil.Check(t, errOf(plane.Client.CoreV1().LimitRanges(tenant).Create(t.Context(),
 		parse[corev1.LimitRange](t, `{metadata: {name: theirs}, spec: {limits: [{type: Container, default: {cpu: "1"}}]}}`), metav1.CreateOptions{})))
 	// From v1.23 the routes under /fission-function have a listener of their own.
 	createService(t, `{metadata: {name: router-internal}, spec: {ports: [{port: 8889}]}}`)
@@ -107,14 +108,14 @@ func TestDoctorFindsTheForksLeftoversAndItsFixesRemoveThem(t *testing.T) {
 func TestDoctorFindsABrokenInstallation(t *testing.T) {
 	tenant, _, router := healthyTenant(t)
 	installed = nil
-	check(t, errOf(plane.Kubectl(t.Context(), "", "delete", "validatingadmissionpolicybinding/nswatch-guard",
+	testutil.Check(t, errOf(plane.Kubectl(t.Context(), "", "delete", "validatingadmissionpolicybinding/nswatch-guard",
 		"clusterrolebinding/nswatch-watcher", "clusterrole/nswatch-tenant-timer", "clusterrole/nswatch-report")))
 	executorAccount.loses(t, "", "create events")
 	routerAccount.loses(t, "", "list namespaces")
 	account{fissionNS, "fission-timer"}.loses(t, tenant, "get packages.fission.io")
-	check(t, plane.Client.CoreV1().ServiceAccounts(fissionNS).Delete(t.Context(), "fission-router", metav1.DeleteOptions{}))
+	testutil.Check(t, plane.Client.CoreV1().ServiceAccounts(fissionNS).Delete(t.Context(), "fission-router", metav1.DeleteOptions{}))
 
-	check(t, errOf(plane.Kubectl(t.Context(), "", "set", "serviceaccount", "--namespace", fissionNS, "deployment/router", "gateway")))
+	testutil.Check(t, errOf(plane.Kubectl(t.Context(), "", "set", "serviceaccount", "--namespace", fissionNS, "deployment/router", "gateway")))
 	router.fallsSilent()
 
 	says(t, diagnoses(t, nil, "missing-guard", "missing-permission", "missing-permission "+tenant,

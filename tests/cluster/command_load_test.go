@@ -17,20 +17,21 @@ import (
 	"k8s.io/client-go/rest"
 
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
 
 // behindProxy returns an administrator's kubeconfig whose requests pass through wrap.
 func behindProxy(t *testing.T, wrap func(http.ResponseWriter, *http.Request, http.Handler)) string {
 	t.Helper()
 	server, err := url.Parse(plane.Admin.Host)
-	check(t, err)
+	testutil.Check(t, err)
 	proxy := httputil.NewSingleHostReverseProxy(server)
 	proxy.Transport, err = rest.TransportFor(plane.Admin)
-	check(t, err)
+	testutil.Check(t, err)
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { wrap(w, r, proxy) }))
 	t.Cleanup(front.Close)
 	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
-	check(t, os.WriteFile(kubeconfig, fmt.Appendf(nil,
+	testutil.Check(t, os.WriteFile(kubeconfig, fmt.Appendf(nil,
 		`{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}`, front.URL), 0o600))
 	return kubeconfig
 }
@@ -45,7 +46,7 @@ func TestCommandsMakeNoMoreRequestsForMoreTenants(t *testing.T) {
 	// Each of these tenants lacks its objects, and has the same route.
 	grow := func(tenants int) (counts [3]int64) {
 		for range tenants {
-			check(t, errOf(plane.Dynamic.Resource(cluster.FissionResource("httptriggers")).Namespace(newTenant(t)).Create(t.Context(),
+			testutil.Check(t, errOf(plane.Dynamic.Resource(cluster.FissionResource("httptriggers")).Namespace(newTenant(t)).Create(t.Context(),
 				fissionObject(t, "httptriggers", `{relativeurl: /hello, methods: [GET]}`), metav1.CreateOptions{})))
 		}
 		for i, command := range []struct {

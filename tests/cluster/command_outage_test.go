@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
 
 // isServed wants `wait --for served` and `status` to agree on this answer.
@@ -73,8 +74,8 @@ func TestWaitAndDoctorFailWhenARoleDoes(t *testing.T) {
 	isServed(t, tenant, true)
 
 	// The pod has gone, but its Lease and the tenant's true condition have not.
-	check(t, errOf(plane.Kubectl(t.Context(), "", "scale", "--namespace", fissionNS, "deployment/executor", "--replicas=0")))
-	check(t, plane.Client.CoreV1().Pods(fissionNS).Delete(t.Context(), executor.name, metav1.DeleteOptions{}))
+	testutil.Check(t, errOf(plane.Kubectl(t.Context(), "", "scale", "--namespace", fissionNS, "deployment/executor", "--replicas=0")))
+	testutil.Check(t, plane.Client.CoreV1().Pods(fissionNS).Delete(t.Context(), executor.name, metav1.DeleteOptions{}))
 	if complaint := isServed(t, tenant, false); !strings.Contains(complaint, "no executor") {
 		t.Errorf("wait says: %s", complaint)
 	}
@@ -149,33 +150,33 @@ func TestDoctorFindsATenantsPodsThatCannotBeMadeOrStarted(t *testing.T) {
 	tenant, _, _ := healthyTenant(t)
 	quotas := plane.Client.CoreV1().ResourceQuotas(tenant)
 	quota, err := quotas.Create(t.Context(), parse[corev1.ResourceQuota](t, `{metadata: {name: theirs}, spec: {hard: {pods: "0"}}}`), metav1.CreateOptions{})
-	check(t, err)
+	testutil.Check(t, err)
 	says(t, diagnoses(t, nil, "quota-exhausted "+tenant), "pods: 0 of 0", "kubectl edit resourcequota")
 	for used, want := range map[string][]string{"1": nil, "2": {"quota-exhausted " + tenant}} {
 		quota.Spec = *parse[corev1.ResourceQuotaSpec](t, `hard: {pods: "2"}`)
 		quota, err = quotas.Update(t.Context(), quota, metav1.UpdateOptions{})
-		check(t, err)
+		testutil.Check(t, err)
 		quota.Status = *parse[corev1.ResourceQuotaStatus](t, `{hard: {pods: "2"}, used: {pods: "`+used+`"}}`)
 		quota, err = quotas.UpdateStatus(t.Context(), quota, metav1.UpdateOptions{})
-		check(t, err)
+		testutil.Check(t, err)
 		diagnoses(t, nil, want...)
 	}
-	check(t, errOf(plane.Client.CoreV1().LimitRanges(tenant).Create(t.Context(),
+	testutil.Check(t, errOf(plane.Client.CoreV1().LimitRanges(tenant).Create(t.Context(),
 		parse[corev1.LimitRange](t, `{metadata: {name: theirs}, spec: {limits: [{type: Container, default: {memory: 1Gi}}]}}`), metav1.CreateOptions{})))
 	quota.Spec = *parse[corev1.ResourceQuotaSpec](t, `hard: {limits.memory: 900Mi}`)
-	check(t, errOf(quotas.Update(t.Context(), quota, metav1.UpdateOptions{})))
+	testutil.Check(t, errOf(quotas.Update(t.Context(), quota, metav1.UpdateOptions{})))
 	says(t, diagnoses(t, nil, "quota-exhausted "+tenant), "limits.memory: 900Mi", "default of 1Gi")
-	check(t, quotas.Delete(t.Context(), "theirs", metav1.DeleteOptions{}))
+	testutil.Check(t, quotas.Delete(t.Context(), "theirs", metav1.DeleteOptions{}))
 
 	pool := poolDeployment(t)
 	pool.Labels = map[string]string{"executorType": "poolmgr"}
 	pool, err = plane.Client.AppsV1().Deployments(tenant).Create(t.Context(), pool, metav1.CreateOptions{})
-	check(t, err)
+	testutil.Check(t, err)
 	pool.Status = *parse[appsv1.DeploymentStatus](t, `conditions: [{type: ReplicaFailure, status: "True", message: violates PodSecurity}]`)
-	check(t, errOf(plane.Client.AppsV1().Deployments(tenant).UpdateStatus(t.Context(), pool, metav1.UpdateOptions{})))
+	testutil.Check(t, errOf(plane.Client.AppsV1().Deployments(tenant).UpdateStatus(t.Context(), pool, metav1.UpdateOptions{})))
 	for name, labels := range map[string]map[string]string{"builder": {"owner": "buildermgr"}, "not-fissions": nil} {
 		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}, Spec: pool.Spec.Template.Spec}
-		check(t, errOf(plane.Client.CoreV1().Pods(tenant).Create(t.Context(), pod, metav1.CreateOptions{})))
+		testutil.Check(t, errOf(plane.Client.CoreV1().Pods(tenant).Create(t.Context(), pod, metav1.CreateOptions{})))
 		showPod(t, tenant, name, `state: {waiting: {reason: CreateContainerConfigError, message: secret not found}}`)
 	}
 	findings := diagnoses(t, nil, "pods-not-created "+tenant, "pods-not-started "+tenant)
@@ -191,7 +192,7 @@ func applyHelmFix(t *testing.T, f finding) {
 	installed = nil
 	words := strings.Fields(strings.ReplaceAll(command, "'", ""))
 	words[slices.Index(words, "deploy/chart")] = cluster.Chart()
-	check(t, errOf(plane.Helm(t.Context(), "", words...)))
+	testutil.Check(t, errOf(plane.Helm(t.Context(), "", words...)))
 }
 
 func TestCommandsFollowTheChartsLabelAndDoctorFindsAnUnconfirmedChange(t *testing.T) {
@@ -213,14 +214,14 @@ func TestCommandsFollowTheChartsLabelAndDoctorFindsAnUnconfirmedChange(t *testin
 
 	applyHelmFix(t, diagnoses(t, nil, "unconfirmed-label")[0])
 	diagnoses(t, nil)
-	check(t, plane.DeleteNamespace(t.Context(), "relabelled"))
+	testutil.Check(t, plane.DeleteNamespace(t.Context(), "relabelled"))
 	says(t, diagnoses(t, nil, "near-miss-label "+tenant), "matches no namespace")
 	uninstall(t)
 }
 
 func TestDoctorSaysWhatItCannotKnowUnderTheReleasedChart(t *testing.T) {
 	tenant, _, _ := healthyTenant(t)
-	useReleasedChart(t, defaultValues)
+	useReleasedChart(t, "0.1", defaultValues)
 	dropLeases(t, "")
 	routerAccount.can(t, tenant, "get packages.fission.io")
 	if served := servedField(t, operator); served != nil {
@@ -245,7 +246,7 @@ func TestDoctorNamesWhatRefusesThePodSecurityLevel(t *testing.T) {
 		return `[{"op": "add", "path": "/metadata/labels/example.com~1audit", "value": "1"}]`, nil
 	})
 	provisioner := startCommand(t, executorAccount, "provision")
-	check(t, errOf(plane.Kubectl(t.Context(), "", "wait", "--for=condition=FissionServed=false", "--timeout=1m", "namespace/"+refused, "namespace/"+stamped)))
+	testutil.Check(t, errOf(plane.Kubectl(t.Context(), "", "wait", "--for=condition=FissionServed=false", "--timeout=1m", "namespace/"+refused, "namespace/"+stamped)))
 	provisioner.endsQuietlyOn(t, os.Interrupt)
 	dropLeases(t, "in (provisioner)")
 

@@ -13,6 +13,8 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"nswatch-tests/internal/testutil"
 )
 
 // standIn is what a cluster shows of one of Fission's roles: a Deployment, a pod and a Lease.
@@ -28,7 +30,7 @@ var standInFlags = map[string]string{"executor": "--executorPort", "router": "--
 func deployStandIn(t *testing.T, role string) standIn {
 	t.Helper()
 	s := standIn{t, role, role + "-pod"}
-	check(t, errOf(plane.Token(t.Context(), fissionNS, "fission-"+role)))
+	testutil.Check(t, errOf(plane.Token(t.Context(), fissionNS, "fission-"+role)))
 	deployment := parse[appsv1.Deployment](t, fmt.Sprintf(`
 metadata: {name: %[1]s}
 spec:
@@ -38,11 +40,11 @@ spec:
     spec:
       serviceAccountName: fission-%[1]s
       containers: [{name: main, image: "fission/fission-bundle:v1.22.0", args: [%[2]s]}]`, role, standInFlags[role]))
-	check(t, errOf(plane.Client.AppsV1().Deployments(fissionNS).Create(t.Context(), deployment, metav1.CreateOptions{})))
+	testutil.Check(t, errOf(plane.Client.AppsV1().Deployments(fissionNS).Create(t.Context(), deployment, metav1.CreateOptions{})))
 	pod := &corev1.Pod{ObjectMeta: deployment.Spec.Template.ObjectMeta, Spec: deployment.Spec.Template.Spec}
-	check(t, errOf(plane.Client.CoreV1().Pods(fissionNS).Create(t.Context(), pod, metav1.CreateOptions{})))
+	testutil.Check(t, errOf(plane.Client.CoreV1().Pods(fissionNS).Create(t.Context(), pod, metav1.CreateOptions{})))
 	t.Cleanup(func() {
-		check(t, errOf(plane.Kubectl(context.Background(), "", "delete", "--namespace", fissionNS, "--ignore-not-found", "--wait=false",
+		testutil.Check(t, errOf(plane.Kubectl(context.Background(), "", "delete", "--namespace", fissionNS, "--ignore-not-found", "--wait=false",
 			"deployment/"+role, "pod/"+s.name, "lease/"+s.lease())))
 	})
 	s.recovers()
@@ -71,10 +73,10 @@ func showPod(t *testing.T, namespace, name, container string) {
 	t.Helper()
 	pods := plane.Client.CoreV1().Pods(namespace)
 	pod, err := pods.Get(t.Context(), name, metav1.GetOptions{})
-	check(t, err)
+	testutil.Check(t, err)
 	pod.Status.Phase = corev1.PodRunning
 	pod.Status.ContainerStatuses = *parse[[]corev1.ContainerStatus](t, `[{name: main, image: "the-image:1", `+container+`}]`)
-	check(t, errOf(pods.UpdateStatus(t.Context(), pod, metav1.UpdateOptions{})))
+	testutil.Check(t, errOf(pods.UpdateStatus(t.Context(), pod, metav1.UpdateOptions{})))
 }
 
 // announces writes a Lease that outlasts the test, and that has confirmed every tenant but for these changes.
@@ -89,7 +91,7 @@ func (s standIn) announcedAt(renewed time.Time, changes map[string]any) {
 		"provisions": s.role == "executor", "synced": true, "namespacesVersion": 1 << 40}
 	maps.Copy(word, changes)
 	encoded, err := json.Marshal(word)
-	check(s.t, err)
+	testutil.Check(s.t, err)
 	lease := parse[coordinationv1.Lease](s.t, fmt.Sprintf(`
 metadata:
   name: %s
@@ -101,21 +103,21 @@ spec: {holderIdentity: %[4]s}`, s.lease(), s.role, encoded, s.name))
 	leases := plane.Client.CoordinationV1().Leases(fissionNS)
 	if old, err := leases.Get(s.t.Context(), lease.Name, metav1.GetOptions{}); err == nil {
 		lease.ResourceVersion = old.ResourceVersion
-		check(s.t, errOf(leases.Update(s.t.Context(), lease, metav1.UpdateOptions{})))
+		testutil.Check(s.t, errOf(leases.Update(s.t.Context(), lease, metav1.UpdateOptions{})))
 		return
 	}
-	check(s.t, errOf(leases.Create(s.t.Context(), lease, metav1.CreateOptions{})))
+	testutil.Check(s.t, errOf(leases.Create(s.t.Context(), lease, metav1.CreateOptions{})))
 }
 
 func (s standIn) fallsSilent() {
 	s.t.Helper()
-	check(s.t, plane.Client.CoordinationV1().Leases(fissionNS).Delete(s.t.Context(), s.lease(), metav1.DeleteOptions{}))
+	testutil.Check(s.t, plane.Client.CoordinationV1().Leases(fissionNS).Delete(s.t.Context(), s.lease(), metav1.DeleteOptions{}))
 }
 
 // dropLeases removes what the processes of this and earlier tests have announced as one of these roles.
 func dropLeases(t *testing.T, roles string) {
 	t.Helper()
-	check(t, plane.Client.CoordinationV1().Leases(fissionNS).DeleteCollection(t.Context(), metav1.DeleteOptions{},
+	testutil.Check(t, plane.Client.CoordinationV1().Leases(fissionNS).DeleteCollection(t.Context(), metav1.DeleteOptions{},
 		metav1.ListOptions{LabelSelector: "nswatch.fission.io/role " + roles}))
 }
 
@@ -143,9 +145,9 @@ func showCondition(t *testing.T, tenant string, status corev1.ConditionStatus, m
 	t.Helper()
 	namespaces := plane.Client.CoreV1().Namespaces()
 	namespace, err := namespaces.Get(t.Context(), tenant, metav1.GetOptions{})
-	check(t, err)
+	testutil.Check(t, err)
 	namespace.Status.Conditions = []corev1.NamespaceCondition{{Type: "FissionServed", Status: status, Message: message, LastTransitionTime: metav1.Now()}}
-	check(t, errOf(namespaces.UpdateStatus(t.Context(), namespace, metav1.UpdateOptions{})))
+	testutil.Check(t, errOf(namespaces.UpdateStatus(t.Context(), namespace, metav1.UpdateOptions{})))
 }
 
 // createService puts a Service, given as YAML, in Fission's namespace until the test ends.
@@ -153,6 +155,6 @@ func createService(t *testing.T, manifest string) {
 	t.Helper()
 	services := plane.Client.CoreV1().Services(fissionNS)
 	service, err := services.Create(t.Context(), parse[corev1.Service](t, manifest), metav1.CreateOptions{})
-	check(t, err)
-	t.Cleanup(func() { check(t, services.Delete(context.Background(), service.Name, metav1.DeleteOptions{})) })
+	testutil.Check(t, err)
+	t.Cleanup(func() { testutil.Check(t, services.Delete(context.Background(), service.Name, metav1.DeleteOptions{})) })
 }

@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
 
 // echoRouter stands in for Fission's: a request that matches a trigger gets the code of its namespace's package.
@@ -55,9 +56,9 @@ func startSmoke(t *testing.T, router http.HandlerFunc, args ...string) process {
 // finishDeletion waits for smoke to delete its namespace, and then plays the namespace controller.
 func finishDeletion(t *testing.T) {
 	t.Helper()
-	eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		namespaces, err := plane.Client.CoreV1().Namespaces().List(t.Context(), metav1.ListOptions{})
-		check(t, err)
+		testutil.Check(t, err)
 		for _, namespace := range namespaces.Items {
 			if strings.HasPrefix(namespace.Name, "nswatch-smoke-") && namespace.DeletionTimestamp != nil {
 				return plane.DeleteNamespace(t.Context(), namespace.Name)
@@ -82,7 +83,7 @@ func (report smokeReport) results() (all string) {
 
 func TestSmokePassesUnderEachRouteMode(t *testing.T) {
 	code := filepath.Join(t.TempDir(), "hello.sh")
-	check(t, os.WriteFile(code, []byte("echo hello"), 0o600))
+	testutil.Check(t, os.WriteFile(code, []byte("echo hello"), 0o600))
 	for values, args := range map[string][]string{
 		defaultValues: nil,
 		`betweenTenants: {routes: {mode: prefix, pathPrefix: /t/}}`:        {"--language", "node"},
@@ -126,7 +127,7 @@ func TestSmokeExplainsAFailureAndAlwaysRemovesItsNamespace(t *testing.T) {
 		case <-patient(t).Done():
 			t.Fatal("the router got no call")
 		}
-		check(t, p.Process.Signal(signal))
+		testutil.Check(t, p.Process.Signal(signal))
 		ends(p, callFails, "interrupted")
 	}
 

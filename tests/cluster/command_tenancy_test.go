@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
 
 const planLabelKey, suspendedLabelKey = "nswatch.fission.io/plan", "nswatch.fission.io/suspended"
@@ -64,12 +65,12 @@ func TestCommandsKnowPlansSuspensionAndRolesThatAreTooOld(t *testing.T) {
 		pool.Labels = map[string]string{"executorType": "poolmgr"}
 		deployments := plane.Client.AppsV1().Deployments(name)
 		pool, err := deployments.Create(t.Context(), pool, metav1.CreateOptions{})
-		check(t, err)
-		t.Cleanup(func() { check(t, deployments.Delete(context.Background(), pool.Name, metav1.DeleteOptions{})) })
+		testutil.Check(t, err)
+		t.Cleanup(func() { testutil.Check(t, deployments.Delete(context.Background(), pool.Name, metav1.DeleteOptions{})) })
 		pool.Status = *parse[appsv1.DeploymentStatus](t, `conditions: [{type: ReplicaFailure, status: "True", message: exceeded quota}]`)
-		check(t, errOf(deployments.UpdateStatus(t.Context(), pool, metav1.UpdateOptions{})))
+		testutil.Check(t, errOf(deployments.UpdateStatus(t.Context(), pool, metav1.UpdateOptions{})))
 	}
-	check(t, errOf(plane.Kubectl(t.Context(), "", "wait", "--for=condition=FissionServed=false", "--timeout=1m", "namespace/mistyped", "namespace/unpaid")))
+	testutil.Check(t, errOf(plane.Kubectl(t.Context(), "", "wait", "--for=condition=FissionServed=false", "--timeout=1m", "namespace/mistyped", "namespace/unpaid")))
 	provisioner.endsQuietlyOn(t, os.Interrupt)
 	dropLeases(t, "in (provisioner)")
 	routerAccount.can(t, "mistyped", "get packages.fission.io")
@@ -103,7 +104,7 @@ func TestCommandsKnowPlansSuspensionAndRolesThatAreTooOld(t *testing.T) {
 	evadePolicies(t, "mistyped")
 	putFissionObject(t, "mistyped", "httptriggers", "greedy", `{prefix: /}`)
 	putFissionObject(t, "paying", "httptriggers", "modest", `{prefix: /paying}`)
-	check(t, plane.Label(t.Context(), "mistyped"))
+	testutil.Check(t, plane.Label(t.Context(), "mistyped"))
 	says(t, diagnoses(t, nil, "unknown-plan mistyped", "broken-rule mistyped"), "HTTPTrigger greedy breaks a rule, so it is not served")
 }
 
@@ -125,7 +126,7 @@ func TestDoctorReportsObjectsThatWereMadeWhileTheLabelWasOff(t *testing.T) {
 	putFissionObject(t, tenant, "timetriggers", "climbing", `{subpath: /../../other/f}`)
 	// Under track-only it is served with no label too.
 	diagnoses(t, nil, "broken-rule "+tenant)
-	check(t, plane.Label(t.Context(), tenant))
+	testutil.Check(t, plane.Label(t.Context(), tenant))
 	findings := diagnoses(t, []string{tenant}, "broken-rule "+tenant)
 	says(t, findings, `Function foreign`, `spec.environment.namespace has "other"`, "TimeTrigger climbing", "served all the same")
 	applyFixes(t, findings)
@@ -158,19 +159,19 @@ plans:
 	says(t, report.Findings, "unusable-plan", "the plan tiny", "default of 512Mi")
 	says(t, report.Notes, "open-archives", "archives.isolate=true")
 
-	check(t, errOf(plane.Kubectl(t.Context(), "", "set", "env", "--namespace", fissionNS, "deployment/storagesvc", "FISSION_INTERNAL_AUTH_SECRET=master")))
+	testutil.Check(t, errOf(plane.Kubectl(t.Context(), "", "set", "env", "--namespace", fissionNS, "deployment/storagesvc", "FISSION_INTERNAL_AUTH_SECRET=master")))
 	says(t, diagnoses(t, nil, "unusable-plan", "role-too-old"), "the executor executor-pod is too old to give tenants keys")
 	executor.has("keys")
 	diagnoses(t, nil, "unusable-plan", "missing-key "+tenant)
 	for _, namespace := range []string{fissionNS, tenant} {
 		secrets := plane.Client.CoreV1().Secrets(namespace)
-		check(t, errOf(secrets.Create(t.Context(), parse[corev1.Secret](t, `{metadata: {name: fission-internal-auth}, stringData: {secret: master}}`), metav1.CreateOptions{})))
+		testutil.Check(t, errOf(secrets.Create(t.Context(), parse[corev1.Secret](t, `{metadata: {name: fission-internal-auth}, stringData: {secret: master}}`), metav1.CreateOptions{})))
 		t.Cleanup(func() {
-			check(t, secrets.Delete(context.Background(), "fission-internal-auth", metav1.DeleteOptions{}))
+			testutil.Check(t, secrets.Delete(context.Background(), "fission-internal-auth", metav1.DeleteOptions{}))
 		})
 	}
 	diagnoses(t, nil, "unusable-plan", "master-key-in-tenant "+tenant)
-	check(t, errOf(plane.Client.CoreV1().Secrets(tenant).Update(t.Context(), parse[corev1.Secret](t,
+	testutil.Check(t, errOf(plane.Client.CoreV1().Secrets(tenant).Update(t.Context(), parse[corev1.Secret](t,
 		`{metadata: {name: fission-internal-auth, labels: {app.kubernetes.io/managed-by: nswatch}}, stringData: {secret: derived}}`), metav1.UpdateOptions{})))
 	diagnoses(t, nil, "unusable-plan")
 }
@@ -180,9 +181,9 @@ const foreignFunction = `{environment: {namespace: other}}`
 // evadePolicies takes a tenant's label off, and waits until admission has seen that.
 func evadePolicies(t *testing.T, namespace string) {
 	t.Helper()
-	check(t, plane.Unlabel(t.Context(), namespace))
+	testutil.Check(t, plane.Unlabel(t.Context(), namespace))
 	functions := plane.Dynamic.Resource(cluster.FissionResource("functions")).Namespace(namespace)
-	eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		return errOf(functions.Create(t.Context(), fissionObject(t, "functions", foreignFunction), dryCreate))
 	})
 }

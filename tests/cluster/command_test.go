@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
 
 // process is a running nswatch command.
@@ -36,7 +37,7 @@ func startCommand(t *testing.T, a account, args ...string) process {
 	if a != operator {
 		var err error
 		kubeconfig, err = plane.ServiceAccountKubeconfig(t.Context(), a.namespace, a.name)
-		check(t, err)
+		testutil.Check(t, err)
 	}
 	return start(t, commandPath(), append(args, "--kubeconfig", kubeconfig)...)
 }
@@ -58,7 +59,7 @@ func start(t *testing.T, program string, args ...string) process {
 
 func (p process) endsQuietlyOn(t *testing.T, signal os.Signal) {
 	t.Helper()
-	check(t, p.Process.Signal(signal))
+	testutil.Check(t, p.Process.Signal(signal))
 	if err := p.Wait(); err != nil {
 		t.Errorf("after %v: %v", signal, err)
 	}
@@ -71,7 +72,7 @@ func (p process) exits(t *testing.T, code int, result any) {
 		t.Fatalf("%q: %v, want the exit code %d", p.Args, err, code)
 	}
 	if result != nil {
-		check(t, json.Unmarshal([]byte(p.stdout.String()), result))
+		testutil.Check(t, json.Unmarshal([]byte(p.stdout.String()), result))
 	}
 }
 
@@ -88,14 +89,14 @@ func TestWatchCommandPrintsALineOfJSONPerEvent(t *testing.T) {
 	expect := func(want watchLine) {
 		t.Helper()
 		var lines []string
-		eventually(t, func() error {
+		testutil.Eventually(t, func() error {
 			if lines = strings.Split(p.stdout.String(), "\n"); len(lines) < read+2 {
 				return fmt.Errorf("no line for %+v", want)
 			}
 			return nil
 		})
 		var got watchLine
-		check(t, json.Unmarshal([]byte(lines[read]), &got))
+		testutil.Check(t, json.Unmarshal([]byte(lines[read]), &got))
 		if want.Time = got.Time; got != want || got.Time.IsZero() {
 			t.Fatalf("line %d = %s, want %+v", read+1, lines[read], want)
 		}
@@ -105,9 +106,9 @@ func TestWatchCommandPrintsALineOfJSONPerEvent(t *testing.T) {
 	expect(watchLine{Event: "synced"})
 	second := createNamespace(t, "second", tenantLabel)
 	expect(watchLine{Event: "added", Name: "second", UID: string(second.UID)})
-	check(t, plane.Unlabel(t.Context(), "first"))
+	testutil.Check(t, plane.Unlabel(t.Context(), "first"))
 	expect(watchLine{Event: "removed", Name: "first", UID: string(first.UID), Reason: "unlabelled"})
-	check(t, plane.DeleteNamespace(t.Context(), "second"))
+	testutil.Check(t, plane.DeleteNamespace(t.Context(), "second"))
 	expect(watchLine{Event: "removed", Name: "second", UID: string(second.UID), Reason: "terminating"})
 	p.endsQuietlyOn(t, os.Interrupt)
 }
@@ -122,7 +123,7 @@ func TestCommandFindsTheClusterFromInsideAPod(t *testing.T) {
 	useChart(t, defaultValues)
 	tenant := newTenant(t)
 	token := filepath.Join(t.TempDir(), "token")
-	check(t, os.WriteFile(token, []byte(configOf(t, fissionNS, "fission-executor").BearerToken), 0o600))
+	testutil.Check(t, os.WriteFile(token, []byte(configOf(t, fissionNS, "fission-executor").BearerToken), 0o600))
 	port := plane.Admin.Host[strings.LastIndex(plane.Admin.Host, ":")+1:]
 	p := start(t, "unshare", append(private, mount+`
 		pod=/var/run/secrets/kubernetes.io/serviceaccount
@@ -152,9 +153,9 @@ func TestStatusAndWaitTellWhetherATenantIsProvisioned(t *testing.T) {
 
 	damaged, dying := provisionedTenant(t, m), newNamespace(t, "dying")
 	stop(t, m)
-	check(t, plane.Client.RbacV1().RoleBindings(damaged).Delete(t.Context(), "nswatch-router", metav1.DeleteOptions{}))
-	check(t, plane.Label(t.Context(), dying))
-	check(t, plane.Terminate(t.Context(), dying))
+	testutil.Check(t, plane.Client.RbacV1().RoleBindings(damaged).Delete(t.Context(), "nswatch-router", metav1.DeleteOptions{}))
+	testutil.Check(t, plane.Label(t.Context(), dying))
+	testutil.Check(t, plane.Terminate(t.Context(), dying))
 	labelForNow(t, "kube-system")
 	var status struct{ Tenants []statusRow }
 	startCommand(t, executorAccount, "status", "--output", "json").exits(t, 0, &status)

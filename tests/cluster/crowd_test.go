@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"nswatch"
+	"nswatch-tests/internal/testutil"
 )
 
 // fullSize is set by NSWATCH_FULL_SIZE=1, and makes the tests of load take minutes.
@@ -35,7 +36,7 @@ func forEach(t *testing.T, names []string, work func(name string) error) {
 		})
 	}
 	running.Wait()
-	check(t, errors.Join(errs...))
+	testutil.Check(t, errors.Join(errs...))
 }
 
 // newNamespaces creates unlabelled namespaces that last as long as the test.
@@ -62,7 +63,7 @@ func waitUntilActive(t *testing.T, m nswatch.NamespaceManager, tenants []string)
 	t.Helper()
 	for active := 0; active < len(tenants); {
 		before := active
-		eventually(t, func() error {
+		testutil.Eventually(t, func() error {
 			active = 0
 			for _, tenant := range tenants {
 				if record, err := m.Record(tenant); err == nil && record.IsActive() {

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"nswatch"
+	"nswatch-tests/internal/testutil"
 )
 
 func TestProvisionCommandServesACustomInstallation(t *testing.T) {
@@ -15,7 +16,7 @@ func TestProvisionCommandServesACustomInstallation(t *testing.T) {
 	// Run what the chart's Deployment would run, as whom it would.
 	spec, err := plane.Kubectl(t.Context(), "", "get", "deployment/nswatch-provisioner", "--namespace=faas",
 		"--output=jsonpath={.spec.template.spec.serviceAccountName} {.spec.template.spec.containers[0].args[*]}")
-	check(t, err)
+	testutil.Check(t, err)
 	words := strings.Fields(spec)
 	p := startCommand(t, account{"faas", words[0]}, words[1:]...)
 
@@ -38,7 +39,7 @@ func TestProvisionCommandServesACustomInstallation(t *testing.T) {
 	wantRefusal(t, "an account outside a tenant", tryAccount(t, provisioner, bystander, "fission-fetcher"), notATenant)
 	wantRefusal(t, "an account beside Fission", tryAccount(t, provisioner, "faas", "fission-fetcher"), reserved)
 
-	check(t, plane.PatchLabels(t.Context(), tenant, map[string]any{"example.com/tenant": nil}))
+	testutil.Check(t, plane.PatchLabels(t.Context(), tenant, map[string]any{"example.com/tenant": nil}))
 	waitForBindings(t, tenant, 0)
 	p.endsQuietlyOn(t, syscall.SIGTERM)
 }
@@ -55,7 +56,7 @@ func TestMistypedSelectorRevokesNothingUnderACustomLabel(t *testing.T) {
 func TestProvisionCommandRefusesAnInvalidProfile(t *testing.T) {
 	useChart(t, customValues)
 	profile := filepath.Join(t.TempDir(), "profile.json")
-	check(t, os.WriteFile(profile, []byte(profileWith(`"isolation": {"podSecurity": "strict"}`)), 0o600))
+	testutil.Check(t, os.WriteFile(profile, []byte(profileWith(`"isolation": {"podSecurity": "strict"}`)), 0o600))
 	p := startCommand(t, account{"faas", "nswatch-provisioner"}, "provision", "--profile", profile)
 	if err := p.Wait(); p.ProcessState.ExitCode() <= 0 || !strings.Contains(p.stderr.String(), "podSecurity") {
 		t.Errorf("want a failure that names podSecurity, got: %v", err)

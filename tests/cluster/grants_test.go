@@ -10,6 +10,8 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"nswatch-tests/internal/testutil"
 )
 
 // boundRoles is how many RoleBindings a tenant gets with the default values.
@@ -38,7 +40,7 @@ func (a account) rights(t *testing.T, namespace, actions string, want bool) erro
 
 func (a account) can(t *testing.T, namespace, actions string) {
 	t.Helper()
-	eventually(t, func() error { return a.rights(t, namespace, actions, true) })
+	testutil.Eventually(t, func() error { return a.rights(t, namespace, actions, true) })
 }
 
 func (a account) cannot(t *testing.T, namespace, actions string) {
@@ -50,7 +52,7 @@ func (a account) cannot(t *testing.T, namespace, actions string) {
 
 func (a account) loses(t *testing.T, namespace, actions string) {
 	t.Helper()
-	eventually(t, func() error { return a.rights(t, namespace, actions, false) })
+	testutil.Eventually(t, func() error { return a.rights(t, namespace, actions, false) })
 }
 
 func (a account) binding(name, roleKind, role string) *rbacv1.RoleBinding {
@@ -65,7 +67,7 @@ func (a account) binding(name, roleKind, role string) *rbacv1.RoleBinding {
 func ourBinding(t *testing.T, tenant, role string) *rbacv1.RoleBinding {
 	t.Helper()
 	namespace, err := plane.Client.CoreV1().Namespaces().Get(t.Context(), tenant, metav1.GetOptions{})
-	check(t, err)
+	testutil.Check(t, err)
 	binding := account{fissionNS, "fission-" + role}.binding("nswatch-"+role, "ClusterRole", "nswatch-tenant-"+role)
 	binding.Labels = map[string]string{"app.kubernetes.io/managed-by": "nswatch", "nswatch.fission.io/role": role}
 	binding.Annotations = map[string]string{"nswatch.fission.io/tenant-uid": string(namespace.UID)}
@@ -74,7 +76,7 @@ func ourBinding(t *testing.T, tenant, role string) *rbacv1.RoleBinding {
 
 func bind(t *testing.T, namespace string, binding *rbacv1.RoleBinding) {
 	t.Helper()
-	check(t, errOf(plane.Client.RbacV1().RoleBindings(namespace).Create(t.Context(), binding, metav1.CreateOptions{})))
+	testutil.Check(t, errOf(plane.Client.RbacV1().RoleBindings(namespace).Create(t.Context(), binding, metav1.CreateOptions{})))
 }
 
 // grantEverywhere binds a ClusterRole with these rules, as YAML, until revoke or the test's end.
@@ -83,8 +85,8 @@ func (a account) grantEverywhere(t *testing.T, name, rules string) (revoke func(
 	rbac := plane.Client.RbacV1()
 	binding := a.binding(name, "ClusterRole", name)
 	role := &rbacv1.ClusterRole{ObjectMeta: named(name), Rules: *parse[[]rbacv1.PolicyRule](t, rules)}
-	check(t, errOf(rbac.ClusterRoles().Create(t.Context(), role, metav1.CreateOptions{})))
-	check(t, errOf(rbac.ClusterRoleBindings().Create(t.Context(),
+	testutil.Check(t, errOf(rbac.ClusterRoles().Create(t.Context(), role, metav1.CreateOptions{})))
+	testutil.Check(t, errOf(rbac.ClusterRoleBindings().Create(t.Context(),
 		&rbacv1.ClusterRoleBinding{ObjectMeta: named(name), RoleRef: binding.RoleRef, Subjects: binding.Subjects}, metav1.CreateOptions{})))
 	revoke = func() {
 		for _, err := range []error{
@@ -105,13 +107,13 @@ func ourBindings(t *testing.T, namespace string) []rbacv1.RoleBinding {
 	t.Helper()
 	list, err := plane.Client.RbacV1().RoleBindings(namespace).List(t.Context(),
 		metav1.ListOptions{LabelSelector: "app.kubernetes.io/managed-by=nswatch"})
-	check(t, err)
+	testutil.Check(t, err)
 	return list.Items
 }
 
 func waitForBindings(t *testing.T, namespace string, want int) {
 	t.Helper()
-	eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		if got := len(ourBindings(t, namespace)); got != want {
 			return fmt.Errorf("%q has %d of our bindings, want %d", namespace, got, want)
 		}

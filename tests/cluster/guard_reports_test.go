@@ -13,12 +13,14 @@ import (
 	coordinationapply "k8s.io/client-go/applyconfigurations/coordination/v1"
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/yaml"
+
+	"nswatch-tests/internal/testutil"
 )
 
 // patchStatus sends a strategic merge patch, given as YAML, to a namespace's status.
 func patchStatus(t *testing.T, client kubernetes.Interface, namespace, patch string, options metav1.PatchOptions) error {
 	data, err := yaml.YAMLToJSON([]byte(patch))
-	check(t, err)
+	testutil.Check(t, err)
 	return errOf(client.CoreV1().Namespaces().Patch(t.Context(), namespace, types.StrategicMergePatchType, data, options, "status"))
 }
 
@@ -30,10 +32,10 @@ func TestGuardLetsOnlyOurConditionChangeInAStatus(t *testing.T) {
 	useChart(t, defaultValues)
 	executor := clientOf(t, fissionNS, "fission-executor")
 	tenant := newTenant(t)
-	check(t, patchStatus(t, executor, tenant, servedPatch("False"), dryPatch))
-	check(t, patchStatus(t, plane.Client, tenant, `{metadata: {annotations: {owner: a}}, status: {conditions: [{type: Theirs, status: "True"}]}}`, metav1.PatchOptions{}))
+	testutil.Check(t, patchStatus(t, executor, tenant, servedPatch("False"), dryPatch))
+	testutil.Check(t, patchStatus(t, plane.Client, tenant, `{metadata: {annotations: {owner: a}}, status: {conditions: [{type: Theirs, status: "True"}]}}`, metav1.PatchOptions{}))
 	for _, status := range []string{"True", "False", "True"} {
-		check(t, patchStatus(t, executor, tenant, servedPatch(status), metav1.PatchOptions{}))
+		testutil.Check(t, patchStatus(t, executor, tenant, servedPatch(status), metav1.PatchOptions{}))
 	}
 
 	for _, patch := range []string{
@@ -53,17 +55,17 @@ func TestGuardLetsOnlyOurConditionChangeInAStatus(t *testing.T) {
 	}
 	wantRefusal(t, "the router", patchStatus(t, clientOf(t, fissionNS, "fission-router"), tenant, servedPatch("True"), dryPatch), byRBAC)
 
-	check(t, plane.Terminate(t.Context(), tenant))
-	check(t, patchStatus(t, executor, tenant, servedPatch("False"), dryPatch))
+	testutil.Check(t, plane.Terminate(t.Context(), tenant))
+	testutil.Check(t, patchStatus(t, executor, tenant, servedPatch("False"), dryPatch))
 }
 
 func TestGuardLetsTheConditionOnlyTurnFalseOutsideTenants(t *testing.T) {
 	useChart(t, defaultValues)
 	executor := clientOf(t, fissionNS, "fission-executor")
 	former, plain := newTenant(t), newNamespace(t, "plain")
-	check(t, patchStatus(t, executor, former, servedPatch("True"), metav1.PatchOptions{}))
-	check(t, plane.Unlabel(t.Context(), former))
-	check(t, patchStatus(t, executor, former, servedPatch("False"), metav1.PatchOptions{}))
+	testutil.Check(t, patchStatus(t, executor, former, servedPatch("True"), metav1.PatchOptions{}))
+	testutil.Check(t, plane.Unlabel(t.Context(), former))
+	testutil.Check(t, patchStatus(t, executor, former, servedPatch("False"), metav1.PatchOptions{}))
 
 	const onlyFalse, relabel = "only turn an existing condition", `metadata: {labels: {fission.io/managed: "true"}}`
 	for _, patch := range []string{servedPatch("True"), servedPatch("Unknown"), `status: {conditions: null}`, servedPatch("True") + relabel} {
@@ -84,11 +86,11 @@ func (a account) grantIn(t *testing.T, namespace, rules string) {
 	t.Helper()
 	rbac := plane.Client.RbacV1()
 	role := &rbacv1.Role{ObjectMeta: named("another-grant"), Rules: *parse[[]rbacv1.PolicyRule](t, rules)}
-	check(t, errOf(rbac.Roles(namespace).Create(t.Context(), role, metav1.CreateOptions{})))
+	testutil.Check(t, errOf(rbac.Roles(namespace).Create(t.Context(), role, metav1.CreateOptions{})))
 	bind(t, namespace, a.binding(role.Name, "Role", role.Name))
 	t.Cleanup(func() {
-		check(t, rbac.RoleBindings(namespace).Delete(context.Background(), role.Name, metav1.DeleteOptions{}))
-		check(t, rbac.Roles(namespace).Delete(context.Background(), role.Name, metav1.DeleteOptions{}))
+		testutil.Check(t, rbac.RoleBindings(namespace).Delete(context.Background(), role.Name, metav1.DeleteOptions{}))
+		testutil.Check(t, rbac.Roles(namespace).Delete(context.Background(), role.Name, metav1.DeleteOptions{}))
 	})
 }
 
@@ -103,12 +105,12 @@ func TestGuardKeepsEventsToTenantsAndToOtherGrants(t *testing.T) {
 	labelForNow(t, "kube-system")
 	labelForNow(t, fissionNS)
 	static, tenant := newNamespace(t, "static"), newTenant(t)
-	eventually(t, func() error { return record(tenant) })
+	testutil.Eventually(t, func() error { return record(tenant) })
 	for _, name := range []string{static, "kube-system", fissionNS} {
 		wantRefusal(t, name, record(name), notATenant)
 	}
 	executorAccount.grantIn(t, static, `[{apiGroups: [""], resources: [events], verbs: [create, patch]}]`)
-	eventually(t, func() error { return record(static) })
+	testutil.Eventually(t, func() error { return record(static) })
 }
 
 func TestGuardKeepsEachAccountToItsOwnLeases(t *testing.T) {
@@ -120,12 +122,12 @@ func TestGuardKeepsEachAccountToItsOwnLeases(t *testing.T) {
 			metav1.ApplyOptions{FieldManager: "test", Force: true, DryRun: dryPatch.DryRun}))
 	}
 	for role, name := range map[string]string{"router": "router", "logger": "fluentbit", "storagesvc": "storagesvc", "executor": "executor", "provisioner": "executor"} {
-		check(t, announce(account{fissionNS, "fission-" + name}, "nswatch-"+role+"-pod", role))
+		testutil.Check(t, announce(account{fissionNS, "fission-" + name}, "nswatch-"+role+"-pod", role))
 	}
 
 	leases := plane.Client.CoordinationV1().Leases(fissionNS)
 	for name, labels := range map[string]map[string]string{"leader": nil, "nswatch-timer-pod": {"nswatch.fission.io/role": "timer"}} {
-		check(t, errOf(leases.Create(t.Context(), &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}}, metav1.CreateOptions{})))
+		testutil.Check(t, errOf(leases.Create(t.Context(), &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}}, metav1.CreateOptions{})))
 		t.Cleanup(func() { _ = leases.Delete(context.Background(), name, metav1.DeleteOptions{}) }) // It matters to no other test.
 	}
 	for _, c := range [][2]string{
@@ -135,7 +137,7 @@ func TestGuardKeepsEachAccountToItsOwnLeases(t *testing.T) {
 		wantRefusal(t, fmt.Sprint(c), announce(routerAccount, c[0], c[1]), notItsOwn)
 	}
 	executors := clientOf(t, fissionNS, "fission-executor").CoordinationV1().Leases(fissionNS)
-	check(t, executors.Delete(t.Context(), "nswatch-timer-pod", dryDelete))
+	testutil.Check(t, executors.Delete(t.Context(), "nswatch-timer-pod", dryDelete))
 	wantRefusal(t, "deleting another program's", executors.Delete(t.Context(), "leader", dryDelete), notItsOwn)
 	executorAccount.can(t, fissionNS, "list leases.coordination.k8s.io, watch leases.coordination.k8s.io")
 	routerAccount.cannot(t, fissionNS, "list leases.coordination.k8s.io, delete leases.coordination.k8s.io")
@@ -143,7 +145,7 @@ func TestGuardKeepsEachAccountToItsOwnLeases(t *testing.T) {
 
 	// From v1.25, Fission's own chart grants this for leader election.
 	routerAccount.grantIn(t, fissionNS, `[{apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, update, patch]}]`)
-	eventually(t, func() error { return announce(routerAccount, "leader", "") })
+	testutil.Eventually(t, func() error { return announce(routerAccount, "leader", "") })
 }
 
 // With no provisioner, the executor has only what every role needs.
@@ -153,12 +155,12 @@ func TestRolesReadOnlyOurConfigMapAndTheirPodsAccount(t *testing.T) {
 	for _, a := range []account{executorAccount, routerAccount, {fissionNS, "fission-storagesvc"}} {
 		a.can(t, "", "read settings.nswatch.fission.io")
 		configMaps := clientOf(t, a.namespace, a.name).CoreV1().ConfigMaps(fissionNS)
-		check(t, errOf(configMaps.List(t.Context(), metav1.ListOptions{FieldSelector: "metadata.name=nswatch"})))
+		testutil.Check(t, errOf(configMaps.List(t.Context(), metav1.ListOptions{FieldSelector: "metadata.name=nswatch"})))
 		a.cannot(t, fissionNS, "list configmaps, get configmaps, patch configmaps")
 	}
 	for role, own := range map[string]string{"fission-executor": "fission-fetcher", "fission-buildermgr": "fission-builder"} {
 		accounts := clientOf(t, fissionNS, role).CoreV1().ServiceAccounts("")
-		check(t, errOf(accounts.List(t.Context(), metav1.ListOptions{FieldSelector: "metadata.name=" + own})))
+		testutil.Check(t, errOf(accounts.List(t.Context(), metav1.ListOptions{FieldSelector: "metadata.name=" + own})))
 		wantRefusal(t, "another account", errOf(accounts.List(t.Context(), metav1.ListOptions{FieldSelector: "metadata.name=default"})), byRBAC)
 	}
 }

@@ -9,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
+
+	"nswatch-tests/internal/testutil"
 )
 
 // The guard's reasons, and RBAC's.
@@ -52,7 +54,7 @@ func TestGuardKeepsTheExecutorOutOfOtherNamespaces(t *testing.T) {
 	useChart(t, defaultValues)
 	executor := clientOf(t, fissionNS, "fission-executor")
 	nearMiss := newNamespace(t, "near-miss")
-	check(t, plane.PatchLabels(t.Context(), nearMiss, map[string]any{"fission.io/managed": "True"}))
+	testutil.Check(t, plane.PatchLabels(t.Context(), nearMiss, map[string]any{"fission.io/managed": "True"}))
 	places := map[string]string{newNamespace(t, "plain"): notATenant, nearMiss: notATenant}
 	for _, name := range []string{"kube-system", newNamespace(t, "kube-new"), fissionNS} {
 		labelForNow(t, name)
@@ -60,7 +62,7 @@ func TestGuardKeepsTheExecutorOutOfOtherNamespaces(t *testing.T) {
 	}
 	// Once the last label is in force, so are the earlier ones.
 	tenant := newTenant(t)
-	eventually(t, func() error { return tryAccount(t, executor, tenant, "fission-fetcher") })
+	testutil.Eventually(t, func() error { return tryAccount(t, executor, tenant, "fission-fetcher") })
 
 	for namespace, reason := range places {
 		bindings := executor.RbacV1().RoleBindings(namespace)
@@ -77,7 +79,7 @@ func TestGuardKeepsTheExecutorOutOfOtherNamespaces(t *testing.T) {
 		bind(t, namespace, foreign)
 		wantRefusal(t, "an update in "+namespace, errOf(bindings.Update(t.Context(), ourBinding(t, namespace, "timer"), dryUpdate)), reason)
 		wantRefusal(t, "a delete in "+namespace, bindings.Delete(t.Context(), foreign.Name, dryDelete), reason)
-		check(t, plane.Client.RbacV1().RoleBindings(namespace).Delete(t.Context(), foreign.Name, metav1.DeleteOptions{}))
+		testutil.Check(t, plane.Client.RbacV1().RoleBindings(namespace).Delete(t.Context(), foreign.Name, metav1.DeleteOptions{}))
 	}
 }
 
@@ -85,7 +87,7 @@ func TestGuardAdmitsOnlyOurNamesRolesAndSubjects(t *testing.T) {
 	useChart(t, defaultValues)
 	executor := clientOf(t, fissionNS, "fission-executor")
 	tenant := newTenant(t)
-	eventually(t, func() error { return tryBinding(t, executor, tenant, ourBinding(t, tenant, "router")) })
+	testutil.Eventually(t, func() error { return tryBinding(t, executor, tenant, ourBinding(t, tenant, "router")) })
 
 	type edit = func(*rbacv1.RoleBinding)
 	otherSubjects := map[string]edit{
@@ -138,13 +140,13 @@ func TestExecutorMayOnlyCleanUpInAFormerTenant(t *testing.T) {
 	tenant := newTenant(t)
 	bind(t, tenant, ourBinding(t, tenant, "executor"))
 	deployments := executor.AppsV1().Deployments(tenant)
-	eventually(t, func() error { return errOf(deployments.Create(t.Context(), poolDeployment(t), metav1.CreateOptions{})) })
+	testutil.Eventually(t, func() error { return errOf(deployments.Create(t.Context(), poolDeployment(t), metav1.CreateOptions{})) })
 	pod := &corev1.Pod{ObjectMeta: named("pool"), Spec: poolDeployment(t).Spec.Template.Spec}
-	check(t, errOf(plane.Token(t.Context(), tenant, "fission-fetcher")))
-	check(t, errOf(executor.CoreV1().Pods(tenant).Create(t.Context(), pod, metav1.CreateOptions{})))
+	testutil.Check(t, errOf(plane.Token(t.Context(), tenant, "fission-fetcher")))
+	testutil.Check(t, errOf(executor.CoreV1().Pods(tenant).Create(t.Context(), pod, metav1.CreateOptions{})))
 
-	check(t, plane.Unlabel(t.Context(), tenant))
-	eventually(t, func() error {
+	testutil.Check(t, plane.Unlabel(t.Context(), tenant))
+	testutil.Eventually(t, func() error {
 		return refusal(errOf(deployments.Update(t.Context(), poolDeployment(t), dryUpdate)), onlyDelete)
 	})
 	wantRefusal(t, "a pod", errOf(executor.CoreV1().Pods(tenant).Create(t.Context(), pod, dryCreate)), onlyDelete)
@@ -152,16 +154,16 @@ func TestExecutorMayOnlyCleanUpInAFormerTenant(t *testing.T) {
 		[]byte(`{"spec":{"replicas":9}}`), dryPatch, "scale")), onlyDelete)
 	wantRefusal(t, "a binding", tryBinding(t, executor, tenant, ourBinding(t, tenant, "router")), notATenant)
 
-	check(t, deployments.Delete(t.Context(), "pool", metav1.DeleteOptions{}))
-	check(t, executor.CoreV1().Pods(tenant).Delete(t.Context(), "pool", metav1.DeleteOptions{}))
-	check(t, executor.RbacV1().RoleBindings(tenant).Delete(t.Context(), "nswatch-executor", metav1.DeleteOptions{}))
+	testutil.Check(t, deployments.Delete(t.Context(), "pool", metav1.DeleteOptions{}))
+	testutil.Check(t, executor.CoreV1().Pods(tenant).Delete(t.Context(), "pool", metav1.DeleteOptions{}))
+	testutil.Check(t, executor.RbacV1().RoleBindings(tenant).Delete(t.Context(), "nswatch-executor", metav1.DeleteOptions{}))
 }
 
 func TestGuardLeavesStockFissionItsStaticNamespaces(t *testing.T) {
 	useChart(t, defaultValues)
 	executor := clientOf(t, fissionNS, "fission-executor")
 	static := newNamespace(t, "static")
-	check(t, errOf(plane.Client.RbacV1().Roles(static).Create(t.Context(), parse[rbacv1.Role](t, `
+	testutil.Check(t, errOf(plane.Client.RbacV1().Roles(static).Create(t.Context(), parse[rbacv1.Role](t, `
 metadata: {name: listed}
 rules:
   - {apiGroups: [""], resources: [replicationcontrollers, serviceaccounts, secrets], verbs: [get, create]}
@@ -172,11 +174,11 @@ rules:
 	executorAccount.can(t, static, "create deployments.apps")
 
 	// What the executor's check of ServiceAccounts does at start, and then its daily work.
-	check(t, tryAccount(t, executor, static, "fission-fetcher"))
-	check(t, errOf(executor.RbacV1().Roles(static).Create(t.Context(), parse[rbacv1.Role](t,
+	testutil.Check(t, tryAccount(t, executor, static, "fission-fetcher"))
+	testutil.Check(t, errOf(executor.RbacV1().Roles(static).Create(t.Context(), parse[rbacv1.Role](t,
 		`{metadata: {name: fetch}, rules: [{apiGroups: [""], resources: [secrets], verbs: [get]}]}`), metav1.CreateOptions{})))
-	check(t, tryBinding(t, executor, static, account{static, "fission-fetcher"}.binding("fetch", "Role", "fetch")))
-	check(t, errOf(executor.AppsV1().Deployments(static).Create(t.Context(), poolDeployment(t), dryCreate)))
+	testutil.Check(t, tryBinding(t, executor, static, account{static, "fission-fetcher"}.binding("fetch", "Role", "fetch")))
+	testutil.Check(t, errOf(executor.AppsV1().Deployments(static).Create(t.Context(), poolDeployment(t), dryCreate)))
 
 	wantRefusal(t, "our role", tryBinding(t, executor, static, ourBinding(t, static, "router")), notATenant)
 	wantRefusal(t, "another subject", tryBinding(t, executor, static, account{static, "default"}.binding("fetch", "Role", "fetch")), notATenant)
@@ -185,5 +187,5 @@ rules:
 	// A static namespace that was also labelled for a while still has our binding.
 	bind(t, static, ourBinding(t, static, "executor"))
 	executorAccount.can(t, static, "serve tenants.nswatch.fission.io")
-	check(t, errOf(executor.AppsV1().Deployments(static).Create(t.Context(), poolDeployment(t), dryCreate)))
+	testutil.Check(t, errOf(executor.AppsV1().Deployments(static).Create(t.Context(), poolDeployment(t), dryCreate)))
 }

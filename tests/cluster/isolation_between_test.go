@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
 
 // verdict says what a policy makes of a spec, in which OWN stands for the tenant.
@@ -24,7 +25,7 @@ func checkVerdicts(t *testing.T, tenant string, verdicts ...verdict) {
 		object := fissionObject(t, v.resource, strings.ReplaceAll(v.spec, "OWN", tenant))
 		return errOf(plane.Dynamic.Resource(cluster.FissionResource(v.resource)).Namespace(namespace).Create(t.Context(), object, dryCreate))
 	}
-	eventually(t, func() error { return refusal(try(verdicts[0], tenant), verdicts[0].refusal) })
+	testutil.Eventually(t, func() error { return refusal(try(verdicts[0], tenant), verdicts[0].refusal) })
 	for _, v := range verdicts {
 		if err := try(v, tenant); v.refusal != "" {
 			wantRefusal(t, v.spec, err, v.refusal)
@@ -59,14 +60,14 @@ func TestOlderReferenceMayStayButNotSpread(t *testing.T) {
 	useChart(t, defaultValues)
 	tenant := newNamespace(t, "tenant")
 	functions := plane.Dynamic.Resource(cluster.FissionResource("functions")).Namespace(tenant)
-	check(t, errOf(functions.Create(t.Context(), fissionObject(t, "functions", `{environment: {namespace: other}}`), metav1.CreateOptions{})))
-	check(t, plane.Label(t.Context(), tenant))
+	testutil.Check(t, errOf(functions.Create(t.Context(), fissionObject(t, "functions", `{environment: {namespace: other}}`), metav1.CreateOptions{})))
+	testutil.Check(t, plane.Label(t.Context(), tenant))
 	patch := func(body string) error {
 		return errOf(functions.Patch(t.Context(), "example", types.MergePatchType, []byte(body), dryPatch))
 	}
-	eventually(t, func() error { return refusal(patch(`{"spec":{"secrets":[{"namespace":"other"}]}}`), "spec.secrets") })
+	testutil.Eventually(t, func() error { return refusal(patch(`{"spec":{"secrets":[{"namespace":"other"}]}}`), "spec.secrets") })
 	wantRefusal(t, "a third namespace", patch(`{"spec":{"environment":{"namespace":"third"}}}`), "spec.environment.namespace")
-	check(t, patch(`{"spec":{"functionTimeout":5}}`))
+	testutil.Check(t, patch(`{"spec":{"functionTimeout":5}}`))
 }
 
 func TestTenantsMayReferToASharedNamespace(t *testing.T) {
@@ -102,11 +103,11 @@ func TestOlderRouteMayStayButNotMove(t *testing.T) {
 	useChart(t, isolatedValues(t))
 	tenant := newNamespace(t, "tenant")
 	triggers := plane.Dynamic.Resource(cluster.FissionResource("httptriggers")).Namespace(tenant)
-	check(t, errOf(triggers.Create(t.Context(), fissionObject(t, "httptriggers", `{relativeurl: /old}`), metav1.CreateOptions{})))
-	check(t, plane.Label(t.Context(), tenant))
+	testutil.Check(t, errOf(triggers.Create(t.Context(), fissionObject(t, "httptriggers", `{relativeurl: /old}`), metav1.CreateOptions{})))
+	testutil.Check(t, plane.Label(t.Context(), tenant))
 	patch := func(body string) error {
 		return errOf(triggers.Patch(t.Context(), "example", types.MergePatchType, []byte(body), dryPatch))
 	}
-	eventually(t, func() error { return refusal(patch(`{"spec":{"prefix":"/"}}`), "or lie under") })
-	check(t, patch(`{"spec":{"functionref":{"name":"next"}}}`))
+	testutil.Eventually(t, func() error { return refusal(patch(`{"spec":{"prefix":"/"}}`), "or lie under") })
+	testutil.Check(t, patch(`{"spec":{"functionref":{"name":"next"}}}`))
 }

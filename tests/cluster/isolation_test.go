@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"nswatch"
+	"nswatch-tests/internal/testutil"
 	"nswatch/native"
 )
 
@@ -24,12 +25,12 @@ func TestIsolatedTenantAdmitsFissionsPodsAndNoPrivilegedOne(t *testing.T) {
 	// A quota is enforced once its controller has written its status.
 	quotas := plane.Client.CoreV1().ResourceQuotas(tenant)
 	quota, err := quotas.Get(t.Context(), "nswatch", metav1.GetOptions{})
-	check(t, err)
+	testutil.Check(t, err)
 	quota.Status = corev1.ResourceQuotaStatus{Hard: quota.Spec.Hard, Used: corev1.ResourceList{}}
 	for name := range quota.Spec.Hard {
 		quota.Status.Used[name] = resource.Quantity{}
 	}
-	check(t, errOf(quotas.UpdateStatus(t.Context(), quota, metav1.UpdateOptions{})))
+	testutil.Check(t, errOf(quotas.UpdateStatus(t.Context(), quota, metav1.UpdateOptions{})))
 
 	pods := clientOf(t, fissionNS, "fission-executor").CoreV1().Pods(tenant)
 	try := func(edit func(*corev1.PodSpec)) error {
@@ -37,15 +38,15 @@ func TestIsolatedTenantAdmitsFissionsPodsAndNoPrivilegedOne(t *testing.T) {
 		edit(&pod.Spec)
 		return errOf(pods.Create(t.Context(), pod, dryCreate))
 	}
-	eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		return refusal(try(func(pod *corev1.PodSpec) {
 			pod.Containers[0].Resources.Limits = corev1.ResourceList{"cpu": resource.MustParse("1000")}
 		}), "exceeded quota")
 	})
-	eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		return refusal(try(func(pod *corev1.PodSpec) { pod.HostNetwork = true }), "violates PodSecurity")
 	})
-	check(t, try(func(*corev1.PodSpec) {}))
+	testutil.Check(t, try(func(*corev1.PodSpec) {}))
 }
 
 // No network plugin runs here, so this reads the policy and does not send packets.
@@ -53,7 +54,7 @@ func TestNetworkPolicyAdmitsOnlyTheTenantAndFission(t *testing.T) {
 	useChart(t, isolatedValues(t))
 	tenant := provisionedTenant(t, startProvisioner(t))
 	policy, err := plane.Client.NetworkingV1().NetworkPolicies(tenant).Get(t.Context(), "nswatch", metav1.GetOptions{})
-	check(t, err)
+	testutil.Check(t, err)
 	var got []string
 	for _, rule := range policy.Spec.Ingress {
 		line := ""
@@ -80,7 +81,7 @@ func TestIsolationDriftIsRepaired(t *testing.T) {
 			`--output=jsonpath={range .items[*]}{.metadata.labels}{.spec}{"\n"}{end}`)
 	}
 	want, err := state()
-	check(t, err)
+	testutil.Check(t, err)
 
 	// One at a time, so that one repair cannot hide the lack of another.
 	for _, damage := range []func() error{
@@ -103,8 +104,8 @@ func TestIsolationDriftIsRepaired(t *testing.T) {
 			return plane.PatchLabels(t.Context(), tenant, map[string]any{"pod-security.kubernetes.io/enforce": "privileged"})
 		},
 	} {
-		check(t, damage())
-		eventually(t, func() error {
+		testutil.Check(t, damage())
+		testutil.Eventually(t, func() error {
 			got, err := state()
 			if err == nil && got != want {
 				return fmt.Errorf("got:\n%swant:\n%s", got, want)
@@ -138,8 +139,8 @@ func TestGuardConfinesTheRightsThatIsolationAdds(t *testing.T) {
 	}
 	const level = `"pod-security.kubernetes.io/enforce":"baseline"`
 	const labels = `"labels":{` + level + `}`
-	eventually(t, func() error { return errors.Join(create(tenant, "nswatch")...) })
-	check(t, patch(tenant, labels))
+	testutil.Eventually(t, func() error { return errors.Join(create(tenant, "nswatch")...) })
+	testutil.Check(t, patch(tenant, labels))
 
 	for _, metadata := range []string{
 		`"labels":{"pod-security.kubernetes.io/enforce":"privileged"}`,
@@ -161,7 +162,7 @@ func TestGuardConfinesTheRightsThatIsolationAdds(t *testing.T) {
 			wantRefusal(t, namespace, err, reason)
 		}
 	}
-	check(t, plane.PatchLabels(t.Context(), tenant, map[string]any{"pod-security.kubernetes.io/enforce": "restricted"}))
+	testutil.Check(t, plane.PatchLabels(t.Context(), tenant, map[string]any{"pod-security.kubernetes.io/enforce": "restricted"}))
 	wantRefusal(t, "a lower level", patch(tenant, labels), "may not lower")
 	executorAccount.cannot(t, tenant, "delete networkpolicies.networking.k8s.io, delete resourcequotas, delete limitranges")
 }

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatch"
+	"nswatch-tests/internal/testutil"
 )
 
 const keySecret = "fission-internal-auth"
@@ -23,15 +24,15 @@ func putKey(t *testing.T, namespace, key, oldKey string) {
 	err := errOf(secrets.Update(t.Context(), secret, metav1.UpdateOptions{}))
 	if apierrors.IsNotFound(err) {
 		err = errOf(secrets.Create(t.Context(), secret, metav1.CreateOptions{}))
-		t.Cleanup(func() { check(t, secrets.Delete(context.Background(), keySecret, metav1.DeleteOptions{})) })
+		t.Cleanup(func() { testutil.Check(t, secrets.Delete(context.Background(), keySecret, metav1.DeleteOptions{})) })
 	}
-	check(t, err)
+	testutil.Check(t, err)
 }
 
 // awaitKey waits until a namespace has a key other than this one.
 func awaitKey(t *testing.T, namespace, not string) (key string) {
 	t.Helper()
-	eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		secret, err := plane.Client.CoreV1().Secrets(namespace).Get(t.Context(), keySecret, metav1.GetOptions{})
 		if key = string(secret.Data["secret"]); err == nil && key == not {
 			return fmt.Errorf("%s still has the key %q", namespace, key)
@@ -50,15 +51,15 @@ func startKeyRole(t *testing.T, role nswatch.Role, provision bool, features ...s
 	}
 	m := open(t, options)
 	for _, feature := range features {
-		check(t, m.(nswatch.FeatureAnnouncer).AnnounceFeature(feature))
+		testutil.Check(t, m.(nswatch.FeatureAnnouncer).AnnounceFeature(feature))
 	}
-	check(t, m.WaitSynced(patient(t)))
+	testutil.Check(t, m.WaitSynced(patient(t)))
 	return m
 }
 
 func awaitSigningKey(t *testing.T, m nswatch.NamespaceManager, namespace, want string) {
 	t.Helper()
-	eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		key, err := m.(nswatch.PodKeys).PodKey(t.Context(), namespace, []byte("the host's master"))
 		if err == nil && string(key) != want {
 			return fmt.Errorf("it signs for %s with %q, want %q", namespace, key, want)
@@ -74,19 +75,19 @@ metadata: {generateName: pool-, labels: {executorType: poolmgr}}
 spec: {serviceAccountName: fission-fetcher, containers: [{name: fetcher, image: fetcher}]}`)
 	pods := plane.Client.CoreV1().Pods(namespace)
 	var made *corev1.Pod
-	eventually(t, func() (err error) {
+	testutil.Eventually(t, func() (err error) {
 		made, err = pods.Create(t.Context(), pod, metav1.CreateOptions{})
 		return err
 	})
 	t.Cleanup(func() {
-		check(t, pods.DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+		testutil.Check(t, pods.DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}))
 	})
 	return made
 }
 
 func awaitReplaced(t *testing.T, pod *corev1.Pod) {
 	t.Helper()
-	eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		err := errOf(plane.Client.CoreV1().Pods(pod.Namespace).Get(t.Context(), pod.Name, metav1.GetOptions{}))
 		if apierrors.IsNotFound(err) {
 			return nil
@@ -100,15 +101,15 @@ func TestEachTenantGetsItsOwnKeyAndFollowsTheMaster(t *testing.T) {
 	putKey(t, fissionNS, "one", "")
 	static := newNamespace(t, "static")
 	putKey(t, static, "one", "")
-	check(t, plane.Label(t.Context(), static))
+	testutil.Check(t, plane.Label(t.Context(), static))
 	executor := startKeyRole(t, nswatch.RoleExecutor, true, nswatch.FeatureKeys)
 	tenant, other := provisionedTenant(t, executor), provisionedTenant(t, executor)
 
 	secrets := plane.Client.CoreV1().Secrets(tenant)
 	secret, err := secrets.Get(t.Context(), keySecret, metav1.GetOptions{})
-	check(t, err)
+	testutil.Check(t, err)
 	binding, err := plane.Client.RbacV1().RoleBindings(tenant).Get(t.Context(), "nswatch-executor", metav1.GetOptions{})
-	check(t, err)
+	testutil.Check(t, err)
 	if writtenAt(t, secret) > writtenAt(t, binding) {
 		t.Error("the executor could start a pod before the key was written")
 	}
@@ -119,7 +120,7 @@ func TestEachTenantGetsItsOwnKeyAndFollowsTheMaster(t *testing.T) {
 	awaitSigningKey(t, executor, newNamespace(t, "keyless"), "")
 
 	secret.Data["secret"] = []byte("edited")
-	check(t, errOf(secrets.Update(t.Context(), secret, metav1.UpdateOptions{})))
+	testutil.Check(t, errOf(secrets.Update(t.Context(), secret, metav1.UpdateOptions{})))
 	if repaired := awaitKey(t, tenant, "edited"); repaired != key {
 		t.Errorf("an edited key became %q, want %q", repaired, key)
 	}
@@ -151,7 +152,7 @@ func TestGuardLetsTheProvisionerWriteOnlyATenantsKey(t *testing.T) {
 	const key = "metadata: {name: " + keySecret + "}"
 	labelForNow(t, "kube-system")
 	tenant := newTenant(t)
-	eventually(t, func() error { return create(tenant, key) })
+	testutil.Eventually(t, func() error { return create(tenant, key) })
 
 	wantRefusal(t, "no tenant", create(newNamespace(t, "plain"), key), notATenant)
 	wantRefusal(t, "kube-system", create("kube-system", key), notATenant)
@@ -169,7 +170,7 @@ func TestASeparateProvisionerGivesKeysOnceEveryRoleSignsWithThem(t *testing.T) {
 	putKey(t, fissionNS, "one", "")
 	older := startKeyRole(t, nswatch.RoleBuildermgr, false)
 	executor := startKeyRole(t, nswatch.RoleExecutor, false, nswatch.FeatureKeys)
-	eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		leases, err := plane.Client.CoordinationV1().Leases(fissionNS).List(t.Context(), metav1.ListOptions{LabelSelector: "nswatch.fission.io/role=buildermgr"})
 		if err == nil && len(leases.Items) == 0 {
 			return errors.New("the builder manager has not announced itself")

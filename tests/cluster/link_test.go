@@ -6,6 +6,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"nswatch-tests/internal/testutil"
 )
 
 // link is a way to the API server that a test can cut, while it goes on changing the cluster.
@@ -20,7 +22,7 @@ type link struct {
 func newLink(t *testing.T) *link {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
+	testutil.Check(t, err)
 	l := &link{url: "https://" + listener.Addr().String()}
 	t.Cleanup(func() {
 		_ = listener.Close()

@@ -24,6 +24,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
 
 const fissionNS = cluster.FissionNamespace
@@ -85,7 +86,7 @@ func runSuite(m *testing.M) (err error) {
 func attemptedWrites(t *testing.T) int {
 	t.Helper()
 	log, err := os.ReadFile(auditLog)
-	check(t, err)
+	testutil.Check(t, err)
 	return strings.Count(string(log), "\n")
 }
 
@@ -97,7 +98,7 @@ func useChart(t *testing.T, values string) {
 	wanted := parse[cluster.Values](t, values)
 	if !reflect.DeepEqual(*wanted, installed) {
 		installed = nil
-		check(t, plane.InstallChart(t.Context(), *wanted))
+		testutil.Check(t, plane.InstallChart(t.Context(), *wanted))
 		installed = *wanted
 	}
 }
@@ -105,24 +106,12 @@ func useChart(t *testing.T, values string) {
 func parse[T any](t *testing.T, text string) *T {
 	t.Helper()
 	value := new(T)
-	check(t, yaml.UnmarshalStrict([]byte(text), value))
+	testutil.Check(t, yaml.UnmarshalStrict([]byte(text), value))
 	return value
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // errOf drops a call's result, for a request that matters only by its outcome.
 func errOf[T any](_ T, err error) error { return err }
-
-func eventually(t *testing.T, condition func() error) {
-	t.Helper()
-	check(t, cluster.Eventually(t.Context(), condition))
-}
 
 // patient returns a context for one wait.
 func patient(t *testing.T) context.Context {
@@ -159,7 +148,7 @@ func newNamespace(t *testing.T, prefix string) string {
 func createNamespace(t *testing.T, name string, labels map[string]string) *corev1.Namespace {
 	t.Helper()
 	namespace, err := plane.CreateNamespace(t.Context(), name, labels)
-	check(t, err)
+	testutil.Check(t, err)
 	t.Cleanup(func() {
 		if err := plane.DeleteNamespace(context.Background(), name); err != nil && !apierrors.IsNotFound(err) {
 			t.Error(err)
@@ -171,28 +160,28 @@ func createNamespace(t *testing.T, name string, labels map[string]string) *corev
 func newTenant(t *testing.T) string {
 	t.Helper()
 	name := newNamespace(t, "tenant")
-	check(t, plane.Label(t.Context(), name))
+	testutil.Check(t, plane.Label(t.Context(), name))
 	return name
 }
 
 // labelForNow labels a namespace that outlives the test.
 func labelForNow(t *testing.T, name string) {
 	t.Helper()
-	check(t, plane.Label(t.Context(), name))
-	t.Cleanup(func() { check(t, plane.Unlabel(context.Background(), name)) })
+	testutil.Check(t, plane.Label(t.Context(), name))
+	t.Cleanup(func() { testutil.Check(t, plane.Unlabel(context.Background(), name)) })
 }
 
 func configOf(t *testing.T, namespace, account string) *rest.Config {
 	t.Helper()
 	config, err := plane.ServiceAccountConfig(t.Context(), namespace, account)
-	check(t, err)
+	testutil.Check(t, err)
 	return config
 }
 
 func clientOf(t *testing.T, namespace, account string) kubernetes.Interface {
 	t.Helper()
 	client, err := kubernetes.NewForConfig(configOf(t, namespace, account))
-	check(t, err)
+	testutil.Check(t, err)
 	return client
 }
 
@@ -200,7 +189,7 @@ func clientOf(t *testing.T, namespace, account string) kubernetes.Interface {
 func writtenAt(t *testing.T, object metav1.Object) int {
 	t.Helper()
 	version, err := strconv.Atoi(object.GetResourceVersion())
-	check(t, err)
+	testutil.Check(t, err)
 	return version
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"nswatch"
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 	"nswatch/native"
 )
 
@@ -45,7 +46,7 @@ func (b *lockedBuffer) String() string {
 // says waits until the output holds this text.
 func (b *lockedBuffer) says(t *testing.T, text string) {
 	t.Helper()
-	eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		if !strings.Contains(b.String(), text) {
 			return fmt.Errorf("the log does not say %q", text)
 		}
@@ -88,7 +89,7 @@ func optionsFor(t *testing.T, config *rest.Config) nswatch.Options {
 func open(t *testing.T, options nswatch.Options) nswatch.NamespaceManager {
 	t.Helper()
 	m, err := native.Open(options)
-	check(t, err)
+	testutil.Check(t, err)
 	t.Cleanup(func() { stop(t, m) })
 	return m
 }
@@ -114,15 +115,15 @@ func startProvisioner(t *testing.T, changes ...func(*testing.T, *nswatch.Options
 		change(t, &options)
 	}
 	m := open(t, options)
-	check(t, m.WaitSynced(patient(t)))
-	check(t, m.WaitSettled(patient(t)))
+	testutil.Check(t, m.WaitSynced(patient(t)))
+	testutil.Check(t, m.WaitSettled(patient(t)))
 	return m
 }
 
 // shortGrace takes the chart's profile, with a grace period that a test can wait out.
 func shortGrace(t *testing.T, options *nswatch.Options) {
 	configMap, err := plane.Client.CoreV1().ConfigMaps(fissionNS).Get(t.Context(), "nswatch", metav1.GetOptions{})
-	check(t, err)
+	testutil.Check(t, err)
 	options.Profile = []byte(strings.Replace(configMap.Data["profile.json"], `"revokeAfterSeconds": 30`, `"revokeAfterSeconds": 1`, 1))
 }
 
@@ -136,7 +137,7 @@ func provisionedTenant(t *testing.T, m nswatch.NamespaceManager) string {
 
 func waitForPhase(t *testing.T, m nswatch.NamespaceManager, tenant string, want nswatch.NamespacePhase) {
 	t.Helper()
-	eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		record, err := m.Record(tenant)
 		if err == nil && record.Phase != want {
 			return fmt.Errorf("want the phase %s: %+v", want, record)
@@ -148,7 +149,7 @@ func waitForPhase(t *testing.T, m nswatch.NamespaceManager, tenant string, want 
 // waitUnhealthy waits for a status whose error holds each of the words.
 func waitUnhealthy(t *testing.T, m nswatch.NamespaceManager, words ...string) {
 	t.Helper()
-	eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		status := m.Status()
 		if status.Healthy || slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(status.Error, word) }) {
 			return fmt.Errorf("want an error with %q; healthy: %v, error: %q", words, status.Healthy, status.Error)
@@ -193,7 +194,7 @@ func (h *history) is(t *testing.T, tenant string, want ...string) {
 func listen(t *testing.T, m nswatch.NamespaceManager) *history {
 	t.Helper()
 	h := &history{}
-	check(t, errOf(m.Subscribe("history", nswatch.Funcs{EventFunc: func(_ context.Context, event nswatch.NamespaceEvent) error {
+	testutil.Check(t, errOf(m.Subscribe("history", nswatch.Funcs{EventFunc: func(_ context.Context, event nswatch.NamespaceEvent) error {
 		h.add(event.Record.Name, strings.TrimSpace(fmt.Sprint(event.Type, " ", event.Record.Reason)))
 		return nil
 	}})))

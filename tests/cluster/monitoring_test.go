@@ -13,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/yaml"
+
+	"nswatch-tests/internal/testutil"
 )
 
 // promtool runs that program in a folder that holds these files.
@@ -26,8 +28,8 @@ func promtool(t *testing.T, files map[string]any, args ...string) []byte {
 	command.Dir, command.Stderr = t.TempDir(), stderr
 	for name, content := range files {
 		data, err := yaml.Marshal(content)
-		check(t, err)
-		check(t, os.WriteFile(filepath.Join(command.Dir, name), data, 0o600))
+		testutil.Check(t, err)
+		testutil.Check(t, os.WriteFile(filepath.Join(command.Dir, name), data, 0o600))
 	}
 	stdout, err := command.Output()
 	if err != nil {
@@ -40,12 +42,12 @@ func promtool(t *testing.T, files map[string]any, args ...string) []byte {
 func monitoringSpec[T any](t *testing.T, values string) T {
 	t.Helper()
 	manifest, err := render(t, "monitoring: "+values, policyAPI, "--show-only=templates/monitoring.yaml")
-	check(t, err)
+	testutil.Check(t, err)
 	var object struct {
 		Metadata metav1.ObjectMeta
 		Spec     T
 	}
-	check(t, yaml.Unmarshal([]byte(manifest), &object))
+	testutil.Check(t, yaml.Unmarshal([]byte(manifest), &object))
 	if object.Metadata.Labels["team"] != "a" || strings.Count(manifest, "apiVersion: monitoring.coreos.com/v1") != 1 {
 		t.Fatalf("want one object, with the label team=a:\n%s", manifest)
 	}
@@ -54,7 +56,7 @@ func monitoringSpec[T any](t *testing.T, values string) T {
 
 func TestMonitoringIsOffByDefault(t *testing.T) {
 	manifest, err := render(t, "", policyAPI)
-	check(t, err)
+	testutil.Check(t, err)
 	if strings.Contains(manifest, "monitoring.coreos.com") {
 		t.Error("the chart needs the Prometheus Operator")
 	}
@@ -62,7 +64,7 @@ func TestMonitoringIsOffByDefault(t *testing.T) {
 
 func TestAlertsFireOnLastingTroubleOnly(t *testing.T) {
 	cases, err := os.ReadFile("testdata/alerts-test.yaml")
-	check(t, err)
+	testutil.Check(t, err)
 	promtool(t, map[string]any{
 		"alerts.yaml": monitoringSpec[any](t, "{prometheusRule: {enabled: true, labels: {team: a}}}"),
 		"test.yaml":   parse[any](t, string(cases)),
@@ -90,7 +92,7 @@ func TestPodMonitorFindsEachRolesPodOnce(t *testing.T) {
 	}
 
 	selector, err := metav1.LabelSelectorAsSelector(&monitor.Selector)
-	check(t, err)
+	testutil.Check(t, err)
 	var discovered []map[string]any
 	for _, c := range []struct{ svc, container, ip, address string }{
 		{"router", "router", "127.0.0.2", "127.0.0.2:8080"},
@@ -110,9 +112,9 @@ func TestPodMonitorFindsEachRolesPodOnce(t *testing.T) {
 	config := map[string]any{"scrape_configs": []map[string]any{{"job_name": "nswatch", "static_configs": discovered, "relabel_configs": relabelings}}}
 
 	want := []string{"logger 127.0.0.3:8079 ", "mqtrigger-keda [::1]:8079 ", "router 127.0.0.2:8079 "}
-	eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		var targets []struct{ Labels map[string]string }
-		check(t, json.Unmarshal(promtool(t, map[string]any{"prometheus.yaml": config},
+		testutil.Check(t, json.Unmarshal(promtool(t, map[string]any{"prometheus.yaml": config},
 			"check", "service-discovery", "--timeout=500ms", "prometheus.yaml", "nswatch"), &targets))
 		var got []string
 		for _, target := range targets {

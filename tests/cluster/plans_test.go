@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatch"
+	"nswatch-tests/internal/testutil"
 )
 
 // planValues gives a tenant with no plan no isolation object.
@@ -25,13 +26,13 @@ plans:
 // setLabel removes the label if value is nil.
 func setLabel(t *testing.T, tenant, key string, value any) {
 	t.Helper()
-	check(t, plane.PatchLabels(t.Context(), tenant, map[string]any{key: value}))
+	testutil.Check(t, plane.PatchLabels(t.Context(), tenant, map[string]any{key: value}))
 }
 
 // waitForQuota waits until the tenant may have this many pods, "" for any, and has this many limit ranges.
 func waitForQuota(t *testing.T, tenant, pods string, ranges int) {
 	t.Helper()
-	eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		quota, err := plane.Client.CoreV1().ResourceQuotas(tenant).Get(t.Context(), "nswatch", metav1.GetOptions{})
 		if err != nil {
 			return err
@@ -98,7 +99,7 @@ func TestLabelsSetATenantsPlanAndSuspendIt(t *testing.T) {
 
 	// Under track-only, losing the tenant's label lifts no suspension.
 	change(nswatch.SuspendedLabelKey, "yes")
-	check(t, plane.Unlabel(t.Context(), tenant))
+	testutil.Check(t, plane.Unlabel(t.Context(), tenant))
 	waitForPhase(t, router, tenant, nswatch.NamespacePhaseRetained)
 	if got := router.admit(t, call); got.Status != 403 {
 		t.Errorf("a retained tenant that is suspended got %+v", got)

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"nswatch"
+	"nswatch-tests/internal/testutil"
 )
 
 // A subscriber never hears of a tenant that leaves while its add is queued, but
@@ -21,7 +22,7 @@ func TestRightsAreRevokedIfTheLabelGoesBehindABacklog(t *testing.T) {
 	m := startProvisioner(t, shortGrace)
 	// Deliveries go in the order of names.
 	last := newNamespace(t, "zz")
-	check(t, plane.Label(t.Context(), last))
+	testutil.Check(t, plane.Label(t.Context(), last))
 	waitForBindings(t, last, boundRoles)
 	stop(t, m)
 	labelAll(t, newNamespaces(t, "tenant", 60))
@@ -30,13 +31,13 @@ func TestRightsAreRevokedIfTheLabelGoesBehindABacklog(t *testing.T) {
 	options.Provision = true
 	shortGrace(t, &options)
 	m = open(t, options)
-	eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		if subscribers := m.Status().Subscribers; len(subscribers) == 0 || subscribers[0].Delivered < 8 {
 			return fmt.Errorf("the provisioner has not begun on the backlog: %+v", subscribers)
 		}
 		return nil
 	})
-	check(t, plane.Unlabel(t.Context(), last))
+	testutil.Check(t, plane.Unlabel(t.Context(), last))
 	waitForBindings(t, last, 0)
 }
 
@@ -58,7 +59,7 @@ func TestLiveTenantGoesAheadOfABacklog(t *testing.T) {
 			} else {
 				labelAll(t, backlog)
 				m = open(t, options)
-				eventually(t, func() error {
+				testutil.Eventually(t, func() error {
 					// An earlier test's tenant may still have its bindings.
 					if !slices.ContainsFunc(ourBindings(t, ""), func(b rbacv1.RoleBinding) bool { return slices.Contains(backlog, b.Namespace) }) {
 						return errors.New("the provisioner has not begun on the backlog")
@@ -70,7 +71,7 @@ func TestLiveTenantGoesAheadOfABacklog(t *testing.T) {
 			start := time.Now()
 			label := []byte(`{"metadata": {"labels": {"fission.io/managed": "true"}}}`)
 			labelled, err := plane.Client.CoreV1().Namespaces().Patch(t.Context(), live, types.MergePatchType, label, metav1.PatchOptions{})
-			check(t, err)
+			testutil.Check(t, err)
 			waitUntilActive(t, m, []string{live})
 			took := time.Since(start)
 			waitUntilActive(t, m, backlog)

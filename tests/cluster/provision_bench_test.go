@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"nswatch"
+	"nswatch-tests/internal/testutil"
 	"nswatch/native"
 )
 
@@ -16,40 +17,35 @@ import (
 // confirmation, with the default chart and its guard. Beside it stands the time
 // that the label's own write takes.
 func BenchmarkLabelToProvisioned(b *testing.B) {
-	must := func(err error) {
-		if err != nil {
-			b.Fatal(err)
-		}
-	}
 	installed = nil
-	must(plane.InstallChart(b.Context(), nil))
+	testutil.Check(b, plane.InstallChart(b.Context(), nil))
 	config, err := plane.ServiceAccountConfig(b.Context(), fissionNS, "fission-executor")
-	must(err)
+	testutil.Check(b, err)
 	m, err := native.Open(nswatch.Options{
 		RESTConfig: config, IgnoreEnv: true, Provision: true, FissionNamespace: fissionNS, Logger: slog.New(slog.DiscardHandler),
 	})
-	must(err)
-	defer func() { must(m.Close()) }()
+	testutil.Check(b, err)
+	defer func() { testutil.Check(b, m.Close()) }()
 	done := make(chan time.Time, 1)
-	must(errOf(m.Subscribe("clock", nswatch.Funcs{AddFunc: func(context.Context, nswatch.NamespaceRecord) error {
+	testutil.Check(b, errOf(m.Subscribe("clock", nswatch.Funcs{AddFunc: func(context.Context, nswatch.NamespaceRecord) error {
 		done <- time.Now()
 		return nil
 	}}, nswatch.After(nswatch.ProvisionerSubscriber))))
-	must(m.WaitHealthy(b.Context()))
+	testutil.Check(b, m.WaitHealthy(b.Context()))
 
 	var tenants []string
 	var written, provisioned []time.Duration
 	for b.Loop() {
 		name := fmt.Sprintf("bench-%d", namespaceCount.Add(1))
-		must(errOf(plane.CreateNamespace(b.Context(), name, nil)))
+		testutil.Check(b, errOf(plane.CreateNamespace(b.Context(), name, nil)))
 		tenants = append(tenants, name)
 		start := time.Now()
-		must(plane.Label(b.Context(), name))
+		testutil.Check(b, plane.Label(b.Context(), name))
 		written = append(written, time.Since(start))
 		provisioned = append(provisioned, (<-done).Sub(start))
 	}
 	for _, name := range tenants {
-		must(plane.DeleteNamespace(b.Context(), name))
+		testutil.Check(b, plane.DeleteNamespace(b.Context(), name))
 	}
 
 	millis := func(times []time.Duration, percentile int) float64 {

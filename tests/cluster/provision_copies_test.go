@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatch"
+	"nswatch-tests/internal/testutil"
 )
 
 const doNotPropagate = "propagate.hnc.x-k8s.io/none"
@@ -85,7 +86,7 @@ func TestCopiesElsewhereAreWithdrawnByMarkingTheOriginals(t *testing.T) {
 			bind(t, former, ourBinding(t, former, "router"))
 			p := newProxy(t, nil)
 			m := startProvisioner(t, shortGrace, p.carries)
-			eventually(t, func() error {
+			testutil.Eventually(t, func() error {
 				for _, binding := range ourBindings(t, parent) {
 					if binding.Annotations[doNotPropagate] != "true" {
 						return fmt.Errorf("%s is still copied to the child", binding.Name)

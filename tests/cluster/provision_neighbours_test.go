@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"nswatch"
+	"nswatch-tests/internal/testutil"
 	"nswatch/fission"
 	"nswatch/fission/executor"
 )
@@ -40,7 +41,7 @@ func TestFightWithAControllerBacksOffAndIsReported(t *testing.T) {
 	tenant := provisionedTenant(t, startProvisioner(t, p.carries, log.records))
 	bindings := plane.Client.RbacV1().RoleBindings(tenant)
 	timers, err := bindings.Watch(t.Context(), metav1.ListOptions{FieldSelector: "metadata.name=nswatch-timer", ResourceVersion: "0"})
-	check(t, err)
+	testutil.Check(t, err)
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
@@ -63,11 +64,11 @@ func TestFightBetweenTwoProfilesBacksOffAndIsReported(t *testing.T) {
 	tenant := provisionedTenant(t, startProvisioner(t, p.carries, log.records))
 	rival := startProvisioner(t, shortGrace, log.records, func(t *testing.T, options *nswatch.Options) {
 		var profile map[string]any
-		check(t, json.Unmarshal(options.Profile, &profile))
+		testutil.Check(t, json.Unmarshal(options.Profile, &profile))
 		profile["bindings"] = slices.DeleteFunc(profile["bindings"].([]any), func(b any) bool { return b.(map[string]any)["role"] == "timer" })
 		var err error
 		options.Profile, err = json.Marshal(profile)
-		check(t, err)
+		testutil.Check(t, err)
 	})
 	fightsQuietly(t, p, log, tenant)
 
@@ -91,7 +92,7 @@ func TestFightWithAWebhookBacksOffAndIsReported(t *testing.T) {
 	fightsQuietly(t, p, log, tenant)
 
 	mended.Store(true)
-	eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		binding, err := plane.Client.RbacV1().RoleBindings(tenant).Get(t.Context(), "nswatch-timer", metav1.GetOptions{})
 		if err == nil && binding.Labels["nswatch.fission.io/role"] != "timer" {
 			return fmt.Errorf("the binding is not repaired: %v", binding.Labels)
@@ -117,7 +118,7 @@ func TestRefusedOptionalBindingHoldsUpNothingElse(t *testing.T) {
 			return nil
 		}}},
 	})
-	check(t, err)
+	testutil.Check(t, err)
 	t.Cleanup(func() { stop(t, m) })
 
 	tenant := newTenant(t)
@@ -136,12 +137,12 @@ func TestRevocationIsReportedOnlyOnceAFinalizerLetsGo(t *testing.T) {
 	m := startProvisioner(t, shortGrace, log.records)
 	leaving, returning := provisionedTenant(t, m), provisionedTenant(t, m)
 	setFinalizers := func(tenant, finalizers string) {
-		check(t, errOf(plane.Client.RbacV1().RoleBindings(tenant).Patch(t.Context(), "nswatch-executor",
+		testutil.Check(t, errOf(plane.Client.RbacV1().RoleBindings(tenant).Patch(t.Context(), "nswatch-executor",
 			types.MergePatchType, []byte(`{"metadata": {"finalizers": `+finalizers+`}}`), metav1.PatchOptions{})))
 	}
 	for _, tenant := range []string{leaving, returning} {
 		setFinalizers(tenant, `["example.com/hold"]`)
-		check(t, plane.Unlabel(t.Context(), tenant))
+		testutil.Check(t, plane.Unlabel(t.Context(), tenant))
 	}
 	for _, tenant := range []string{leaving, returning} {
 		waitForBindings(t, tenant, 1)
@@ -158,7 +159,7 @@ func TestRevocationIsReportedOnlyOnceAFinalizerLetsGo(t *testing.T) {
 	waitForBindings(t, leaving, 0)
 
 	// The binding that was held goes after the label is back, and is made again.
-	check(t, plane.Label(t.Context(), returning))
+	testutil.Check(t, plane.Label(t.Context(), returning))
 	waitForBindings(t, returning, boundRoles)
 	setFinalizers(returning, "null")
 	waitForBindings(t, returning, boundRoles)

@@ -9,6 +9,7 @@ import (
 
 	"nswatch"
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
 
 func TestRoutersBindingIsWrittenLast(t *testing.T) {
@@ -16,8 +17,8 @@ func TestRoutersBindingIsWrittenLast(t *testing.T) {
 	m := startProvisioner(t, func(_ *testing.T, options *nswatch.Options) { options.WaitForRole = nswatch.RoleExecutor })
 	tenant := newNamespace(t, "tenant")
 	environments := plane.Dynamic.Resource(cluster.FissionResource("environments")).Namespace(tenant)
-	check(t, errOf(environments.Create(t.Context(), fissionObject(t, "environments", "{}"), metav1.CreateOptions{})))
-	check(t, plane.Label(t.Context(), tenant))
+	testutil.Check(t, errOf(environments.Create(t.Context(), fissionObject(t, "environments", "{}"), metav1.CreateOptions{})))
+	testutil.Check(t, plane.Label(t.Context(), tenant))
 	waitForPhase(t, m, tenant, nswatch.NamespacePhaseActive)
 
 	bindings := ourBindings(t, tenant)

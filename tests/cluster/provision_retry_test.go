@@ -18,6 +18,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"nswatch"
+	"nswatch-tests/internal/testutil"
 )
 
 // tenantWrites is how many objects a tenant gets with the default values.
@@ -48,7 +49,7 @@ func failForAWhile(t *testing.T, p *proxy, tenants []string) (allowed int) {
 	t.Helper()
 	start := time.Now()
 	labelAll(t, tenants)
-	eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		tried := map[string]bool{}
 		for _, write := range p.requests(provisions) {
 			tried[write.namespace] = true
@@ -98,7 +99,7 @@ func TestRefusedTenantsShareOneBudgetOfRetries(t *testing.T) {
 	m := startProvisioner(t, p.carries)
 	failForAWhile(t, p, refused)
 
-	check(t, plane.Label(t.Context(), newcomer))
+	testutil.Check(t, plane.Label(t.Context(), newcomer))
 	waitForPhase(t, m, newcomer, nswatch.NamespacePhaseActive)
 	writes := p.requests(provisions)
 	isLagged := func(r request) bool { return r.namespace == newcomer && r.name == "nswatch-executor" }
@@ -134,7 +135,7 @@ func TestUnauthorizedWritesShareTheBudgetAndReloadCredentialsInTurn(t *testing.T
 	allowed := failForAWhile(t, p, tenants)
 	connections := int(p.Connections.Load())
 	runs, err := os.ReadFile(reloads)
-	check(t, err)
+	testutil.Check(t, err)
 	count := strings.Count(string(runs), "(")
 	t.Logf("%d reloads of the credentials", count)
 	// Only new credentials are a reason to connect again.
@@ -180,7 +181,7 @@ func TestEveryLoopHonoursRetryAfter(t *testing.T) {
 	open(t, options)
 
 	// News of the tenant must not cut the pause short.
-	eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		if len(p.requests(provisions)) == 0 {
 			return errors.New("nothing was written yet")
 		}
@@ -189,7 +190,7 @@ func TestEveryLoopHonoursRetryAfter(t *testing.T) {
 	_, _ = plane.Client.CoreV1().ServiceAccounts(tenant).Create(t.Context(), // The provisioner may be first.
 		&corev1.ServiceAccount{ObjectMeta: named("fission-builder")}, metav1.CreateOptions{})
 	waitForPhase(t, router, tenant, nswatch.NamespacePhaseActive)
-	check(t, plane.Unlabel(t.Context(), tenant))
+	testutil.Check(t, plane.Unlabel(t.Context(), tenant))
 	waitForBindings(t, tenant, 0)
 }
 
@@ -217,10 +218,10 @@ func TestBrokenWatchesResumeWithoutAList(t *testing.T) {
 
 			failures.Store(int64(len(p.requests(func(r request) bool { return r.verb == "watch" }))))
 			p.CloseClientConnections()
-			check(t, plane.Client.RbacV1().RoleBindings(early).Delete(t.Context(), "nswatch-timer", metav1.DeleteOptions{}))
+			testutil.Check(t, plane.Client.RbacV1().RoleBindings(early).Delete(t.Context(), "nswatch-timer", metav1.DeleteOptions{}))
 			provisionedTenant(t, router)
 			waitForBindings(t, early, boundRoles)
-			check(t, errors.Join(router.WaitHealthy(patient(t)), provisioner.WaitHealthy(patient(t))))
+			testutil.Check(t, errors.Join(router.WaitHealthy(patient(t)), provisioner.WaitHealthy(patient(t))))
 			if lists := p.requests(isList)[before:]; len(lists) > 0 {
 				t.Errorf("%d lists: %v", len(lists), lists)
 			}

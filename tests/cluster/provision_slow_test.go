@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"nswatch"
+	"nswatch-tests/internal/testutil"
 )
 
 func TestHangingWritesHoldUpNoOtherTenant(t *testing.T) {
@@ -41,7 +42,7 @@ func TestHangingWritesHoldUpNoOtherTenant(t *testing.T) {
 			})
 			m := startProvisioner(t)
 			labelAll(t, slow)
-			eventually(t, func() error {
+			testutil.Eventually(t, func() error {
 				tenants := 0
 				for range hanging.Range {
 					tenants++
@@ -53,7 +54,7 @@ func TestHangingWritesHoldUpNoOtherTenant(t *testing.T) {
 			})
 
 			start := time.Now()
-			check(t, plane.Label(t.Context(), healthy))
+			testutil.Check(t, plane.Label(t.Context(), healthy))
 			waitForPhase(t, m, healthy, nswatch.NamespacePhaseActive)
 			t.Logf("the healthy tenant took %v", time.Since(start))
 			if ended := abandoned.Load(); ended > 0 {

@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatch"
+	"nswatch-tests/internal/testutil"
 )
 
 // needs samples what each of Fission's accounts does in a tenant, and what it must not be able to.
@@ -44,7 +45,7 @@ func TestTheLabelAloneGivesEachAccountItsRightsThereAndNowhereElse(t *testing.T)
 		a := account{fissionNS, name}
 		if name == "fission-fetcher" || name == "fission-builder" {
 			a.namespace = tenant
-			check(t, errOf(plane.Client.CoreV1().ServiceAccounts(tenant).Get(t.Context(), name, metav1.GetOptions{})))
+			testutil.Check(t, errOf(plane.Client.CoreV1().ServiceAccounts(tenant).Get(t.Context(), name, metav1.GetOptions{})))
 			a.cannot(t, neighbour, need.allowed)
 		}
 		a.can(t, tenant, need.allowed)
@@ -61,7 +62,7 @@ func TestTheLabelAloneGivesEachAccountItsRightsThereAndNowhereElse(t *testing.T)
 
 	// The same with a real token and a real request.
 	executor := clientOf(t, fissionNS, "fission-executor")
-	check(t, errOf(executor.AppsV1().Deployments(tenant).Create(t.Context(), poolDeployment(t), dryCreate)))
+	testutil.Check(t, errOf(executor.AppsV1().Deployments(tenant).Create(t.Context(), poolDeployment(t), dryCreate)))
 	wantRefusal(t, "secrets elsewhere", errOf(executor.CoreV1().Secrets(plain).List(t.Context(), metav1.ListOptions{})), byRBAC)
 }
 
@@ -86,7 +87,7 @@ func TestEnsureNamespaceSA(t *testing.T) {
 		t.Run(fmt.Sprintf("provisioner running=%v", running), func(t *testing.T) {
 			useChart(t, defaultValues)
 			static, plain, dying := newNamespace(t, "static"), newNamespace(t, "plain"), newTenant(t)
-			check(t, plane.Terminate(t.Context(), dying))
+			testutil.Check(t, plane.Terminate(t.Context(), dying))
 			options := as(t, executorAccount)
 			options.Provision = running
 			options.StaticNamespaces = []string{static}
@@ -94,16 +95,16 @@ func TestEnsureNamespaceSA(t *testing.T) {
 
 			// With no pause after the label, admission may not know of it yet.
 			tenant := newTenant(t)
-			check(t, m.EnsureNamespaceSA(patient(t), tenant))
+			testutil.Check(t, m.EnsureNamespaceSA(patient(t), tenant))
 			if got := len(ourBindings(t, tenant)); got != boundRoles {
 				t.Errorf("it returned with %d bindings of %d", got, boundRoles)
 			}
-			check(t, m.WaitSynced(patient(t)))
+			testutil.Check(t, m.WaitSynced(patient(t)))
 			waitForPhase(t, m, tenant, nswatch.NamespacePhaseActive)
 
 			before := attemptedWrites(t)
-			check(t, m.EnsureNamespaceSA(patient(t), tenant))
-			check(t, m.EnsureNamespaceSA(patient(t), static))
+			testutil.Check(t, m.EnsureNamespaceSA(patient(t), tenant))
+			testutil.Check(t, m.EnsureNamespaceSA(patient(t), static))
 			for _, name := range []string{plain, dying, "absent"} {
 				if err := m.EnsureNamespaceSA(patient(t), name); !errors.Is(err, nswatch.ErrRefused) || !strings.Contains(err.Error(), name) {
 					t.Errorf("%s: err = %v", name, err)
@@ -136,7 +137,7 @@ func TestEachRoleWaitsForItsOwnRights(t *testing.T) {
 		options := as(t, accounts[role])
 		options.WaitForRole = role
 		managers[role] = open(t, options)
-		check(t, managers[role].WaitSynced(patient(t)))
+		testutil.Check(t, managers[role].WaitSynced(patient(t)))
 		waitForPhase(t, managers[role], tenant, nswatch.NamespacePhaseDiscovered)
 	}
 
@@ -147,7 +148,7 @@ func TestEachRoleWaitsForItsOwnRights(t *testing.T) {
 		if m.IsTenant(tenant) != (role == nswatch.RoleTimer) {
 			t.Errorf("with only the timer bound, the %s serves the tenant: %v", role, m.IsTenant(tenant))
 		}
-		check(t, errOf(m.Subscribe("probe", nswatch.Funcs{AddFunc: func(_ context.Context, record nswatch.NamespaceRecord) error {
+		testutil.Check(t, errOf(m.Subscribe("probe", nswatch.Funcs{AddFunc: func(_ context.Context, record nswatch.NamespaceRecord) error {
 			heard.add(string(role), fmt.Sprint("refused: ", accounts[role].rights(t, record.Name, probes[role], true)))
 			return nil
 		}})))
@@ -172,8 +173,8 @@ func TestDriftIsRepaired(t *testing.T) {
 		return err
 	}
 
-	check(t, bindings.Delete(t.Context(), want.Name, metav1.DeleteOptions{}))
-	eventually(t, repaired)
+	testutil.Check(t, bindings.Delete(t.Context(), want.Name, metav1.DeleteOptions{}))
+	testutil.Eventually(t, repaired)
 	for _, edit := range []func(*rbacv1.RoleBinding){
 		func(b *rbacv1.RoleBinding) { b.Subjects[0].Name = "intruder" },
 		func(b *rbacv1.RoleBinding) {
@@ -185,13 +186,13 @@ func TestDriftIsRepaired(t *testing.T) {
 	} {
 		edited := want.DeepCopy()
 		edit(edited)
-		check(t, errOf(bindings.Update(t.Context(), edited, metav1.UpdateOptions{})))
-		eventually(t, repaired)
+		testutil.Check(t, errOf(bindings.Update(t.Context(), edited, metav1.UpdateOptions{})))
+		testutil.Eventually(t, repaired)
 	}
 
 	accounts := plane.Client.CoreV1().ServiceAccounts(tenant)
-	check(t, accounts.Delete(t.Context(), "fission-fetcher", metav1.DeleteOptions{}))
-	eventually(t, func() error { return errOf(accounts.Get(t.Context(), "fission-fetcher", metav1.GetOptions{})) })
+	testutil.Check(t, accounts.Delete(t.Context(), "fission-fetcher", metav1.DeleteOptions{}))
+	testutil.Eventually(t, func() error { return errOf(accounts.Get(t.Context(), "fission-fetcher", metav1.GetOptions{})) })
 }
 
 // restartWritesNothing provisions tenants, restarts the provisioner, and counts its writes.
@@ -214,7 +215,7 @@ func restartWritesNothing(t *testing.T, count int) {
 
 	// Drift costs one write, however many tenants there are.
 	start := time.Now()
-	check(t, plane.Client.RbacV1().RoleBindings(tenants[0]).Delete(t.Context(), "nswatch-router", metav1.DeleteOptions{}))
+	testutil.Check(t, plane.Client.RbacV1().RoleBindings(tenants[0]).Delete(t.Context(), "nswatch-router", metav1.DeleteOptions{}))
 	waitForBindings(t, tenants[0], boundRoles)
 	t.Logf("with %d tenants, a deleted binding was back after %v", count, time.Since(start))
 	if writes := attemptedWrites(t) - before; writes != 1 {
@@ -227,7 +228,7 @@ func restartWritesNothing(t *testing.T, count int) {
 func TestRestartWritesNothing(t *testing.T) {
 	useChart(t, defaultValues)
 	count, err := strconv.Atoi(cmp.Or(os.Getenv("NSWATCH_RESTART_TENANTS"), "10"))
-	check(t, err)
+	testutil.Check(t, err)
 	restartWritesNothing(t, count)
 }
 
@@ -237,19 +238,19 @@ func TestRightsAreRevokedAfterTheGracePeriod(t *testing.T) {
 	leaving, returning := provisionedTenant(t, m), provisionedTenant(t, m)
 	bind(t, leaving, account{leaving, "owner"}.binding("owner", "ClusterRole", "view"))
 
-	check(t, plane.Unlabel(t.Context(), returning))
+	testutil.Check(t, plane.Unlabel(t.Context(), returning))
 	waitForPhase(t, m, returning, nswatch.NamespacePhaseRemoved)
-	check(t, plane.Label(t.Context(), returning))
+	testutil.Check(t, plane.Label(t.Context(), returning))
 	unlabelled := time.Now()
-	check(t, plane.Unlabel(t.Context(), leaving))
+	testutil.Check(t, plane.Unlabel(t.Context(), leaving))
 	waitForBindings(t, leaving, 0)
 	// Load can only make this longer.
 	if took := time.Since(unlabelled); took < time.Second {
 		t.Errorf("revoked after %v, within the grace period of 1s", took)
 	}
 	executorAccount.loses(t, leaving, "delete pods")
-	check(t, errOf(plane.Client.RbacV1().RoleBindings(leaving).Get(t.Context(), "owner", metav1.GetOptions{})))
-	check(t, errOf(plane.Client.CoreV1().ServiceAccounts(leaving).Get(t.Context(), "fission-fetcher", metav1.GetOptions{})))
+	testutil.Check(t, errOf(plane.Client.RbacV1().RoleBindings(leaving).Get(t.Context(), "owner", metav1.GetOptions{})))
+	testutil.Check(t, errOf(plane.Client.CoreV1().ServiceAccounts(leaving).Get(t.Context(), "fission-fetcher", metav1.GetOptions{})))
 	waitForBindings(t, returning, boundRoles)
 }
 
@@ -258,7 +259,7 @@ func TestRightsAreRevokedIfTheLabelWentWhileTheProvisionerWasDown(t *testing.T) 
 	m := startProvisioner(t, shortGrace)
 	former, staying := provisionedTenant(t, m), provisionedTenant(t, m)
 	stop(t, m)
-	check(t, plane.Unlabel(t.Context(), former))
+	testutil.Check(t, plane.Unlabel(t.Context(), former))
 
 	startProvisioner(t, shortGrace)
 	waitForBindings(t, former, 0)
@@ -279,9 +280,9 @@ func TestTwoReplicasDoNoHarm(t *testing.T) {
 		t.Errorf("%d bindings, want %d", len(before), boundRoles)
 	}
 
-	check(t, plane.Client.RbacV1().RoleBindings(tenants[1]).Delete(t.Context(), "nswatch-executor", metav1.DeleteOptions{}))
+	testutil.Check(t, plane.Client.RbacV1().RoleBindings(tenants[1]).Delete(t.Context(), "nswatch-executor", metav1.DeleteOptions{}))
 	waitForBindings(t, tenants[1], boundRoles)
-	check(t, plane.Unlabel(t.Context(), tenants[2]))
+	testutil.Check(t, plane.Unlabel(t.Context(), tenants[2]))
 	waitForBindings(t, tenants[2], 0)
 	if !reflect.DeepEqual(ourBindings(t, tenants[0]), before) {
 		t.Error("the replicas rewrote an untouched tenant's bindings")
@@ -314,7 +315,7 @@ func TestTrackOnlyRevokesNothing(t *testing.T) {
 		options.Profile = bytes.Replace(options.Profile, []byte(`"revokeAfterSeconds": 1`), []byte(`"revokeAfterSeconds": 0`), 1)
 	})
 	retained := provisionedTenant(t, m)
-	check(t, plane.Unlabel(t.Context(), retained))
+	testutil.Check(t, plane.Unlabel(t.Context(), retained))
 	waitForPhase(t, m, retained, nswatch.NamespacePhaseRetained)
 	// With no grace period, a revocation would have begun before the next tenant was done.
 	provisionedTenant(t, m)
@@ -329,7 +330,7 @@ roles: {buildermgr: {serviceAccount: fission-executor}, kafka: {enabled: false}}
 isolation: {podSecurity: baseline, networkPolicy: {enabled: true}}`)
 	waitForBindings(t, tenant, boundRoles-1)
 	account{fissionNS, "fission-buildermgr"}.loses(t, tenant, "create pods")
-	eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		return errOf(plane.Client.NetworkingV1().NetworkPolicies(tenant).Get(t.Context(), "nswatch", metav1.GetOptions{}))
 	})
 }

@@ -15,6 +15,7 @@ import (
 
 	"nswatch"
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
 
 // request is what a proxy saw. Its verb is list, watch, or an HTTP method.
@@ -79,7 +80,7 @@ func newProxy(t *testing.T, failure func(request) int) *proxy {
 		}
 		return failure(seen)
 	})
-	check(t, err)
+	testutil.Check(t, err)
 	t.Cleanup(p.Close)
 	return p
 }

@@ -8,6 +8,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"nswatch-tests/internal/testutil"
 )
 
 // laterRights are those that came with a release, in a tenant.
@@ -48,7 +50,7 @@ func TestChartFindsTheInstalledReleaseAndTheDoctorMissesItsRights(t *testing.T) 
 	useChart(t, defaultValues)
 	deployStandIn(t, "executor")
 	patch := `{"metadata": {"labels": {"chart": "fission-all-1.26.0"}}}`
-	check(t, errOf(plane.Client.AppsV1().Deployments(fissionNS).Patch(t.Context(), "executor", types.MergePatchType, []byte(patch), metav1.PatchOptions{})))
+	testutil.Check(t, errOf(plane.Client.AppsV1().Deployments(fissionNS).Patch(t.Context(), "executor", types.MergePatchType, []byte(patch), metav1.PatchOptions{})))
 	isReported := func() bool {
 		var report struct{ Findings []finding }
 		startCommand(t, operator, "doctor", "--output", "json").exits(t, 1, &report)

@@ -9,6 +9,7 @@ import (
 
 	"nswatch"
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 	"nswatch/fission"
 	"nswatch/fission/buildermgr"
 	"nswatch/fission/executor"
@@ -20,7 +21,7 @@ import (
 func component(t *testing.T, h *history, a account, name, resource string) fission.Hooks {
 	t.Helper()
 	client, err := dynamic.NewForConfig(configOf(t, a.namespace, a.name))
-	check(t, err)
+	testutil.Check(t, err)
 	objects := client.Resource(cluster.FissionResource(resource))
 	object := fissionObject(t, resource, "{}")
 	object.SetName(name)
@@ -46,7 +47,7 @@ func component(t *testing.T, h *history, a account, name, resource string) fissi
 func runThreeRoles(t *testing.T, builderAccount account) {
 	var executorHeard, routerHeard, builderHeard history
 	started := func(m nswatch.NamespaceManager, err error) {
-		check(t, err)
+		testutil.Check(t, err)
 		t.Cleanup(func() { stop(t, m) })
 	}
 	started(router.StartNSWatcher(t.Context(), fission.Options{Options: as(t, routerAccount)}, router.Config{
@@ -68,7 +69,7 @@ func runThreeRoles(t *testing.T, builderAccount account) {
 	routerHeard.is(t, tenant, "+triggers")
 	builderHeard.is(t, tenant, "+environments", "+packages")
 
-	check(t, plane.Unlabel(t.Context(), tenant))
+	testutil.Check(t, plane.Unlabel(t.Context(), tenant))
 	executorHeard.is(t, tenant, "+newdeploy", "+poolmgr", "-poolmgr", "-newdeploy")
 	routerHeard.is(t, tenant, "+triggers", "-triggers")
 	builderHeard.is(t, tenant, "+environments", "+packages", "-packages", "-environments")
@@ -90,7 +91,7 @@ func TestRoleNeedNotWaitWhereAnotherToolGrantsRights(t *testing.T) {
 			return nil
 		}}},
 	})
-	check(t, err)
+	testutil.Check(t, err)
 	t.Cleanup(func() { stop(t, m) })
 	heard.is(t, newTenant(t), "added")
 	if writes := attemptedWrites(t) - before; writes != 0 {

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
 
 // ruleCase is an object, in whose spec OWN stands for the tenant.
@@ -31,10 +32,10 @@ func putFissionObject(t *testing.T, namespace, resource, name, spec string) {
 	t.Helper()
 	object, objects := fissionObject(t, resource, spec), plane.Dynamic.Resource(cluster.FissionResource(resource)).Namespace(namespace)
 	object.SetName(name)
-	check(t, errOf(objects.Create(t.Context(), object, metav1.CreateOptions{})))
+	testutil.Check(t, errOf(objects.Create(t.Context(), object, metav1.CreateOptions{})))
 	t.Cleanup(func() {
 		if err := objects.Delete(context.Background(), name, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
-			check(t, err)
+			testutil.Check(t, err)
 		}
 	})
 }
@@ -56,7 +57,7 @@ func wantSameVerdicts(t *testing.T, casesIn map[string][]ruleCase) {
 			object := fissionObject(t, c.resource, strings.ReplaceAll(c.spec, "OWN", tenant))
 			return errOf(plane.Dynamic.Resource(cluster.FissionResource(c.resource)).Namespace(tenant).Create(t.Context(), object, dryCreate))
 		}
-		eventually(t, func() error { return refusal(admit(cases[0]), "ValidatingAdmissionPolicy") })
+		testutil.Eventually(t, func() error { return refusal(admit(cases[0]), "ValidatingAdmissionPolicy") })
 		for i, c := range cases {
 			if err := admit(c); !c.isAllowed {
 				wantRefusal(t, c.spec, err, "ValidatingAdmissionPolicy")

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"nswatch"
+	"nswatch-tests/internal/testutil"
 )
 
 // mistypedSelectorRevokesNothing provisions two tenants, takes the label off one
@@ -18,11 +19,11 @@ func mistypedSelectorRevokesNothing(t *testing.T, options func() nswatch.Options
 	m := start(key + "=" + value)
 	kept, former := newNamespace(t, "kept"), newNamespace(t, "former")
 	for _, tenant := range []string{kept, former} {
-		check(t, plane.PatchLabels(t.Context(), tenant, map[string]any{key: value}))
+		testutil.Check(t, plane.PatchLabels(t.Context(), tenant, map[string]any{key: value}))
 		waitForPhase(t, m, tenant, nswatch.NamespacePhaseActive)
 	}
 	stop(t, m)
-	check(t, plane.PatchLabels(t.Context(), former, map[string]any{key: nil}))
+	testutil.Check(t, plane.PatchLabels(t.Context(), former, map[string]any{key: nil}))
 
 	m = start(key + "x=" + value)
 	// The grace period of both began at the start, and lasts a second.

@@ -14,13 +14,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatch"
+	"nswatch-tests/internal/testutil"
 )
 
 // servedCondition returns the zero value for a namespace that has none.
 func servedCondition(t *testing.T, tenant string) corev1.NamespaceCondition {
 	t.Helper()
 	namespace, err := plane.Client.CoreV1().Namespaces().Get(t.Context(), tenant, metav1.GetOptions{})
-	check(t, err)
+	testutil.Check(t, err)
 	for _, condition := range namespace.Status.Conditions {
 		if condition.Type == "FissionServed" {
 			return condition
@@ -32,7 +33,7 @@ func servedCondition(t *testing.T, tenant string) corev1.NamespaceCondition {
 // waitForCondition waits for this status and reason, with each of the words in the message.
 func waitForCondition(t *testing.T, tenant, status, reason string, words ...string) {
 	t.Helper()
-	eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		got := servedCondition(t, tenant)
 		if string(got.Status) != status || got.Reason != reason || slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(got.Message, word) }) {
 			return fmt.Errorf("want %s, %s, with %q; %s has %+v", status, reason, words, tenant, got)
@@ -44,9 +45,9 @@ func waitForCondition(t *testing.T, tenant, status, reason string, words ...stri
 // announces waits until each Lease of a role holds this text in its announcement.
 func announces(t *testing.T, role nswatch.Role, text string) {
 	t.Helper()
-	eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		leases, err := plane.Client.CoordinationV1().Leases(fissionNS).List(t.Context(), metav1.ListOptions{LabelSelector: "nswatch.fission.io/role=" + string(role)})
-		check(t, err)
+		testutil.Check(t, err)
 		for _, lease := range leases.Items {
 			if announcement := lease.Annotations["nswatch.fission.io/announcement"]; !strings.Contains(announcement, text) {
 				return fmt.Errorf("%s announces %s, without %s", lease.Name, announcement, text)
@@ -64,12 +65,12 @@ func TestConditionFollowsATenantsLife(t *testing.T) {
 	roles := []runningRole{startRole(t, nswatch.RoleExecutor), startRole(t, nswatch.RoleRouter), startRole(t, nswatch.RoleTimer)}
 	announces(t, nswatch.RoleTimer, `"fission.io/managed=true"`)
 	tenant := newTenant(t)
-	check(t, errOf(plane.Kubectl(t.Context(), "", "wait", "--for=condition=FissionServed", "--timeout=60s", "namespace/"+tenant)))
+	testutil.Check(t, errOf(plane.Kubectl(t.Context(), "", "wait", "--for=condition=FissionServed", "--timeout=60s", "namespace/"+tenant)))
 
 	// Whenever it is True, every role has heard.
 	for round := range 3 {
 		if round > 0 {
-			check(t, plane.Label(t.Context(), tenant))
+			testutil.Check(t, plane.Label(t.Context(), tenant))
 		}
 		waitForCondition(t, tenant, "True", "Served")
 		for _, r := range roles {
@@ -77,13 +78,13 @@ func TestConditionFollowsATenantsLife(t *testing.T) {
 				t.Errorf("it is served, but a role has %+v, %v", record, err)
 			}
 		}
-		check(t, plane.Unlabel(t.Context(), tenant))
+		testutil.Check(t, plane.Unlabel(t.Context(), tenant))
 		waitForCondition(t, tenant, "False", "Unlabelled")
 	}
 
 	dying := newTenant(t)
 	waitForCondition(t, dying, "True", "Served")
-	check(t, plane.Terminate(t.Context(), dying))
+	testutil.Check(t, plane.Terminate(t.Context(), dying))
 	waitForCondition(t, dying, "False", "Terminating")
 }
 
@@ -99,7 +100,7 @@ func TestTenantThatIsHeldBackGetsTheCauseALogLineAndAnEvent(t *testing.T) {
 	})
 	executor := startRole(t, nswatch.RoleExecutor)
 	startRole(t, nswatch.RoleRouter)
-	check(t, errOf(openRole(t, nswatch.RoleTimer).Subscribe("timers", nswatch.Funcs{AddFunc: func(_ context.Context, record nswatch.NamespaceRecord) error {
+	testutil.Check(t, errOf(openRole(t, nswatch.RoleTimer).Subscribe("timers", nswatch.Funcs{AddFunc: func(_ context.Context, record nswatch.NamespaceRecord) error {
 		if record.Name == unconfirmed && !mended.Load() {
 			return errors.New("the clock has stopped")
 		}
@@ -115,12 +116,12 @@ func TestTenantThatIsHeldBackGetsTheCauseALogLineAndAnEvent(t *testing.T) {
 	warnings := func(tenant string) []corev1.Event {
 		events, err := plane.Client.CoreV1().Events(tenant).List(t.Context(),
 			metav1.ListOptions{FieldSelector: "type=Warning,reason=NotServed,involvedObject.kind=Namespace,involvedObject.name=" + tenant})
-		check(t, err)
+		testutil.Check(t, err)
 		return events.Items
 	}
 	for tenant, cause := range map[string]string{refused: "nswatch-fetcher", unconfirmed: "timer"} {
 		executor.log.says(t, tenant+" is not served")
-		eventually(t, func() error {
+		testutil.Eventually(t, func() error {
 			if events := warnings(tenant); len(events) == 0 || !strings.Contains(events[0].Message, cause) {
 				return fmt.Errorf("want a warning that names %s: %v", cause, events)
 			}

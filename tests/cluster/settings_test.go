@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"nswatch"
+	"nswatch-tests/internal/testutil"
 	"nswatch/fission"
 	"nswatch/fission/executor"
 	"nswatch/fission/router"
@@ -47,13 +48,13 @@ func startRole(t *testing.T, role nswatch.Role, changes ...func(*testing.T, *nsw
 	t.Helper()
 	r := openRole(t, role, changes...)
 	r.heard = listen(t, r)
-	check(t, r.WaitSynced(patient(t)))
+	testutil.Check(t, r.WaitSynced(patient(t)))
 	return r
 }
 
 func setOtherLabel(t *testing.T, namespace string, value any) string {
 	t.Helper()
-	check(t, plane.PatchLabels(t.Context(), namespace, map[string]any{otherKey: value}))
+	testutil.Check(t, plane.PatchLabels(t.Context(), namespace, map[string]any{otherKey: value}))
 	return namespace
 }
 
@@ -116,7 +117,7 @@ func TestRolesOwnSettingsWinAndDeleteNothing(t *testing.T) {
 	ownSelector.heard.is(t, both, "added")
 
 	ownStrategy.heard.is(t, chartsOnly, "added")
-	check(t, plane.Unlabel(t.Context(), chartsOnly))
+	testutil.Check(t, plane.Unlabel(t.Context(), chartsOnly))
 	waitForPhase(t, ownStrategy, chartsOnly, nswatch.NamespacePhaseRetained)
 	if strings.Contains(provisioner.log.String(), disagrees) {
 		t.Error("a role with no setting of its own disagrees with the chart")
@@ -125,15 +126,15 @@ func TestRolesOwnSettingsWinAndDeleteNothing(t *testing.T) {
 
 // The other order is the released binaries with this chart, whose profile is as it was.
 func TestNewRolesUseDefaultsUnderTheReleasedChartAndFollowItsUpgrade(t *testing.T) {
-	useReleasedChart(t, shortValues)
+	useReleasedChart(t, "0.1", shortValues)
 	executor, router := startRole(t, nswatch.RoleExecutor), startRole(t, nswatch.RoleRouter)
 	staying, leaving := newTenant(t), newTenant(t)
 	for _, r := range []runningRole{executor, router} {
 		r.heard.is(t, staying, "added")
 		r.heard.is(t, leaving, "added")
-		check(t, r.WaitHealthy(patient(t)))
+		testutil.Check(t, r.WaitHealthy(patient(t)))
 	}
-	check(t, plane.Unlabel(t.Context(), leaving))
+	testutil.Check(t, plane.Unlabel(t.Context(), leaving))
 	router.heard.is(t, leaving, left("unlabelled")...)
 	waitForBindings(t, leaving, 0)
 
@@ -146,7 +147,7 @@ func TestNewRolesUseDefaultsUnderTheReleasedChartAndFollowItsUpgrade(t *testing.
 	stubborn := startRole(t, nswatch.RoleExecutor, func(_ *testing.T, o *nswatch.Options) { o.RemovalStrategy = dispatchRemove })
 	stubborn.log.says(t, disagrees)
 	stubborn.heard.is(t, staying, "added")
-	check(t, plane.Unlabel(t.Context(), staying))
+	testutil.Check(t, plane.Unlabel(t.Context(), staying))
 	for _, r := range []runningRole{executor, router} {
 		waitForPhase(t, r, staying, nswatch.NamespacePhaseRetained)
 		// The upgrade told them the rules between tenants, by which they judge each object anew.
@@ -162,15 +163,15 @@ func writeChartData(t *testing.T, key, value string) (previous string) {
 	t.Helper()
 	configMaps := plane.Client.CoreV1().ConfigMaps(fissionNS)
 	configMap, err := configMaps.Get(t.Context(), "nswatch", metav1.GetOptions{})
-	check(t, err)
+	testutil.Check(t, err)
 	// As Helm's own field manager, so that its next upgrade meets no conflict.
 	write := func(value string) {
 		configMap.Data[key] = value
 		patch, err := json.Marshal(map[string]any{"apiVersion": "v1", "kind": "ConfigMap", "data": configMap.Data,
 			"metadata": map[string]any{"name": configMap.Name, "labels": configMap.Labels, "annotations": configMap.Annotations}})
-		check(t, err)
+		testutil.Check(t, err)
 		force := true
-		check(t, errOf(configMaps.Patch(context.Background(), "nswatch", types.ApplyPatchType, patch, metav1.PatchOptions{FieldManager: "helm", Force: &force})))
+		testutil.Check(t, errOf(configMaps.Patch(context.Background(), "nswatch", types.ApplyPatchType, patch, metav1.PatchOptions{FieldManager: "helm", Force: &force})))
 	}
 	previous = configMap.Data[key]
 	t.Cleanup(func() { write(previous) })
@@ -204,7 +205,7 @@ func TestRoleKeepsItsLastSettingsWhenItCannotReadThem(t *testing.T) {
 			defer status.Store(0)
 			p.CloseClientConnections()
 			// By its second try, it has acted on the first answer.
-			eventually(t, func() error {
+			testutil.Eventually(t, func() error {
 				if reads() < before+2 {
 					return errors.New("it has not tried twice")
 				}
@@ -224,8 +225,8 @@ func TestRoleKeepsItsLastSettingsWhenItCannotReadThem(t *testing.T) {
 			return len(p.requests(func(r request) bool { return r.resource == "selfsubjectaccessreviews" }))
 		}
 		before := reviews()
-		check(t, plane.Client.CoreV1().ConfigMaps(fissionNS).Delete(t.Context(), "nswatch", metav1.DeleteOptions{}))
-		eventually(t, func() error {
+		testutil.Check(t, plane.Client.CoreV1().ConfigMaps(fissionNS).Delete(t.Context(), "nswatch", metav1.DeleteOptions{}))
+		testutil.Eventually(t, func() error {
 			if reviews() == before {
 				return errors.New("it has not asked whether there is a chart")
 			}
@@ -253,9 +254,9 @@ func TestStaticNamespacesAreServedWithoutTheChartAndTenantsOnceItArrives(t *test
 	}}
 	// Fission's roles wait for both before they serve anything.
 	started := func(m nswatch.NamespaceManager, err error) nswatch.NamespaceManager {
-		check(t, err)
+		testutil.Check(t, err)
 		t.Cleanup(func() { stop(t, m) })
-		check(t, errors.Join(m.WaitSynced(patient(t)), m.WaitSettled(patient(t))))
+		testutil.Check(t, errors.Join(m.WaitSynced(patient(t)), m.WaitSettled(patient(t))))
 		waitUnhealthy(t, m, "namespaces", "chart")
 		return m
 	}
@@ -269,7 +270,7 @@ func TestStaticNamespacesAreServedWithoutTheChartAndTenantsOnceItArrives(t *test
 	useChart(t, defaultValues)
 	heard.is(t, tenant, "added", "added")
 	for _, m := range managers {
-		check(t, m.WaitHealthy(patient(t)))
+		testutil.Check(t, m.WaitHealthy(patient(t)))
 	}
 	heard.is(t, static, "added", "added")
 	for a, log := range logs {

@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
 
 // newCustomer does all that a console has to: it labels a namespace, and binds one ClusterRole there.
@@ -36,7 +37,7 @@ func TestCustomerManagesItsOwnObjectsAndNoneOfOurs(t *testing.T) {
 		}
 	}
 	namespaces := clientOf(t, tenant, customer.name).CoreV1().Namespaces()
-	check(t, errOf(namespaces.Get(t.Context(), tenant, metav1.GetOptions{})))
+	testutil.Check(t, errOf(namespaces.Get(t.Context(), tenant, metav1.GetOptions{})))
 	wantRefusal(t, "another namespace", errOf(namespaces.Get(t.Context(), "default", metav1.GetOptions{})), byRBAC)
 }
 
@@ -44,13 +45,13 @@ func TestCustomerWritesSecretsButNotTheKeyOrAnAccountsToken(t *testing.T) {
 	useChart(t, strangersValues(t))
 	customer := newCustomer(t)
 	secrets := clientOf(t, customer.namespace, customer.name).CoreV1().Secrets(customer.namespace)
-	check(t, errOf(secrets.Create(t.Context(), &corev1.Secret{ObjectMeta: named("password")}, metav1.CreateOptions{})))
-	check(t, secrets.Delete(t.Context(), "password", metav1.DeleteOptions{}))
+	testutil.Check(t, errOf(secrets.Create(t.Context(), &corev1.Secret{ObjectMeta: named("password")}, metav1.CreateOptions{})))
+	testutil.Check(t, secrets.Delete(t.Context(), "password", metav1.DeleteOptions{}))
 
 	const isKey = "holds the tenant's key"
 	key := &corev1.Secret{ObjectMeta: named("fission-internal-auth")}
 	wantRefusal(t, "creating the key", errOf(secrets.Create(t.Context(), key, dryCreate)), isKey)
-	check(t, errOf(plane.Client.CoreV1().Secrets(customer.namespace).Create(t.Context(), key, metav1.CreateOptions{})))
+	testutil.Check(t, errOf(plane.Client.CoreV1().Secrets(customer.namespace).Create(t.Context(), key, metav1.CreateOptions{})))
 	wantRefusal(t, "changing the key", errOf(secrets.Patch(t.Context(), key.Name, types.MergePatchType, []byte(`{"immutable":true}`), dryPatch)), isKey)
 	wantRefusal(t, "deleting the key", secrets.Delete(t.Context(), key.Name, dryDelete), isKey)
 	wantRefusal(t, "deleting all", secrets.DeleteCollection(t.Context(), dryDelete, metav1.ListOptions{}), byRBAC)
@@ -63,7 +64,7 @@ func TestCustomersPodspecPicksNoAccountNodeOrClass(t *testing.T) {
 	useChart(t, strangersValues(t))
 	customer := newCustomer(t)
 	client, err := dynamic.NewForConfig(configOf(t, customer.namespace, customer.name))
-	check(t, err)
+	testutil.Check(t, err)
 	for _, v := range []verdict{
 		{"environments", `{runtime: {podspec: {serviceAccountName: console}}}`, "in spec.runtime.podspec"},
 		{"environments", `{runtime: {podspec: {nodeName: control-plane}}}`, "in spec.runtime.podspec"},
@@ -84,12 +85,12 @@ func TestCustomersPodspecPicksNoAccountNodeOrClass(t *testing.T) {
 
 	// An administrator may set such a field, and the customer may then keep it.
 	functions := cluster.FissionResource("functions")
-	check(t, errOf(plane.Dynamic.Resource(functions).Namespace(customer.namespace).Create(t.Context(),
+	testutil.Check(t, errOf(plane.Dynamic.Resource(functions).Namespace(customer.namespace).Create(t.Context(),
 		fissionObject(t, "functions", `{podspec: {runtimeClassName: gvisor}}`), metav1.CreateOptions{})))
 	patch := func(body string) error {
 		return errOf(client.Resource(functions).Namespace(customer.namespace).Patch(t.Context(), "example", types.MergePatchType, []byte(body), dryPatch))
 	}
-	check(t, patch(`{"spec":{"functionTimeout":5}}`))
+	testutil.Check(t, patch(`{"spec":{"functionTimeout":5}}`))
 	wantRefusal(t, "another class", patch(`{"spec":{"podspec":{"runtimeClassName":"runc"}}}`), "in spec.podspec")
 }
 
@@ -101,13 +102,13 @@ func TestCustomerMakesTokensForAnAccountThatInvokesOnlyItsFunctions(t *testing.T
 	client := clientOf(t, customer.namespace, customer.name)
 	const invoke = "invoke functions.fission.io"
 	caller.can(t, caller.namespace, invoke)
-	check(t, errOf(requestToken(t, client, caller, 3600, "nswatch")))
+	testutil.Check(t, errOf(requestToken(t, client, caller, 3600, "nswatch")))
 	wantRefusal(t, "the fetcher's token", errOf(requestToken(t, client, account{caller.namespace, "fission-fetcher"}, 3600)), byRBAC)
 	account{other, caller.name}.can(t, other, invoke)
 	caller.cannot(t, other, invoke)
 	caller.cannot(t, caller.namespace, "get functions.fission.io, get secrets")
 
 	// Deleting the account revokes its tokens, and the customer can make new ones.
-	check(t, plane.Client.CoreV1().ServiceAccounts(caller.namespace).Delete(t.Context(), caller.name, metav1.DeleteOptions{}))
-	eventually(t, func() error { return errOf(requestToken(t, client, caller, 3600, "nswatch")) })
+	testutil.Check(t, plane.Client.CoreV1().ServiceAccounts(caller.namespace).Delete(t.Context(), caller.name, metav1.DeleteOptions{}))
+	testutil.Eventually(t, func() error { return errOf(requestToken(t, client, caller, 3600, "nswatch")) })
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
 
 func TestValuesForStrangersIncludeTheIsolationObjects(t *testing.T) {
@@ -53,7 +54,7 @@ func TestTriggerRoleMakesOnlyShortTokensOfItsOwnForTheRouter(t *testing.T) {
 	useChart(t, strangersValues(t))
 	own := account{fissionNS, "fission-timer"}
 	timer := clientOf(t, own.namespace, own.name)
-	eventually(t, func() error { return errOf(requestToken(t, timer, own, 3600, "nswatch")) })
+	testutil.Eventually(t, func() error { return errOf(requestToken(t, timer, own, 3600, "nswatch")) })
 	const guarded = "callers.audience"
 	wantRefusal(t, "for the API server", errOf(requestToken(t, timer, own, 3600)), guarded)
 	wantRefusal(t, "for a second audience", errOf(requestToken(t, timer, own, 3600, "nswatch", "vault")), guarded)
@@ -64,14 +65,14 @@ func TestTriggerRoleMakesOnlyShortTokensOfItsOwnForTheRouter(t *testing.T) {
 func TestProvisionerCannotChangeAPlanOrASuspension(t *testing.T) {
 	useChart(t, strangersValues(t))
 	tenant := newTenant(t)
-	check(t, plane.PatchLabels(t.Context(), tenant, map[string]any{
+	testutil.Check(t, plane.PatchLabels(t.Context(), tenant, map[string]any{
 		"nswatch.fission.io/plan": "small", "nswatch.fission.io/suspended": "true", "pod-security.kubernetes.io/enforce": "baseline",
 	}))
 	namespaces := clientOf(t, fissionNS, "fission-executor").CoreV1().Namespaces()
 	for _, label := range []string{`"nswatch.fission.io/plan":"large"`, `"nswatch.fission.io/plan":null`, `"nswatch.fission.io/suspended":null`} {
 		patch := []byte(`{"metadata":{"labels":{` + label + `}}}`)
 		for _, subresource := range [][]string{nil, {"status"}} {
-			eventually(t, func() error {
+			testutil.Eventually(t, func() error {
 				return refusal(errOf(namespaces.Patch(t.Context(), tenant, types.MergePatchType, patch, dryPatch, subresource...)), "may change nothing")
 			})
 		}
@@ -108,15 +109,15 @@ func TestOlderTriggersCanStillBeFinalized(t *testing.T) {
 	}
 	for resource, spec := range specs {
 		objects := plane.Dynamic.Resource(cluster.FissionResource(resource)).Namespace(tenant)
-		check(t, errOf(objects.Create(t.Context(), fissionObject(t, resource, spec[0]), metav1.CreateOptions{})))
+		testutil.Check(t, errOf(objects.Create(t.Context(), fissionObject(t, resource, spec[0]), metav1.CreateOptions{})))
 	}
-	check(t, plane.Label(t.Context(), tenant))
+	testutil.Check(t, plane.Label(t.Context(), tenant))
 	for resource, spec := range specs {
 		patch := func(body string) error {
 			objects := plane.Dynamic.Resource(cluster.FissionResource(resource)).Namespace(tenant)
 			return errOf(objects.Patch(t.Context(), "example", types.MergePatchType, []byte(body), dryPatch))
 		}
-		eventually(t, func() error { return refusal(patch(`{"spec":`+spec[1]+`}`), "must") })
-		check(t, patch(`{"metadata":{"finalizers":["example.com/hold"]}}`))
+		testutil.Eventually(t, func() error { return refusal(patch(`{"spec":`+spec[1]+`}`), "must") })
+		testutil.Check(t, patch(`{"metadata":{"finalizers":["example.com/hold"]}}`))
 	}
 }

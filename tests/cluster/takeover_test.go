@@ -9,6 +9,7 @@ import (
 
 	"nswatch"
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
 
 // This follows "Moving a fork off cluster-admin" in docs/migration.md, there and back.
@@ -18,7 +19,7 @@ func TestConsoleTenantIsTakenOverAndRolledBackUnharmed(t *testing.T) {
 	kubectl := func(args ...string) string {
 		t.Helper()
 		out, err := plane.Kubectl(t.Context(), "", args...)
-		check(t, err)
+		testutil.Check(t, err)
 		return out
 	}
 
@@ -26,9 +27,9 @@ func TestConsoleTenantIsTakenOverAndRolledBackUnharmed(t *testing.T) {
 	createNamespace(t, tenant, map[string]string{"managed-by": "fission-console", "fission.io/managed": "true"})
 	for _, name := range []string{"fission-fetcher", "fission-builder"} {
 		theirs := &corev1.ServiceAccount{ObjectMeta: named(name), ImagePullSecrets: []corev1.LocalObjectReference{{Name: "registry"}}}
-		check(t, errOf(plane.Client.CoreV1().ServiceAccounts(tenant).Create(t.Context(), theirs, metav1.CreateOptions{})))
+		testutil.Check(t, errOf(plane.Client.CoreV1().ServiceAccounts(tenant).Create(t.Context(), theirs, metav1.CreateOptions{})))
 	}
-	check(t, errOf(plane.Dynamic.Resource(cluster.FissionResource("functions")).Namespace(tenant).Create(t.Context(),
+	testutil.Check(t, errOf(plane.Dynamic.Resource(cluster.FissionResource("functions")).Namespace(tenant).Create(t.Context(),
 		fissionObject(t, "functions", "{}"), metav1.CreateOptions{})))
 	bindAdmins := func() {
 		for _, a := range []account{executorAccount, routerAccount} {
@@ -50,8 +51,8 @@ func TestConsoleTenantIsTakenOverAndRolledBackUnharmed(t *testing.T) {
 
 	// The fork's old executor goes on working beside the chart, though not in kube-system.
 	oldExecutor := clientOf(t, fissionNS, "fission-executor")
-	check(t, errOf(oldExecutor.RbacV1().Roles(tenant).Create(t.Context(), &rbacv1.Role{ObjectMeta: named("fetch")}, metav1.CreateOptions{})))
-	check(t, tryBinding(t, oldExecutor, tenant, account{tenant, "fission-fetcher"}.binding("fetch", "Role", "fetch")))
+	testutil.Check(t, errOf(oldExecutor.RbacV1().Roles(tenant).Create(t.Context(), &rbacv1.Role{ObjectMeta: named("fetch")}, metav1.CreateOptions{})))
+	testutil.Check(t, tryBinding(t, oldExecutor, tenant, account{tenant, "fission-fetcher"}.binding("fetch", "Role", "fetch")))
 	wantRefusal(t, "kube-system", tryAccount(t, oldExecutor, "kube-system", "fission-fetcher"), reserved)
 
 	m := startProvisioner(t)

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
 
 // An upgrade takes seconds, so the tests share a few sets of values, and those
@@ -18,7 +19,7 @@ var tenantLabel = map[string]string{"fission.io/managed": "true"}
 func chartFile(t *testing.T, name string) string {
 	t.Helper()
 	shipped, err := os.ReadFile(filepath.Join(cluster.Chart(), name))
-	check(t, err)
+	testutil.Check(t, err)
 	return string(shipped)
 }
 
@@ -51,6 +52,6 @@ betweenTenants:
 func newCustomTenant(t *testing.T) string {
 	t.Helper()
 	name := newNamespace(t, "tenant")
-	check(t, plane.PatchLabels(t.Context(), name, map[string]any{"example.com/tenant": "1"}))
+	testutil.Check(t, plane.PatchLabels(t.Context(), name, map[string]any{"example.com/tenant": "1"}))
 	return name
 }

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatch"
+	"nswatch-tests/internal/testutil"
 )
 
 func wantSnapshot(t *testing.T, m nswatch.NamespaceManager, want ...string) {
@@ -21,17 +22,17 @@ func wantSnapshot(t *testing.T, m nswatch.NamespaceManager, want ...string) {
 
 func recreate(t *testing.T, tenant string) (uid string) {
 	t.Helper()
-	check(t, plane.DeleteNamespace(t.Context(), tenant))
+	testutil.Check(t, plane.DeleteNamespace(t.Context(), tenant))
 	namespace, err := plane.CreateNamespace(t.Context(), tenant, tenantLabel)
-	check(t, err)
+	testutil.Check(t, err)
 	return string(namespace.UID)
 }
 
 func TestDispatchRemoveFollowsANamespacesLife(t *testing.T) {
 	useChart(t, defaultValues)
 	early, dying, nearMiss := newTenant(t), newTenant(t), newNamespace(t, "near-miss")
-	check(t, plane.Terminate(t.Context(), dying))
-	check(t, plane.PatchLabels(t.Context(), nearMiss, map[string]any{"fission.io/managed": "True"}))
+	testutil.Check(t, plane.Terminate(t.Context(), dying))
+	testutil.Check(t, plane.PatchLabels(t.Context(), nearMiss, map[string]any{"fission.io/managed": "True"}))
 
 	m := open(t, as(t, routerAccount))
 	heard := listen(t, m)
@@ -42,16 +43,16 @@ func TestDispatchRemoveFollowsANamespacesLife(t *testing.T) {
 	}
 	wantSnapshot(t, m, early, unlabelled, terminating, reborn)
 
-	check(t, plane.Unlabel(t.Context(), unlabelled))
+	testutil.Check(t, plane.Unlabel(t.Context(), unlabelled))
 	heard.is(t, unlabelled, left("unlabelled")...)
-	check(t, plane.Terminate(t.Context(), terminating))
+	testutil.Check(t, plane.Terminate(t.Context(), terminating))
 	heard.is(t, terminating, left("terminating")...)
-	check(t, plane.DeleteNamespace(t.Context(), reborn))
+	testutil.Check(t, plane.DeleteNamespace(t.Context(), reborn))
 	heard.is(t, reborn, left("terminating")...)
 	wantSnapshot(t, m, early)
 
 	namespace, err := plane.CreateNamespace(t.Context(), reborn, tenantLabel)
-	check(t, err)
+	testutil.Check(t, err)
 	heard.is(t, reborn, append(left("terminating"), "added")...)
 	if record, err := m.Record(reborn); err != nil || record.UID != string(namespace.UID) {
 		t.Errorf("record = %+v, %v; want the UID %s", record, err, namespace.UID)
@@ -70,15 +71,15 @@ func TestTrackOnlyServesAnUnlabelledTenantUntilItIsDeleted(t *testing.T) {
 	heard.is(t, retained, "added")
 	heard.is(t, deleted, "added")
 
-	check(t, plane.Unlabel(t.Context(), retained))
-	check(t, plane.DeleteNamespace(t.Context(), deleted))
+	testutil.Check(t, plane.Unlabel(t.Context(), retained))
+	testutil.Check(t, plane.DeleteNamespace(t.Context(), deleted))
 	heard.is(t, deleted, "added", "released terminating")
 	waitForPhase(t, m, retained, nswatch.NamespacePhaseRetained)
 	heard.is(t, retained, "added")
 	wantSnapshot(t, m, retained)
 
-	check(t, plane.DeleteNamespace(t.Context(), retained))
-	check(t, m.DispatchResync(patient(t), ""))
+	testutil.Check(t, plane.DeleteNamespace(t.Context(), retained))
+	testutil.Check(t, m.DispatchResync(patient(t), ""))
 	waitForPhase(t, m, retained, nswatch.NamespacePhaseRemoved)
 	wantSnapshot(t, m)
 }
@@ -94,8 +95,8 @@ func TestStaticTenantOutlastsItsLabel(t *testing.T) {
 	heard := listen(t, m)
 	heard.is(t, witness, "added")
 
-	check(t, plane.Unlabel(t.Context(), static))
-	check(t, plane.Unlabel(t.Context(), witness))
+	testutil.Check(t, plane.Unlabel(t.Context(), static))
+	testutil.Check(t, plane.Unlabel(t.Context(), witness))
 	heard.is(t, witness, left("unlabelled")...)
 	wantSnapshot(t, m, "default", static)
 }
@@ -115,7 +116,7 @@ func TestWatchersConvergeAfterTheAPIServerIsKilled(t *testing.T) {
 	// This one's token is revoked, and the restart clears the server's memory of it.
 	tokenFile := filepath.Join(t.TempDir(), "token")
 	config = configOf(t, fissionNS, "fission-timer")
-	check(t, os.WriteFile(tokenFile, []byte(config.BearerToken+"\n"), 0o600))
+	testutil.Check(t, os.WriteFile(tokenFile, []byte(config.BearerToken+"\n"), 0o600))
 	config.BearerTokenFile = tokenFile
 	rotating := open(t, optionsFor(t, config))
 	heardLive := listen(t, rotating)
@@ -126,20 +127,20 @@ func TestWatchersConvergeAfterTheAPIServerIsKilled(t *testing.T) {
 	}
 	wire.cut()
 	waitUnhealthy(t, cutOff)
-	check(t, plane.Unlabel(t.Context(), unlabelled))
-	check(t, plane.DeleteNamespace(t.Context(), deleted))
+	testutil.Check(t, plane.Unlabel(t.Context(), unlabelled))
+	testutil.Check(t, plane.DeleteNamespace(t.Context(), deleted))
 	uid := recreate(t, reborn)
 	joined := newTenant(t)
 	heardLive.is(t, joined, "added")
-	check(t, plane.Client.CoreV1().ServiceAccounts(fissionNS).Delete(t.Context(), "fission-timer", metav1.DeleteOptions{}))
+	testutil.Check(t, plane.Client.CoreV1().ServiceAccounts(fissionNS).Delete(t.Context(), "fission-timer", metav1.DeleteOptions{}))
 	newToken, err := plane.Token(t.Context(), fissionNS, "fission-timer")
-	check(t, err)
+	testutil.Check(t, err)
 
 	// This one starts while there is no API server.
 	options := as(t, routerAccount)
 	options.StaticNamespaces = []string{"default"}
-	check(t, plane.StopAPIServer())
-	t.Cleanup(func() { check(t, plane.StartAPIServer()) })
+	testutil.Check(t, plane.StopAPIServer())
+	t.Cleanup(func() { testutil.Check(t, plane.StartAPIServer()) })
 	newcomer := open(t, options)
 	listen(t, newcomer).is(t, "default", "added")
 	waitUnhealthy(t, newcomer, "127.0.0.1")
@@ -147,12 +148,12 @@ func TestWatchersConvergeAfterTheAPIServerIsKilled(t *testing.T) {
 	wantSnapshot(t, cutOff, steady, unlabelled, deleted, reborn)
 	wantSnapshot(t, rotating, steady, reborn, joined)
 
-	check(t, plane.StartAPIServer())
-	check(t, newcomer.WaitSynced(patient(t)))
+	testutil.Check(t, plane.StartAPIServer())
+	testutil.Check(t, newcomer.WaitSynced(patient(t)))
 	wantSnapshot(t, newcomer, "default", steady, reborn, joined)
 
 	waitUnhealthy(t, rotating, "401")
-	check(t, os.WriteFile(tokenFile, []byte(newToken+"\n"), 0o600))
+	testutil.Check(t, os.WriteFile(tokenFile, []byte(newToken+"\n"), 0o600))
 	wire.mend()
 	heardLate.is(t, unlabelled, left("unlabelled")...)
 	heardLate.is(t, deleted, left("deleted")...)
@@ -166,7 +167,7 @@ func TestWatchersConvergeAfterTheAPIServerIsKilled(t *testing.T) {
 	for m, heard := range map[nswatch.NamespaceManager]*history{cutOff: heardLate, rotating: heardLive} {
 		heard.is(t, last, "added")
 		heard.is(t, steady, "added")
-		check(t, m.WaitHealthy(patient(t)))
+		testutil.Check(t, m.WaitHealthy(patient(t)))
 		wantSnapshot(t, m, steady, reborn, joined, last)
 	}
 }
@@ -176,15 +177,15 @@ func TestWatcherNoticesARestoredBackup(t *testing.T) {
 	m := open(t, as(t, routerAccount))
 	heard := listen(t, m)
 	kept := newTenant(t)
-	check(t, plane.Backup())
+	testutil.Check(t, plane.Backup())
 	// Enough writes that the restored server does not soon reach the same resource version.
 	for i := range 100 {
-		check(t, plane.PatchLabels(t.Context(), kept, map[string]any{"round": string(rune('a' + i%2))}))
+		testutil.Check(t, plane.PatchLabels(t.Context(), kept, map[string]any{"round": string(rune('a' + i%2))}))
 	}
 	lost := newTenant(t)
 	heard.is(t, lost, "added")
 
-	check(t, plane.Restore())
+	testutil.Check(t, plane.Restore())
 	heard.is(t, lost, left("deleted")...)
 	heard.is(t, newTenant(t), "added")
 	heard.is(t, kept, "added")
@@ -203,7 +204,7 @@ func TestForbiddenWatcherSaysWhyAndHealsWhenGranted(t *testing.T) {
 			tenant := newTenant(t)
 
 			newcomer.grantEverywhere(t, "missing", `[{apiGroups: [""], resources: [namespaces], verbs: [`+missing+`]}]`)
-			check(t, m.WaitHealthy(patient(t)))
+			testutil.Check(t, m.WaitHealthy(patient(t)))
 			heard.is(t, tenant, "added")
 		})
 	}

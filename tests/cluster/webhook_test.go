@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
 
 type admissionRequest = admissionv1.AdmissionRequest
@@ -56,14 +57,14 @@ webhooks:
 	}
 
 	configurations := plane.Client.AdmissionregistrationV1().MutatingWebhookConfigurations()
-	check(t, errOf(configurations.Create(t.Context(), configuration, metav1.CreateOptions{})))
+	testutil.Check(t, errOf(configurations.Create(t.Context(), configuration, metav1.CreateOptions{})))
 	t.Cleanup(func() {
-		check(t, configurations.Delete(context.Background(), configuration.Name, metav1.DeleteOptions{}))
-		check(t, cluster.Eventually(context.Background(), probe))
+		testutil.Check(t, configurations.Delete(context.Background(), configuration.Name, metav1.DeleteOptions{}))
+		testutil.Check(t, cluster.Eventually(context.Background(), probe))
 		server.CloseClientConnections()
 		server.Close()
 	})
-	eventually(t, func() error { return refusal(probe(), "the webhook is in force") })
+	testutil.Eventually(t, func() error { return refusal(probe(), "the webhook is in force") })
 }
 
 func (review reviewer) ServeHTTP(w http.ResponseWriter, r *http.Request) {

@@ -11,6 +11,8 @@ import (
 	"encoding/pem"
 	"net"
 	"time"
+
+	"nswatch-tests/internal/testutil"
 )
 
 const serverName = "api.corp.invalid"
@@ -25,16 +27,9 @@ type identity struct {
 
 type change = func(*identity)
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // issue makes a server's certificate on P-256, but for the changes.
 func issue(signer *identity, changes ...change) *identity {
-	i := &identity{signer: signer, key: must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)), Certificate: &x509.Certificate{
+	i := &identity{signer: signer, key: testutil.OrPanic(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)), Certificate: &x509.Certificate{
 		Subject:   pkix.Name{CommonName: "leaf"},
 		NotBefore: time.Now().Add(-2 * time.Hour), NotAfter: time.Now().Add(time.Hour),
 		DNSNames: []string{serverName}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
@@ -46,7 +41,7 @@ func issue(signer *identity, changes ...change) *identity {
 	if signer == nil {
 		signer = i
 	}
-	i.Certificate = must(x509.ParseCertificate(must(x509.CreateCertificate(rand.Reader, i.Certificate, signer.Certificate, i.key.Public(), signer.key))))
+	i.Certificate = testutil.OrPanic(x509.ParseCertificate(testutil.OrPanic(x509.CreateCertificate(rand.Reader, i.Certificate, signer.Certificate, i.key.Public(), signer.key))))
 	return i
 }
 
@@ -58,7 +53,7 @@ func forClients(i *identity)  { i.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUs
 func withKey(key crypto.Signer) change { return func(i *identity) { i.key = key } }
 
 func onCurve(curve elliptic.Curve) change {
-	return withKey(must(ecdsa.GenerateKey(curve, rand.Reader)))
+	return withKey(testutil.OrPanic(ecdsa.GenerateKey(curve, rand.Reader)))
 }
 
 func signedWith(algorithm x509.SignatureAlgorithm) change {
@@ -67,7 +62,7 @@ func signedWith(algorithm x509.SignatureAlgorithm) change {
 
 func (i *identity) pem() []byte { return block("CERTIFICATE", i.Raw) }
 
-func (i *identity) pkcs8() []byte { return must(x509.MarshalPKCS8PrivateKey(i.key)) }
+func (i *identity) pkcs8() []byte { return testutil.OrPanic(x509.MarshalPKCS8PrivateKey(i.key)) }
 
 func block(header string, der []byte) []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: header, Bytes: der})

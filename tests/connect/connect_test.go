@@ -15,6 +15,7 @@ import (
 
 	"nswatch-tests/internal/cluster"
 	"nswatch-tests/internal/node"
+	"nswatch-tests/internal/testutil"
 )
 
 const (
@@ -23,13 +24,6 @@ const (
 )
 
 type fields = map[string]any
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // setup is what a client is given. It starts as a token for a server that an authority has signed.
 type setup struct {
@@ -52,7 +46,7 @@ func (s *setup) serve(certificate, trusted *identity) {
 }
 
 func (s *setup) write(name string, content []byte) string {
-	check(s.T, os.WriteFile(filepath.Join(s.dir, name), content, 0o600))
+	testutil.Check(s.T, os.WriteFile(filepath.Join(s.dir, name), content, 0o600))
 	return name
 }
 
@@ -60,7 +54,7 @@ func newSetup(t *testing.T, arrange func(*setup)) *setup {
 	s := &setup{scene: &scene{T: t, dir: t.TempDir()}, user: fields{"token": "t"}, more: map[string][]any{}}
 	s.serve(issue(authority), authority)
 	arrange(s)
-	s.write("config", must(json.Marshal(fields{
+	s.write("config", testutil.OrPanic(json.Marshal(fields{
 		"apiVersion": "v1", "kind": "Config", "current-context": "main",
 		"clusters": append(s.more["clusters"], fields{"name": "c", "cluster": s.cluster}),
 		"users":    append(s.more["users"], fields{"name": "u", "user": s.user}),
@@ -70,7 +64,7 @@ func newSetup(t *testing.T, arrange func(*setup)) *setup {
 }
 
 var clients = map[string]func() []string{
-	"kubectl": func() []string { return []string{must(cluster.Tool("kubectl")), "get", "--raw", "/api"} },
+	"kubectl": func() []string { return []string{testutil.OrPanic(cluster.Tool("kubectl")), "get", "--raw", "/api"} },
 	"nswatch": func() []string { return []string{node.Command(), "wait", "absent", "--timeout", "0s"} },
 }
 

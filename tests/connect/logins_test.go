@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"nswatch"
-	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 	"nswatch/native"
 )
 
@@ -40,7 +40,7 @@ func TestLogins(t *testing.T) {
 		return plugin("Never", "cat <<'END'\napiVersion: "+execVersion+"\nkind: ExecCredential\nspec: null\nstatus: "+status+"\nEND")
 	}
 	client := issue(authority)
-	quoted := func(text []byte) []byte { return must(json.Marshal(string(text))) }
+	quoted := func(text []byte) []byte { return testutil.OrPanic(json.Marshal(string(text))) }
 	overHTTP := func(arrange func(*setup)) func(*setup) {
 		return func(s *setup) {
 			arrange(s)
@@ -83,8 +83,8 @@ func TestAPluginsCodeIsShownWhileItWaits(t *testing.T) {
 		t.Run(client, func(t *testing.T) {
 			s := newSetup(t, plugin("Never", `echo your code is 1234 >&2; until [ -e "$HOME/confirmed" ]; do sleep 0.05; done; token=t; `+printToken))
 			command := s.command(args())
-			stderr := must(command.StderrPipe())
-			check(t, command.Start())
+			stderr := testutil.OrPanic(command.StderrPipe())
+			testutil.Check(t, command.Start())
 			line, _ := bufio.NewReader(stderr).ReadString('\n')
 			s.write("confirmed", nil)
 			_, _ = io.Copy(io.Discard, stderr)
@@ -126,14 +126,14 @@ func TestInteractiveMode(t *testing.T) {
 // awaitFailure opens a manager, which cannot sync with a server that has nothing, and returns why.
 func awaitFailure(t *testing.T, options nswatch.Options) (cause string) {
 	options.Logger = slog.New(slog.DiscardHandler)
-	manager := must(native.Open(options))
-	defer func() { check(t, manager.Close()) }()
-	check(t, cluster.Eventually(t.Context(), func() error {
+	manager := testutil.OrPanic(native.Open(options))
+	defer func() { testutil.Check(t, manager.Close()) }()
+	testutil.Eventually(t, func() error {
 		if cause = manager.Status().Error; !strings.Contains(cause, "cannot list") {
 			return fmt.Errorf("the status says %q", cause)
 		}
 		return nil
-	}))
+	})
 	return cause
 }
 
@@ -145,7 +145,7 @@ func TestTheLibraryLeavesItsHostsTerminalAlone(t *testing.T) {
 	for mode, want := range map[string]string{"Always": refused, "IfAvailable": "Bearer none"} {
 		s := newSetup(t, plugin(mode, `[ -t 0 ] || [ -t 2 ] && exit 1; `+askForPIN))
 		s.env = []string{"IS_HOST=1"}
-		if s.onTerminal([]string{must(os.Executable()), "-test.run=^" + t.Name() + "$"}); s.verdict() != want {
+		if s.onTerminal([]string{testutil.OrPanic(os.Executable()), "-test.run=^" + t.Name() + "$"}); s.verdict() != want {
 			t.Errorf("%s: got %q, want %q", mode, s.verdict(), want)
 		}
 	}

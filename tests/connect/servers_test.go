@@ -11,6 +11,8 @@ import (
 	"net/http/httptest"
 	"sync"
 	"testing"
+
+	"nswatch-tests/internal/testutil"
 )
 
 // scene is one client's view of the world: servers on loopback that note what reaches them.
@@ -96,7 +98,7 @@ func (s *scene) httpProxy(server *httptest.Server, config *tls.Config) string {
 // socksProxy speaks RFC 1928, and RFC 1929 if it asks for a login. It returns its address.
 func (s *scene) socksProxy(server *httptest.Server, asksForLogin bool) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check(s.T, err)
+	testutil.Check(s.T, err)
 	s.Cleanup(func() { _ = listener.Close() })
 	serve := func(client net.Conn) {
 		read := func(count byte) []byte {

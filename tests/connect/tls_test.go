@@ -9,9 +9,11 @@ import (
 	"crypto/x509"
 	"slices"
 	"testing"
+
+	"nswatch-tests/internal/testutil"
 )
 
-var rsaKey = must(rsa.GenerateKey(rand.Reader, 2048))
+var rsaKey = testutil.OrPanic(rsa.GenerateKey(rand.Reader, 2048))
 
 func edKey() ed25519.PrivateKey { return ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)) }
 
@@ -82,7 +84,7 @@ func TestServerCertificates(t *testing.T) {
 func TestClientKeys(t *testing.T) {
 	const accepted = "certificate leaf"
 	onEC, onRSA, onP521, onEd := issue(authority), issue(authority, withKey(rsaKey)), issue(authority, onCurve(elliptic.P521())), issue(authority, withKey(edKey()))
-	sec1 := must(x509.MarshalECPrivateKey(onEC.key.(*ecdsa.PrivateKey)))
+	sec1 := testutil.OrPanic(x509.MarshalECPrivateKey(onEC.key.(*ecdsa.PrivateKey)))
 	user := func(i *identity, key ...[]byte) func(*setup) {
 		return func(s *setup) {
 			s.user = fields{"client-certificate": s.write("crt", i.pem()), "client-key": s.write("key", slices.Concat(key...))}

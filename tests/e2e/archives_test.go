@@ -23,6 +23,7 @@ import (
 
 	"nswatch-tests/internal/archives"
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
 
 const (
@@ -43,7 +44,7 @@ func (w *world) keyOf(t *testing.T, namespace string) string {
 	if gone(secret, err) == nil {
 		return ""
 	}
-	check(t, err)
+	testutil.Check(t, err)
 	return string(secret.Data["secret"])
 }
 
@@ -55,12 +56,12 @@ func (w *world) storageFrom(t *testing.T, namespace string) archives.Client {
 
 // storageOfAdministrator goes through a port-forward, as Fission's command does.
 func (w *world) storageOfAdministrator(t *testing.T) archives.Client {
-	forward := exec.CommandContext(t.Context(), must(cluster.Tool("kubectl"))(t), "--kubeconfig", w.Kubeconfig,
+	forward := exec.CommandContext(t.Context(), testutil.Must(cluster.Tool("kubectl"))(t), "--kubeconfig", w.Kubeconfig,
 		"port-forward", "--address", "127.0.0.1", "--namespace", cluster.FissionNamespace, w.role(t, "storagesvc").Name, ":8000")
-	output := must(forward.StdoutPipe())(t)
-	check(t, forward.Start())
+	output := testutil.Must(forward.StdoutPipe())(t)
+	testutil.Check(t, forward.Start())
 	t.Cleanup(func() { _ = forward.Wait() }) // It is killed when the test ends.
-	line := must(bufio.NewReader(output).ReadString('\n'))(t)
+	line := testutil.Must(bufio.NewReader(output).ReadString('\n'))(t)
 	address := regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(line)
 	return archives.Client{HTTP: client, URL: "http://" + address, Key: w.keyOf(t, cluster.FissionNamespace)}
 }
@@ -73,32 +74,32 @@ status: {buildstatus: none}`, storageURL+archives.Path(id)))
 
 // archiveOf returns the id of a package's deployment archive.
 func (w *world) archiveOf(t *testing.T, namespace, name string) string {
-	address, _, _ := unstructured.NestedString(must(w.read(namespace, "packages", name))(t).Object, "spec", "deployment", "url")
-	return must(url.Parse(address))(t).Query().Get("id")
+	address, _, _ := unstructured.NestedString(testutil.Must(w.read(namespace, "packages", name))(t).Object, "spec", "deployment", "url")
+	return testutil.Must(url.Parse(address))(t).Query().Get("id")
 }
 
 // requireRuns makes a function of a package, which a new pod must fetch.
 func (w *world) requireRuns(t *testing.T, namespace, function, executor, pkg, code string) {
 	t.Helper()
-	check(t, w.createFunction(namespace, function, executor, strings.Replace(fromCode, "name: code", "name: "+pkg, 1)))
+	testutil.Check(t, w.createFunction(namespace, function, executor, strings.Replace(fromCode, "name: code", "name: "+pkg, 1)))
 	got := awaitServed(t, namespace+"/"+function).Code
-	check(t, unless(got == code, "the code of %s is %.40q, want %.40q", function, got, code))
+	testutil.Check(t, unless(got == code, "the code of %s is %.40q, want %.40q", function, got, code))
 }
 
 func (w *world) archives(t *testing.T) {
 	const owner, other = "owner", "other"
 	w.tenants(t, owner, other)
 	w.useStaticNamespace(t)
-	check(t, errors.Join(w.createHelloWith(owner, withBuilder), w.createHello(other)))
+	testutil.Check(t, errors.Join(w.createHelloWith(owner, withBuilder), w.createHello(other)))
 	isSigned := w.keyOf(t, cluster.FissionNamespace) != ""
 	admin := w.storageOfAdministrator(t)
 
 	// The stock command uploads so, in nobody's name.
-	older := must(admin.Upload(largeCode))(t)
-	check(t, w.createPackageOf(owner, "older", older))
+	older := testutil.Must(admin.Upload(largeCode))(t)
+	testutil.Check(t, w.createPackageOf(owner, "older", older))
 	t.Run("LargeArchiveRunsWithDefaultValues", func(t *testing.T) { w.requireRuns(t, owner, "older", "poolmgr", "older", largeCode) })
 	t.Run("AnIdNamesNoOtherFile", func(t *testing.T) {
-		check(t, w.storageFrom(t, other).CannotUse("/etc/hostname", path.Dir(older)+"/../../etc/hostname"))
+		testutil.Check(t, w.storageFrom(t, other).CannotUse("/etc/hostname", path.Dir(older)+"/../../etc/hostname"))
 	})
 	if isSigned {
 		t.Run("KeysKeepArchivesApart", func(t *testing.T) { w.requireApart(t, owner, other) })
@@ -106,7 +107,7 @@ func (w *world) archives(t *testing.T) {
 		t.Run("ChangedMasterReachesTenants", func(t *testing.T) { w.rotateMaster(t, owner, other) })
 	} else {
 		t.Log("this Fission signs nothing, so tenants have no keys to test")
-		check(t, w.storageFrom(t, other).Reads(older, largeCode))
+		testutil.Check(t, w.storageFrom(t, other).Reads(older, largeCode))
 	}
 
 	w.installChart(t, cluster.Chart(), "--set", "archives.isolate=true")
@@ -114,46 +115,46 @@ func (w *world) archives(t *testing.T) {
 	patiently(t, "isolation", func() error { return archives.Want(http.StatusNotFound, failure(fromOther.Do(http.MethodGet, older))) })
 	t.Run("IsolateKeepsArchivesApart", func(t *testing.T) { w.requireApart(t, owner, other) })
 	t.Run("OlderArchiveStaysItsOwners", func(t *testing.T) {
-		check(t, errors.Join(fromOwner.Reads(older, largeCode), fromOther.CannotUse(older)))
+		testutil.Check(t, errors.Join(fromOwner.Reads(older, largeCode), fromOther.CannotUse(older)))
 		// Its fetcher asks before the pod's address is reported.
 		w.requireRuns(t, owner, "deployed", "newdeploy", "older", largeCode)
 	})
 	t.Run("TenantBuilds", func(t *testing.T) {
-		check(t, w.createSource(owner))
+		testutil.Check(t, w.createSource(owner))
 		w.awaitBuild(t, owner)
 		w.requireRuns(t, owner, "built", "poolmgr", "source", strings.ToUpper(codeOf(owner)))
-		check(t, fromOther.CannotUse(w.archiveOf(t, owner, "source")))
+		testutil.Check(t, fromOther.CannotUse(w.archiveOf(t, owner, "source")))
 	})
-	unowned := must(admin.Upload(largeCode))(t)
+	unowned := testutil.Must(admin.Upload(largeCode))(t)
 	t.Run("StaticNamespaceKeepsWorking", func(t *testing.T) {
-		check(t, w.createPackageOf(staticNamespace, "large", unowned))
+		testutil.Check(t, w.createPackageOf(staticNamespace, "large", unowned))
 		w.requireRuns(t, staticNamespace, "large", "poolmgr", "large", largeCode)
 	})
 	t.Run("AdministratorsCommands", func(t *testing.T) { w.archiveCommands(t, admin.URL, owner, other) })
 	t.Run("ALaterPackageGivesNothingEvenAfterARestart", func(t *testing.T) {
-		check(t, errors.Join(w.createPackageOf(other, "taken", older), w.createPackageOf(other, "claimed", unowned)))
+		testutil.Check(t, errors.Join(w.createPackageOf(other, "taken", older), w.createPackageOf(other, "claimed", unowned)))
 		w.awaitRestart(t, w.kill(t, "storagesvc"))
 		patiently(t, "the storage service", func() error { return fromOwner.Reads(older, largeCode) })
-		check(t, fromOther.CannotUse(older, unowned))
+		testutil.Check(t, fromOther.CannotUse(older, unowned))
 	})
 }
 
 func (w *world) requireApart(t *testing.T, owner, other string) {
 	fromOwner, fromOther := w.storageFrom(t, owner), w.storageFrom(t, other)
-	private, others := must(fromOwner.Upload("private"))(t), must(fromOther.Upload("the other's"))(t)
-	check(t, fromOther.Lists(others))
-	check(t, fromOther.CannotUse(private, path.Base(private), path.Dir(private)+"/./"+path.Base(private), private+".nswatch-owners"))
+	private, others := testutil.Must(fromOwner.Upload("private"))(t), testutil.Must(fromOther.Upload("the other's"))(t)
+	testutil.Check(t, fromOther.Lists(others))
+	testutil.Check(t, fromOther.CannotUse(private, path.Base(private), path.Dir(private)+"/./"+path.Base(private), private+".nswatch-owners"))
 	for _, method := range []string{http.MethodPut, http.MethodPost} {
-		check(t, unless(failure(fromOther.Send("storagesvc", method, archives.Path(private), []byte("replaced"))) != nil, "%s was admitted", method))
+		testutil.Check(t, unless(failure(fromOther.Send("storagesvc", method, archives.Path(private), []byte("replaced"))) != nil, "%s was admitted", method))
 	}
 	asOwner := fromOther
 	asOwner.URL += "/tenants/" + owner
-	check(t, archives.Want(http.StatusForbidden, asOwner.Lists()))
-	check(t, fromOwner.Reads(private, "private"))
+	testutil.Check(t, archives.Want(http.StatusForbidden, asOwner.Lists()))
+	testutil.Check(t, fromOwner.Reads(private, "private"))
 
-	check(t, errors.Join(failure(fromOwner.Do(http.MethodDelete, private)), failure(fromOther.Do(http.MethodDelete, others))))
-	left := must(filepath.Glob(archive(path.Base(private)) + "*"))(t)
-	check(t, unless(len(left) == 0, "a deletion has left %q", left))
+	testutil.Check(t, errors.Join(failure(fromOwner.Do(http.MethodDelete, private)), failure(fromOther.Do(http.MethodDelete, others))))
+	left := testutil.Must(filepath.Glob(archive(path.Base(private)) + "*"))(t)
+	testutil.Check(t, unless(len(left) == 0, "a deletion has left %q", left))
 }
 
 // serviceIn names the key of a tenant's fetcher or builder, which from v1.27 is for one namespace.
@@ -166,10 +167,10 @@ func serviceIn(service, namespace string) string {
 
 func (w *world) requireKeyConfined(t *testing.T, owner, other string) {
 	master := w.keyOf(t, cluster.FissionNamespace)
-	check(t, w.createFunction(other, "mounting", "poolmgr", fromCode+", secrets: [{namespace: $NS, name: "+keySecret+"}]"))
+	testutil.Check(t, w.createFunction(other, "mounting", "poolmgr", fromCode+", secrets: [{namespace: $NS, name: "+keySecret+"}]"))
 	from := w.storageFrom(t, other)
 	mounted := awaitServed(t, other+"/mounting").Mounted
-	check(t, unless(strings.Contains(mounted, from.Key) && !strings.Contains(mounted, master) && from.Key != w.keyOf(t, owner), "the function has no key of its own"))
+	testutil.Check(t, unless(strings.Contains(mounted, from.Key) && !strings.Contains(mounted, master) && from.Key != w.keyOf(t, owner), "the function has no key of its own"))
 
 	fetcher := "http://" + w.inside(t, owner, awaitServed(t, owner+"/hello").Pod).ip + ":8000"
 	for _, door := range []struct{ service, url, path, key string }{
@@ -192,7 +193,7 @@ func (w *world) rotateMaster(t *testing.T, tenant, other string) {
 		before := w.keyOf(t, tenant)
 		pods := map[string]string{tenant: awaitServed(t, tenant+"/hello").Pod, other: awaitServed(t, other+"/hello").Pod}
 		patch := marshal(t, map[string]any{"stringData": map[string]string{"secret": master}})
-		must(w.Client.CoreV1().Secrets(cluster.FissionNamespace).Patch(t.Context(), keySecret, types.MergePatchType, patch, metav1.PatchOptions{}))(t)
+		testutil.Must(w.Client.CoreV1().Secrets(cluster.FissionNamespace).Patch(t.Context(), keySecret, types.MergePatchType, patch, metav1.PatchOptions{}))(t)
 		for namespace, pod := range pods {
 			patiently(t, "a pod with the new key", func() error {
 				r := call(namespace + "/hello")
@@ -200,9 +201,9 @@ func (w *world) rotateMaster(t *testing.T, tenant, other string) {
 			})
 		}
 		after := w.storageFrom(t, tenant)
-		check(t, unless(after.Key != before, "the key is the same"))
+		testutil.Check(t, unless(after.Key != before, "the key is the same"))
 		after.Key = before
-		check(t, archives.Want(http.StatusUnauthorized, after.Lists()))
+		testutil.Check(t, archives.Want(http.StatusUnauthorized, after.Lists()))
 	}
 	verify := undisturbed(t, tenant+"/hello")
 	func() {
@@ -215,7 +216,7 @@ func (w *world) rotateMaster(t *testing.T, tenant, other string) {
 
 func (w *world) archiveCommands(t *testing.T, forwarded, owner, other string) {
 	file := filepath.Join(t.TempDir(), "large.txt")
-	check(t, os.WriteFile(file, []byte(largeCode), 0o644))
+	testutil.Check(t, os.WriteFile(file, []byte(largeCode), 0o644))
 	const inFission = "FISSION_NAMESPACE=" + cluster.FissionNamespace
 	asOwner := [][]string{{inFission, "FISSION_STORAGESVC_URL=" + forwarded + "/tenants/" + owner}}
 	if w.keyOf(t, owner) != "" {
@@ -225,18 +226,18 @@ func (w *world) archiveCommands(t *testing.T, forwarded, owner, other string) {
 	var id string
 	for i, variables := range asOwner {
 		name := fmt.Sprint("uploaded", i)
-		must(w.stockCommand(t, w.Kubeconfig, variables...)("package", "create", "--namespace", owner, "--name", name, "--env", "env", "--code", file))(t)
+		testutil.Must(w.stockCommand(t, w.Kubeconfig, variables...)("package", "create", "--namespace", owner, "--name", name, "--env", "env", "--code", file))(t)
 		id = w.archiveOf(t, owner, name)
-		check(t, errors.Join(w.storageFrom(t, owner).Reads(id, largeCode), w.storageFrom(t, other).CannotUse(id)))
+		testutil.Check(t, errors.Join(w.storageFrom(t, owner).Reads(id, largeCode), w.storageFrom(t, other).CannotUse(id)))
 	}
 
 	fission := w.stockCommand(t, w.Kubeconfig, inFission)
-	must(fission("archive", "upload", "--name", file))(t)
-	must(fission("archive", "get-url", "--id", id))(t)
-	must(fission("archive", "download", "--id", id, "--output", file+".copy"))(t)
-	check(t, unless(string(must(os.ReadFile(file+".copy"))(t)) == largeCode, "the download differs"))
-	listed := must(fission("archive", "list"))(t)
-	check(t, unless(strings.Contains(listed, id) && !strings.Contains(listed, "nswatch"), "the list is:\n%s", listed))
-	must(fission("archive", "delete", "--id", id))(t)
-	check(t, w.storageFrom(t, owner).CannotUse(id))
+	testutil.Must(fission("archive", "upload", "--name", file))(t)
+	testutil.Must(fission("archive", "get-url", "--id", id))(t)
+	testutil.Must(fission("archive", "download", "--id", id, "--output", file+".copy"))(t)
+	testutil.Check(t, unless(string(testutil.Must(os.ReadFile(file+".copy"))(t)) == largeCode, "the download differs"))
+	listed := testutil.Must(fission("archive", "list"))(t)
+	testutil.Check(t, unless(strings.Contains(listed, id) && !strings.Contains(listed, "nswatch"), "the list is:\n%s", listed))
+	testutil.Must(fission("archive", "delete", "--id", id))(t)
+	testutil.Check(t, w.storageFrom(t, owner).CannotUse(id))
 }

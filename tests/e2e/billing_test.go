@@ -15,6 +15,7 @@ import (
 
 	"nswatch-tests/e2e/load"
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
 
 const (
@@ -39,7 +40,7 @@ type event struct {
 }
 
 func (w *world) uid(t *testing.T, tenant string) string {
-	return string(must(w.Client.CoreV1().Namespaces().Get(t.Context(), tenant, metav1.GetOptions{}))(t).UID)
+	return string(testutil.Must(w.Client.CoreV1().Namespaces().Get(t.Context(), tenant, metav1.GetOptions{}))(t).UID)
 }
 
 // eventsOf returns what the receiver has of a namespace, once for each id, and the number of repeats.
@@ -47,15 +48,15 @@ func eventsOf(t *testing.T, uid string) (events []event, repeats int) {
 	t.Helper()
 	var all []event
 	r := get(receiverURL + "/events")
-	check(t, errors.Join(r.want(http.StatusOK), json.Unmarshal([]byte(r.body), &all)))
+	testutil.Check(t, errors.Join(r.want(http.StatusOK), json.Unmarshal([]byte(r.body), &all)))
 	first := map[string]event{}
 	for _, e := range all {
 		if e.Data.UID != uid {
 			continue
 		}
-		check(t, unless(e.SpecVersion == "1.0" && e.ID != "" && e.Source == "nswatch" && e.Subject == e.Data.Tenant && !e.Time.IsZero(), "a malformed event: %+v", e))
+		testutil.Check(t, unless(e.SpecVersion == "1.0" && e.ID != "" && e.Source == "nswatch" && e.Subject == e.Data.Tenant && !e.Time.IsZero(), "a malformed event: %+v", e))
 		if earlier, ok := first[e.ID]; ok {
-			check(t, unless(earlier.Type == e.Type && earlier.Data.usage == e.Data.usage, "one id has two events: %+v and %+v", earlier, e))
+			testutil.Check(t, unless(earlier.Type == e.Type && earlier.Data.usage == e.Data.usage, "one id has two events: %+v and %+v", earlier, e))
 			repeats++
 			continue
 		}
@@ -83,7 +84,7 @@ func awaitUsage(t *testing.T, uid, function string, calls int) (sum usage) {
 		sum = usageOf(t, uid, function)
 		return unless(sum.Calls >= calls, "they have %+v, want %d calls", sum, calls)
 	})
-	check(t, unless(sum.Calls == calls, "the records have %+v, want %d calls", sum, calls))
+	testutil.Check(t, unless(sum.Calls == calls, "the records have %+v, want %d calls", sum, calls))
 	return sum
 }
 
@@ -106,19 +107,19 @@ func awaitLife(t *testing.T, uid string, want ...string) {
 
 // setReceiver picks a mode of runtime/receiver.go, until the test ends.
 func setReceiver(t *testing.T, mode string) {
-	check(t, send(http.MethodPut, receiverURL+"/mode/"+mode).want(http.StatusOK))
-	t.Cleanup(func() { check(t, send(http.MethodPut, receiverURL+"/mode/accept").want(http.StatusOK)) })
+	testutil.Check(t, send(http.MethodPut, receiverURL+"/mode/"+mode).want(http.StatusOK))
+	t.Cleanup(func() { testutil.Check(t, send(http.MethodPut, receiverURL+"/mode/accept").want(http.StatusOK)) })
 }
 
 func (w *world) billing(t *testing.T) {
 	w.tenants(t, "payer")
-	check(t, errors.Join(w.createHello("payer"), w.createFunction("payer", "billed", "poolmgr", fromCode)))
+	testutil.Check(t, errors.Join(w.createHello("payer"), w.createFunction("payer", "billed", "poolmgr", fromCode)))
 	payer, uid := w.customer(t, "payer"), w.uid(t, "payer")
 	w.setPlan(t, payer.name, "large")
 	const route = "payer/billed"
 	// callMany makes 20 calls, and returns how many the function has had in all.
 	callMany := func(t *testing.T) int {
-		check(t, payer.load(load.Plan{URL: routerURL + "/" + route, Token: payer.token, Workers: 1, Calls: 20}).Only(http.StatusOK))
+		testutil.Check(t, payer.load(load.Plan{URL: routerURL + "/" + route, Token: payer.token, Workers: 1, Calls: 20}).Only(http.StatusOK))
 		return w.routed(t, payer.name, "billed")
 	}
 
@@ -127,18 +128,18 @@ func (w *world) billing(t *testing.T) {
 		began := time.Now()
 		for query, status := range map[string]int{"": 200, "?sleep=1s": 200, "?status=404": 404, "?status=500": 500} {
 			r := sendBody(payer.Client, http.MethodGet, routerURL+"/"+route+query, strings.Repeat("x", 1000), []string{tokenHeader, payer.token})
-			check(t, r.want(status))
+			testutil.Check(t, r.want(status))
 			want.BytesOut += len(r.body)
 		}
 		took, got := time.Since(began), awaitUsage(t, uid, "billed", want.Calls)
-		check(t, unless(1000 <= got.DurationMs && got.DurationMs <= 1000*took.Seconds(), "calls of %v in all are billed as %v ms", took, got.DurationMs))
+		testutil.Check(t, unless(1000 <= got.DurationMs && got.DurationMs <= 1000*took.Seconds(), "calls of %v in all are billed as %v ms", took, got.DurationMs))
 		want.DurationMs = got.DurationMs
-		check(t, unless(got == want, "the records have %+v, want %+v", got, want))
+		testutil.Check(t, unless(got == want, "the records have %+v, want %+v", got, want))
 		events, _ := eventsOf(t, uid)
-		check(t, unless(!slices.ContainsFunc(events, func(e event) bool { return e.Data.Function == "billed" && e.Data.Plan != "large" }), "a record lacks the plan: %+v", events))
+		testutil.Check(t, unless(!slices.ContainsFunc(events, func(e event) bool { return e.Data.Function == "billed" && e.Data.Plan != "large" }), "a record lacks the plan: %+v", events))
 		for name, want := range map[string]int{"nswatch_calls_total": want.Calls, "nswatch_call_received_bytes_total": want.BytesIn, "nswatch_call_sent_bytes_total": want.BytesOut} {
 			got := w.routerMetric(t, name, `function="billed",tenant="payer"`)
-			check(t, unless(got == want, "%s is %d, want %d", name, got, want))
+			testutil.Check(t, unless(got == want, "%s is %d, want %d", name, got, want))
 		}
 	})
 	t.Run("SilentReceiverHoldsNoCall", func(t *testing.T) {
@@ -148,7 +149,7 @@ func (w *world) billing(t *testing.T) {
 			return unless(w.routerMetric(t, "nswatch_billing_events_queued", "") > 0, "none is queued")
 		})
 		calls := callMany(t)
-		check(t, unless(usageOf(t, uid, "billed").Calls < calls, "the receiver has stored them"))
+		testutil.Check(t, unless(usageOf(t, uid, "billed").Calls < calls, "the receiver has stored them"))
 		setReceiver(t, "accept")
 		awaitUsage(t, uid, "billed", calls)
 	})
@@ -169,13 +170,13 @@ func (w *world) billing(t *testing.T) {
 		before := usageOf(t, uid, "hello").Calls
 		slow := meanwhile(func() response { return payer.callOwn("?sleep=8s") })
 		w.awaitSleeping(t, payer, 1)
-		check(t, w.Client.CoreV1().Pods(cluster.FissionNamespace).Delete(t.Context(), w.role(t, "router").Name, metav1.DeleteOptions{}))
-		check(t, slow().from(payer.hello))
+		testutil.Check(t, w.Client.CoreV1().Pods(cluster.FissionNamespace).Delete(t.Context(), w.role(t, "router").Name, metav1.DeleteOptions{}))
+		testutil.Check(t, slow().from(payer.hello))
 		awaitUsage(t, uid, "hello", before+1)
 		w.awaitRoles(t)
 	})
 	t.Run("TenantsLifeIsReported", func(t *testing.T) {
-		check(t, w.Unlabel(t.Context(), payer.name))
+		testutil.Check(t, w.Unlabel(t.Context(), payer.name))
 		awaitLife(t, uid, "joined", "plan-changed", "left")
 	})
 }

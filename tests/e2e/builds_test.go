@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
 
 func init() { addStep(withDefaults, "SuspendedBuild", (*world).suspendedBuild) }
@@ -22,11 +23,11 @@ func (w *world) suspendedBuild(t *testing.T) {
 	awaitStatus := func(want string) {
 		t.Helper()
 		patiently(t, "the build to be "+want, func() error {
-			status, _, _ := unstructured.NestedString(must(w.read(tenant, "packages", "source"))(t).Object, "status", "buildstatus")
+			status, _, _ := unstructured.NestedString(testutil.Must(w.read(tenant, "packages", "source"))(t).Object, "status", "buildstatus")
 			return unless(status == want, "it is %q", status)
 		})
 	}
-	check(t, errors.Join(w.createEnvironment(tenant, 1, ""), w.createSource(tenant)))
+	testutil.Check(t, errors.Join(w.createEnvironment(tenant, 1, ""), w.createSource(tenant)))
 	// From v1.25 a build begins only once it has a builder.
 	if given.minor < 25 {
 		awaitStatus("running")
@@ -36,7 +37,7 @@ func (w *world) suspendedBuild(t *testing.T) {
 
 	w.setLabel(t, tenant, suspendedLabel, "true")
 	awaitStatus("pending")
-	must(w.Dynamic.Resource(cluster.FissionResource("environments")).Namespace(tenant).Patch(t.Context(), "env",
+	testutil.Must(w.Dynamic.Resource(cluster.FissionResource("environments")).Namespace(tenant).Patch(t.Context(), "env",
 		types.MergePatchType, toJSON(t, "spec: {"+withBuilder+"}"), metav1.PatchOptions{}))(t)
 	w.setLabel(t, tenant, suspendedLabel, "")
 	w.awaitBuild(t, tenant)

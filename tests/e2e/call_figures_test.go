@@ -18,6 +18,7 @@ import (
 
 	"nswatch-tests/e2e/load"
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
 
 // The calls of these figures come from one function's pod and go to a newdeploy
@@ -26,7 +27,7 @@ import (
 
 // warm gives a customer a newdeploy function, and returns a plan that calls it.
 func (w *world) warm(t *testing.T, c customer) load.Plan {
-	check(t, w.createFunction(c.name, "warm", "newdeploy", fromCode))
+	testutil.Check(t, w.createFunction(c.name, "warm", "newdeploy", fromCode))
 	awaitServed(t, c.name+"/warm")
 	return load.Plan{URL: routerURL + "/" + c.name + "/warm", Token: c.token, Workers: 8}
 }
@@ -35,15 +36,15 @@ func (w *world) warm(t *testing.T, c customer) load.Plan {
 // router. It writes the chart's ConfigMap itself, since Helm would take seconds each time.
 func (w *world) onOffSwitch(t *testing.T, c customer, plan string) (turn func(on bool)) {
 	configs := w.Client.CoreV1().ConfigMaps(cluster.FissionNamespace)
-	installed := must(configs.Get(t.Context(), "nswatch", metav1.GetOptions{}))(t)
+	installed := testutil.Must(configs.Get(t.Context(), "nswatch", metav1.GetOptions{}))(t)
 	var settings map[string]any
-	check(t, json.Unmarshal([]byte(installed.Data["settings.json"]), &settings))
+	testutil.Check(t, json.Unmarshal([]byte(installed.Data["settings.json"]), &settings))
 	settings["callers"].(map[string]any)["mode"], settings["usage"].(map[string]any)["enabled"], settings["plans"] = "anyone", false, map[string]any{}
 	off := maps.Clone(installed.Data)
 	off["settings.json"] = string(marshal(t, settings))
 	write := func(data map[string]string) {
 		config := applycorev1.ConfigMap(installed.Name, installed.Namespace).WithLabels(installed.Labels).WithAnnotations(installed.Annotations).WithData(data)
-		must(configs.Apply(w.all.Context(), config, metav1.ApplyOptions{FieldManager: "helm", Force: true}))(t)
+		testutil.Must(configs.Apply(w.all.Context(), config, metav1.ApplyOptions{FieldManager: "helm", Force: true}))(t)
 	}
 	t.Cleanup(func() { write(installed.Data) })
 	return func(on bool) {
@@ -85,7 +86,7 @@ func (w *world) measureThroughput(t *testing.T) {
 			before := w.routerMetric(t, "nswatch_calls_total", `function="warm",tenant="fast"`)
 			result := fast.load(plan)
 			counted := w.routerMetric(t, "nswatch_calls_total", `function="warm",tenant="fast"`) > before
-			check(t, errors.Join(result.Only(http.StatusOK), unless(counted == on, "usage should be %v, and is %v", on, counted)))
+			testutil.Check(t, errors.Join(result.Only(http.StatusOK), unless(counted == on, "usage should be %v, and is %v", on, counted)))
 			rates[on] = append(rates[on], float64(result.Statuses[http.StatusOK])/result.Took.Seconds())
 		}
 		ratios = append(ratios, rates[true][round]/rates[false][round])
@@ -113,12 +114,12 @@ func (w *world) measureGreedyNeighbour(t *testing.T) {
 			alone := modest.load(few)
 			flood := meanwhile(func() load.Result { return greedy.load(many) })
 			beside, others := modest.load(few), flood()
-			check(t, errors.Join(alone.Only(http.StatusOK), beside.Only(http.StatusOK), others.Only(http.StatusOK, http.StatusTooManyRequests)))
+			testutil.Check(t, errors.Join(alone.Only(http.StatusOK), beside.Only(http.StatusOK), others.Only(http.StatusOK, http.StatusTooManyRequests)))
 			ratios, alones = append(ratios, float64(beside.Median)/float64(alone.Median)), append(alones, alone.Median)
 			refused += others.Statuses[http.StatusTooManyRequests]
 			sent += others.Statuses[http.StatusTooManyRequests] + others.Statuses[http.StatusOK]
 		}
-		check(t, unless((refused > 0) == on, "%d of its %d calls were refused", refused, sent))
+		testutil.Check(t, unless((refused > 0) == on, "%d of its %d calls were refused", refused, sent))
 		value := fmt.Sprintf("%s of %.2f ms, with %d of %d calls refused", spread(ratios), 1000*median(alones).Seconds(), refused, sent)
 		if on {
 			w.figure(t, "A tenant's p50 while another sends ten times its limit (target: at most 1.2x)", "%s, %s", value, verdict(median(ratios) <= 1.2))
@@ -133,10 +134,10 @@ func (w *world) exactUsage(t *testing.T) {
 	w.servedTenant(t, "exact")
 	exact, uid := w.customer(t, "exact"), w.uid(t, "exact")
 	w.setPlan(t, exact.name, "vast")
-	check(t, w.createFunction(exact.name, "counted", "newdeploy", fromCode))
+	testutil.Check(t, w.createFunction(exact.name, "counted", "newdeploy", fromCode))
 	// The first call waits for the pod, and no call may be repeated.
 	eventually(t, "the route", func() error { return exact.call("exact/counted", "").want(http.StatusUnauthorized) })
-	check(t, exact.call("exact/counted", exact.token).from("exact/counted"))
+	testutil.Check(t, exact.call("exact/counted", exact.token).from("exact/counted"))
 
 	plan := load.Plan{URL: routerURL + "/exact/counted", Token: exact.token, Workers: 8, Calls: 2000}
 	first, restarted := w.role(t, "router"), false
@@ -144,16 +145,16 @@ func (w *world) exactUsage(t *testing.T) {
 	for made < given.calls || gone(w.Client.CoreV1().Pods(first.Namespace).Get(t.Context(), first.Name, metav1.GetOptions{})) != nil {
 		wait := meanwhile(func() load.Result { return exact.load(plan) })
 		if !restarted && made >= given.calls/10 {
-			must(w.Kubectl(t.Context(), "", "rollout", "restart", "deployment/router", "--namespace", first.Namespace))(t)
+			testutil.Must(w.Kubectl(t.Context(), "", "rollout", "restart", "deployment/router", "--namespace", first.Namespace))(t)
 			restarted = true
 		}
 		result := wait()
 		made, answered = made+plan.Calls, answered+result.Statuses[http.StatusOK]
-		check(t, result.Only(http.StatusOK))
+		testutil.Check(t, result.Only(http.StatusOK))
 	}
 	w.awaitRoles(t)
 	admitted := w.routed(t, exact.name, "counted")
 	billed := awaitUsage(t, uid, "counted", admitted)
 	w.figure(t, "Across a rolling restart: calls answered; seen by the function; billed", "%d; %d; %d", answered, admitted, billed.Calls)
-	check(t, unless(answered == admitted && billed.Calls2xx == answered, "they must be equal, and all billed as 2xx: %+v", billed))
+	testutil.Check(t, unless(answered == admitted && billed.Calls2xx == answered, "they must be equal, and all billed as 2xx: %+v", billed))
 }

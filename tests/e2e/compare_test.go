@@ -18,6 +18,7 @@ import (
 
 	"nswatch-tests/internal/cluster"
 	"nswatch-tests/internal/node"
+	"nswatch-tests/internal/testutil"
 )
 
 // `make compare` measures the port beside Fission's own tenancy.mode=dynamic, each on a new node.
@@ -104,7 +105,7 @@ func (w *world) withNswatch(t *testing.T) *tenancy {
 	return &tenancy{world: w, label: tenantLabel,
 		leave: func(name string) error { return w.Unlabel(t.Context(), name) },
 		ready: func(t *testing.T) (count int) {
-			for _, namespace := range must(w.Client.CoreV1().Namespaces().List(t.Context(), metav1.ListOptions{}))(t).Items {
+			for _, namespace := range testutil.Must(w.Client.CoreV1().Namespaces().List(t.Context(), metav1.ListOptions{}))(t).Items {
 				if node.Served(&namespace).Status == "True" {
 					count++
 				}
@@ -123,7 +124,7 @@ func (w *world) withFissionsTenancy(t *testing.T) *tenancy {
 			return errors.Join(w.PatchLabels(t.Context(), name, map[string]any{label: nil}), tenants.Delete(t.Context(), name, metav1.DeleteOptions{}))
 		},
 		ready: func(t *testing.T) (count int) {
-			for _, tenant := range must(tenants.List(t.Context(), metav1.ListOptions{}))(t).Items {
+			for _, tenant := range testutil.Must(tenants.List(t.Context(), metav1.ListOptions{}))(t).Items {
 				conditions, _, _ := unstructured.NestedSlice(tenant.Object, "status", "conditions")
 				if slices.ContainsFunc(conditions, func(c any) bool {
 					return c.(map[string]any)["type"] == "Ready" && c.(map[string]any)["status"] == "True"
@@ -145,7 +146,7 @@ func TestBesideFissionsTenancy(t *testing.T) {
 	s.measureRealPods(t)
 	s.measureJoins(t)
 	s.measureCrowds(t)
-	check(t, os.WriteFile(os.Getenv(resultVariable), marshal(t, s.measures), 0o644))
+	testutil.Check(t, os.WriteFile(os.Getenv(resultVariable), marshal(t, s.measures), 0o644))
 }
 
 func (s *tenancy) timeJoins(t *testing.T, names []string) (sorted []float64, mean float64) {
@@ -165,9 +166,9 @@ func (s *tenancy) measureRealPods(t *testing.T) {
 	s.record(t, measure{Name: fmt.Sprint("Label to 200 with a real pod, p50 of ", realSamples, " (ms)"), Value: took[realSamples/2]})
 
 	began := time.Now()
-	check(t, s.leave(names[0]))
+	testutil.Check(t, s.leave(names[0]))
 	err := poll("its pods to go", 50*time.Millisecond, 200*time.Millisecond, func() error {
-		return unless(len(must(s.Client.CoreV1().Pods(names[0]).List(t.Context(), metav1.ListOptions{}))(t).Items) == 0, "it has some")
+		return unless(len(testutil.Must(s.Client.CoreV1().Pods(names[0]).List(t.Context(), metav1.ListOptions{}))(t).Items) == 0, "it has some")
 	})
 	s.record(t, measure{Name: "Unlabel to no pod left (s)", Value: time.Since(began).Seconds(), IsCutShort: err != nil})
 }
@@ -185,7 +186,7 @@ func (s *tenancy) measureJoins(t *testing.T) {
 
 func (s *tenancy) memory(t *testing.T) (megabytes float64) {
 	time.Sleep(quiet)
-	for _, r := range must(s.roles())(t) {
+	for _, r := range testutil.Must(s.roles())(t) {
 		megabytes += float64(r.memory(t, "Pss")) / 1e6
 	}
 	return megabytes
@@ -193,7 +194,7 @@ func (s *tenancy) memory(t *testing.T) (megabytes float64) {
 
 func (s *tenancy) measureCrowds(t *testing.T) {
 	names := numbered("empty", 10*given.tenants)
-	before, mark, others, joined := s.memory(t), must(s.AuditMark())(t), s.ready(t), 0
+	before, mark, others, joined := s.memory(t), testutil.Must(s.AuditMark())(t), s.ready(t), 0
 	for _, size := range []int{given.tenants, len(names)} {
 		s.namespaces(t, nil, names[joined:size]...)
 		patiently(t, "Kubernetes to prepare the namespaces", func() error {
@@ -205,7 +206,7 @@ func (s *tenancy) measureCrowds(t *testing.T) {
 		period := time.Duration(size) * 2 * time.Millisecond
 		for ready := s.ready(t); ready < others+size; {
 			last := ready
-			check(t, poll("another tenant to be ready", period, period, func() error {
+			testutil.Check(t, poll("another tenant to be ready", period, period, func() error {
 				time.Sleep(period)
 				ready = s.ready(t)
 				return unless(ready > last, "there are still %d", ready)

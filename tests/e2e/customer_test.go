@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
 
 // consoleObjects are all that a console makes for a customer, whose account is kept outside its tenant.
@@ -25,21 +26,21 @@ func (w *world) customerAccount(t *testing.T) {
 	const tenant = "shop"
 	w.tenants(t, tenant)
 	other := w.customer(t, w.bystander(t))
-	kubeconfig := must(w.ServiceAccountKubeconfig(t.Context(), "operator", "shopkeeper"))(t)
-	config := must(clientcmd.LoadFromFile(kubeconfig))(t)
+	kubeconfig := testutil.Must(w.ServiceAccountKubeconfig(t.Context(), "operator", "shopkeeper"))(t)
+	config := testutil.Must(clientcmd.LoadFromFile(kubeconfig))(t)
 	config.Contexts[config.CurrentContext].Namespace = tenant
-	check(t, errors.Join(clientcmd.WriteToFile(*config, kubeconfig), w.Apply(t.Context(), consoleObjects), w.awaitCondition("True", tenant)))
+	testutil.Check(t, errors.Join(clientcmd.WriteToFile(*config, kubeconfig), w.Apply(t.Context(), consoleObjects), w.awaitCondition("True", tenant)))
 	shopkeeper := &cluster.Cluster{Dir: w.Dir, Kubeconfig: kubeconfig}
 	kubectl := func(command string) (string, error) {
 		return shopkeeper.Kubectl(t.Context(), "", strings.Fields(command)...)
 	}
-	token := strings.TrimSpace(must(kubectl("create token fission-caller --audience " + audience))(t))
+	token := strings.TrimSpace(testutil.Must(kubectl("create token fission-caller --audience " + audience))(t))
 
 	t.Run("StockCommandManagesAFunction", func(t *testing.T) {
 		fission := w.stockCommand(t, kubeconfig)
 		run := func(command string) string {
 			t.Helper()
-			return must(fission(append(strings.Fields(command), "--namespace", tenant)...))(t)
+			return testutil.Must(fission(append(strings.Fields(command), "--namespace", tenant)...))(t)
 		}
 		code := filepath.Join(t.TempDir(), "code")
 		awaitCode := func(want string) {
@@ -48,28 +49,28 @@ func (w *world) customerAccount(t *testing.T) {
 				return errors.Join(r.from("shop/till"), unless(r.Code == want, "it is %q", r.Code))
 			})
 		}
-		check(t, os.WriteFile(code, []byte("first"), 0o644))
+		testutil.Check(t, os.WriteFile(code, []byte("first"), 0o644))
 		run("environment create --name env --version 3 --poolsize 1 --image " + runtimeImage)
 		run("function create --name till --env env --code " + code)
 		// Its "route create" lists every namespace's triggers, which no customer may.
 		_, err := fission("route", "create", "--name", "till", "--function", "till", "--url", "/shop/till", "--namespace", tenant)
-		check(t, unless(err != nil && strings.Contains(err.Error(), "at the cluster scope"), "route create gives the error %v", err))
-		must(shopkeeper.Kubectl(t.Context(), `---
+		testutil.Check(t, unless(err != nil && strings.Contains(err.Error(), "at the cluster scope"), "route create gives the error %v", err))
+		testutil.Must(shopkeeper.Kubectl(t.Context(), `---
 {apiVersion: fission.io/v1, kind: HTTPTrigger, metadata: {name: till},
   spec: {relativeurl: /shop/till, methods: [GET], functionref: {type: name, name: till}}}`, "create", "--filename", "-"))(t)
 		awaitCode("first")
-		log := must(kubectl("logs --selector functionName=till --container env"))(t)
-		check(t, unless(strings.Contains(log, "loaded shop/till"), "kubectl gives the log %q", log))
+		log := testutil.Must(kubectl("logs --selector functionName=till --container env"))(t)
+		testutil.Check(t, unless(strings.Contains(log, "loaded shop/till"), "kubectl gives the log %q", log))
 
-		check(t, os.WriteFile(code, []byte("second"), 0o644))
+		testutil.Check(t, os.WriteFile(code, []byte("second"), 0o644))
 		run("function update --name till --code " + code)
 		awaitCode("second")
-		check(t, unless(strings.Contains(run("function list"), "till"), "the function is not listed"))
+		testutil.Check(t, unless(strings.Contains(run("function list"), "till"), "the function is not listed"))
 		run("route delete --name till")
 		run("function delete --name till")
 		awaitNotFound(t, "shop/till")
 	})
-	t.Run("TokenOpensNoOtherTenant", func(t *testing.T) { check(t, other.call(other.hello, token).want(http.StatusForbidden)) })
+	t.Run("TokenOpensNoOtherTenant", func(t *testing.T) { testutil.Check(t, other.call(other.hello, token).want(http.StatusForbidden)) })
 	t.Run("CannotChangeWhatIsOurs", func(t *testing.T) {
 		for _, command := range []string{
 			"label namespace shop " + planLabel + "=large",

@@ -99,7 +99,6 @@ func TestBundle(t *testing.T) {
 		{"Billing", w.forStrangers(w.billing)},
 		{"SmokeWithAuthentication", w.forStrangers(w.smoke)},
 	}, w.stepsOf(withEverythingOn), []step{
-		{"RouterTooOld", w.forStrangers(w.routerTooOld)},
 		{"Throughput", w.forStrangers(w.measureThroughput)},
 		{"GreedyNeighbour", w.forStrangers(w.measureGreedyNeighbour)},
 		{"ExactUsage", w.forStrangers(w.exactUsage)},

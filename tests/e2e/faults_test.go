@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatch-tests/internal/node"
+	"nswatch-tests/internal/testutil"
 )
 
 // outage is longer than the 30 seconds after which stock kubewatcher exits.
@@ -34,7 +35,7 @@ func (w *world) leaver(t *testing.T, tenant string) (functions []string) {
 		ObjectMeta: metav1.ObjectMeta{Name: "own", Labels: map[string]string{"executorType": "poolmgr"}},
 		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: node.Busybox}}},
 	}
-	must(w.Client.CoreV1().Pods(tenant).Create(t.Context(), own, metav1.CreateOptions{}))(t)
+	testutil.Must(w.Client.CoreV1().Pods(tenant).Create(t.Context(), own, metav1.CreateOptions{}))(t)
 	return functions
 }
 
@@ -48,7 +49,7 @@ func (w *world) unlabel(t *testing.T) {
 	functions := w.leaver(t, tenant)
 	stop := traffic(t, functions[0])
 	began := time.Now()
-	check(t, w.Unlabel(t.Context(), tenant))
+	testutil.Check(t, w.Unlabel(t.Context(), tenant))
 	for _, function := range functions {
 		awaitNotFound(t, function)
 	}
@@ -56,14 +57,14 @@ func (w *world) unlabel(t *testing.T) {
 	w.awaitOnlyOwnPod(t, tenant)
 	stop()
 	t.Logf("404 after %v, and no pod left after %v", notFound.Round(time.Millisecond), time.Since(began).Round(time.Millisecond))
-	check(t, w.awaitCondition("False", tenant))
+	testutil.Check(t, w.awaitCondition("False", tenant))
 
 	// Its functions and packages were kept, so the label alone brings it back.
-	check(t, w.Label(t.Context(), tenant))
+	testutil.Check(t, w.Label(t.Context(), tenant))
 	for _, function := range functions {
 		awaitServed(t, function)
 	}
-	check(t, w.awaitCondition("True", tenant))
+	testutil.Check(t, w.awaitCondition("True", tenant))
 }
 
 // unlabelWhileDown takes a label off while no role that makes workloads runs.
@@ -71,7 +72,7 @@ func (w *world) unlabelWhileDown(t *testing.T) {
 	const tenant = "unseen"
 	functions := w.leaver(t, tenant)
 	start := w.stop(t, "executor", "buildermgr", "mqtrigger-keda")
-	check(t, w.Unlabel(t.Context(), tenant))
+	testutil.Check(t, w.Unlabel(t.Context(), tenant))
 	for _, function := range functions {
 		awaitNotFound(t, function)
 	}
@@ -84,23 +85,23 @@ func (w *world) deleteAndRecreate(t *testing.T) {
 	const tenant = "phoenix"
 	old := w.servedTenant(t, tenant)
 	defer traffic(t, tenant+"/hello")()
-	check(t, w.Terminate(t.Context(), tenant))
+	testutil.Check(t, w.Terminate(t.Context(), tenant))
 	awaitNotFound(t, tenant+"/hello")
 	patiently(t, "the namespace to go", func() error {
 		return gone(w.Client.CoreV1().Namespaces().Get(t.Context(), tenant, metav1.GetOptions{}))
 	})
-	check(t, unless(w.servedTenant(t, tenant).Pod != old.Pod, "the old namespace's pod answers"))
+	testutil.Check(t, unless(w.servedTenant(t, tenant).Pod != old.Pod, "the old namespace's pod answers"))
 }
 
 // fetcherAccountDeleted leaves a warm pod with a token that the API server no longer takes.
 func (w *world) fetcherAccountDeleted(t *testing.T) {
 	const tenant = "tokenless"
 	w.tenants(t, tenant)
-	check(t, w.createHello(tenant))
+	testutil.Check(t, w.createHello(tenant))
 	var warm string
 	awaitWarmPod := func() {
 		patiently(t, "a new warm pod, and no other", func() error {
-			pods := must(w.Client.CoreV1().Pods(tenant).List(t.Context(), metav1.ListOptions{}))(t).Items
+			pods := testutil.Must(w.Client.CoreV1().Pods(tenant).List(t.Context(), metav1.ListOptions{}))(t).Items
 			if err := unless(len(pods) == 1 && pods[0].Name != warm && isReady(pods[0]), "there are %d pods, and the old one was %q", len(pods), warm); err != nil {
 				return err
 			}
@@ -109,11 +110,11 @@ func (w *world) fetcherAccountDeleted(t *testing.T) {
 		})
 	}
 	awaitWarmPod()
-	check(t, w.Client.CoreV1().ServiceAccounts(tenant).Delete(t.Context(), "fission-fetcher", metav1.DeleteOptions{}))
+	testutil.Check(t, w.Client.CoreV1().ServiceAccounts(tenant).Delete(t.Context(), "fission-fetcher", metav1.DeleteOptions{}))
 	awaitWarmPod()
 	first := call(tenant + "/hello")
-	check(t, first.from(tenant+"/hello"))
-	check(t, unless(first.Pod == warm, "answered by %s, not by the new warm pod %s", first.Pod, warm))
+	testutil.Check(t, first.from(tenant+"/hello"))
+	testutil.Check(t, unless(first.Pod == warm, "answered by %s, not by the new warm pod %s", first.Pod, warm))
 }
 
 func isReady(pod corev1.Pod) bool {
@@ -125,16 +126,16 @@ func isReady(pod corev1.Pod) bool {
 func (w *world) apiServerOutage(t *testing.T) {
 	w.storeArchives(t) // The pruner's next round then falls in this step or the next, and need not be waited for.
 	w.servedTenant(t, "watcher")
-	check(t, w.createWatchTrigger("watcher", "watch", "replicationcontroller"))
+	testutil.Check(t, w.createWatchTrigger("watcher", "watch", "replicationcontroller"))
 	w.requireWatchFires(t, "watcher")
-	roles := must(w.roles())(t)
+	roles := testutil.Must(w.roles())(t)
 	defer w.withNoRestart(t)()
 	defer undisturbed(t, w.bystander(t)+"/hello")()
 
 	// Kubernetes' own controllers sleep through it, or they would back off for a minute afterwards.
-	wake := func() { check(t, w.SignalControllers(syscall.SIGCONT)) }
+	wake := func() { testutil.Check(t, w.SignalControllers(syscall.SIGCONT)) }
 	defer wake()
-	check(t, errors.Join(w.SignalControllers(syscall.SIGSTOP), w.StopAPIServer()))
+	testutil.Check(t, errors.Join(w.SignalControllers(syscall.SIGSTOP), w.StopAPIServer()))
 	time.Sleep(outage)
 	var unready error
 	for _, r := range roles {
@@ -142,7 +143,7 @@ func (w *world) apiServerOutage(t *testing.T) {
 			unready = errors.Join(unready, get(r.statusURL("/readyz")).want(http.StatusOK))
 		}
 	}
-	check(t, errors.Join(unready, w.StartAPIServer()))
+	testutil.Check(t, errors.Join(unready, w.StartAPIServer()))
 	wake()
 
 	w.servedTenant(t, "latecomer")
@@ -153,7 +154,7 @@ func (w *world) apiServerOutage(t *testing.T) {
 func (w *world) routes(t *testing.T, prefix string) []string {
 	deployed, boxed := prefix+"-deployed", prefix+"-boxed"
 	w.tenants(t, deployed, boxed)
-	check(t, errors.Join(w.createEnvironment(deployed, 0, ""), w.createPackage(deployed),
+	testutil.Check(t, errors.Join(w.createEnvironment(deployed, 0, ""), w.createPackage(deployed),
 		w.createFunction(deployed, "deployed", "newdeploy", fromCode), w.createFunction(boxed, "boxed", "container", fromImage)))
 	functions := []string{w.bystander(t) + "/hello", deployed + "/deployed", boxed + "/boxed"}
 	for _, function := range functions {
@@ -175,7 +176,7 @@ func (w *world) routerRestart(t *testing.T) {
 
 func awaitProbe(t *testing.T, r role) {
 	t.Helper()
-	check(t, poll("the "+r.name()+"'s probe", 5*time.Millisecond, 5*time.Millisecond, func() error { return get(r.probeURL()).want(http.StatusOK) }))
+	testutil.Check(t, poll("the "+r.name()+"'s probe", 5*time.Millisecond, 5*time.Millisecond, func() error { return get(r.probeURL()).want(http.StatusOK) }))
 }
 
 // executorRestart does the same from the moment that the executor's pod is ready.

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"nswatch-tests/internal/node"
+	"nswatch-tests/internal/testutil"
 )
 
 // Times and memory are printed beside their targets and never fail the run,
@@ -65,12 +66,12 @@ func (w *world) requestsIn(t *testing.T, mark int64, namespaces []string) []node
 	for _, name := range namespaces {
 		among[name] = true
 	}
-	return slices.DeleteFunc(must(w.Requests(mark))(t), func(r node.Request) bool { return !among[r.Namespace()] })
+	return slices.DeleteFunc(testutil.Must(w.Requests(mark))(t), func(r node.Request) bool { return !among[r.Namespace()] })
 }
 
 // addedWatches counts those that ServiceAccounts have opened since a mark, less those that have ended.
 func (w *world) addedWatches(t *testing.T, mark int64) (added int) {
-	for _, r := range must(w.Requests(mark))(t) {
+	for _, r := range testutil.Must(w.Requests(mark))(t) {
 		if r.Verb == "watch" {
 			added += map[string]int{"ResponseStarted": 1, "ResponseComplete": -1}[r.Stage]
 		}
@@ -79,7 +80,7 @@ func (w *world) addedWatches(t *testing.T, mark int64) (added int) {
 }
 
 func (w *world) measureEmptyTenants(t *testing.T) {
-	roles := slices.DeleteFunc(must(w.roles())(t), func(r role) bool { return r.name() == "webhook" })
+	roles := slices.DeleteFunc(testutil.Must(w.roles())(t), func(r role) bool { return r.name() == "webhook" })
 	memory := func(field string) (each []float64) {
 		for _, r := range roles {
 			each = append(each, float64(r.memory(t, field))/1e6)
@@ -89,7 +90,7 @@ func (w *world) measureEmptyTenants(t *testing.T) {
 	time.Sleep(quiet)
 	pssBefore, rssBefore := memory("Pss"), memory("Rss")
 
-	began, start := time.Now(), must(w.AuditMark())(t)
+	began, start := time.Now(), testutil.Must(w.AuditMark())(t)
 	names := w.emptyTenants(t)
 	subject := fmt.Sprint(len(names), " empty tenants: ")
 	w.figure(t, subject+"created and served after", "%.1f s", time.Since(began).Seconds())
@@ -97,13 +98,13 @@ func (w *world) measureEmptyTenants(t *testing.T) {
 		time.Sleep(quiet) // Their first lists are still on their way.
 	}
 
-	idle := must(w.AuditMark())(t)
+	idle := testutil.Must(w.AuditMark())(t)
 	time.Sleep(quiet)
 	pss, rss := memory("Pss"), memory("Rss")
 	all, requests := w.requestsIn(t, start, names), w.requestsIn(t, idle, names)
 	watches := w.addedWatches(t, start)
 	w.figure(t, subject+fmt.Sprint("added watches; requests in ", quiet), "%d; %d", watches, len(requests))
-	check(t, unless(len(all) >= len(names), "the audit log shows only %d requests in these tenants", len(all)))
+	testutil.Check(t, unless(len(all) >= len(names), "the audit log shows only %d requests in these tenants", len(all)))
 	if given.mode == "cluster" && (watches > 0 || len(requests) > 0) {
 		t.Errorf("an empty tenant must cost no watch and no periodic request: %+v", requests[:min(len(requests), 5)])
 	}
@@ -126,14 +127,14 @@ func (w *world) measureEmptyTenants(t *testing.T) {
 
 func (w *world) restartWritesNothing(t *testing.T) {
 	names := w.emptyTenants(t)
-	mark := must(w.AuditMark())(t)
+	mark := testutil.Must(w.AuditMark())(t)
 	w.restartRoles(t)
-	check(t, w.Nswatch("wait", names[len(names)-1], "--for", "served").Want(0))
+	testutil.Check(t, w.Nswatch("wait", names[len(names)-1], "--for", "served").Want(0))
 	time.Sleep(quiet)
 	writes := slices.DeleteFunc(w.requestsIn(t, mark, names), func(r node.Request) bool { return !r.IsWrite() })
 	w.figure(t, fmt.Sprint(len(names), " empty tenants: writes in them when every role restarts"), "%d", len(writes))
-	check(t, unless(len(writes) == 0, "a restart must write nothing per tenant: %+v", writes[:min(len(writes), 5)]))
-	check(t, unless(slices.ContainsFunc(must(w.Requests(mark))(t), node.Request.IsWrite), "the audit log shows no write at all"))
+	testutil.Check(t, unless(len(writes) == 0, "a restart must write nothing per tenant: %+v", writes[:min(len(writes), 5)]))
+	testutil.Check(t, unless(slices.ContainsFunc(testutil.Must(w.Requests(mark))(t), node.Request.IsWrite), "the audit log shows no write at all"))
 	w.awaitAllServed(t, names)
 }
 
@@ -148,7 +149,7 @@ var poller = &http.Client{Timeout: patience, Transport: &http.Transport{}}
 func timeTo200(t *testing.T, namespace string, act func(string) error) time.Duration {
 	time.Sleep(300 * time.Millisecond) // The last sample's pool is replacing its pod.
 	began := time.Now()
-	check(t, act(namespace))
+	testutil.Check(t, act(namespace))
 	function := namespace + "/hello"
 	eventually(t, "200 from "+function, func() error { return sendBy(poller, http.MethodGet, routerURL+"/"+function).from(function) })
 	return time.Since(began)

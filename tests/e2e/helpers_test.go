@@ -12,26 +12,12 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/yaml"
+
+	"nswatch-tests/internal/testutil"
 )
 
 // patience is long, since the pruner runs only once a minute.
 const patience = 2 * time.Minute
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// must is used as must(f())(t), since a call's results cannot share an argument list.
-func must[T any](value T, err error) func(*testing.T) T {
-	return func(t *testing.T) T {
-		t.Helper()
-		check(t, err)
-		return value
-	}
-}
 
 // unless returns the complaint as an error, unless ok.
 func unless(ok bool, complaint string, values ...any) error {
@@ -46,20 +32,20 @@ func gone[T any](_ T, err error) error {
 	return unless(apierrors.IsNotFound(err), "it is still there (error: %v)", err)
 }
 
-func marshal(t *testing.T, value any) []byte { return must(json.Marshal(value))(t) }
+func marshal(t *testing.T, value any) []byte { return testutil.Must(json.Marshal(value))(t) }
 
-func toJSON(t *testing.T, text string) []byte { return must(yaml.YAMLToJSON([]byte(text)))(t) }
+func toJSON(t *testing.T, text string) []byte { return testutil.Must(yaml.YAMLToJSON([]byte(text)))(t) }
 
 // eventually polls every 5 ms for a second, which the timings rely on, then more gently.
 func eventually(t *testing.T, what string, condition func() error) {
 	t.Helper()
-	check(t, poll(what, 5*time.Millisecond, 50*time.Millisecond, condition))
+	testutil.Check(t, poll(what, 5*time.Millisecond, 50*time.Millisecond, condition))
 }
 
 // patiently is for a condition that is costly to test.
 func patiently(t *testing.T, what string, condition func() error) {
 	t.Helper()
-	check(t, poll(what, 200*time.Millisecond, 500*time.Millisecond, condition))
+	testutil.Check(t, poll(what, 200*time.Millisecond, 500*time.Millisecond, condition))
 }
 
 func poll(what string, early, later time.Duration, condition func() error) error {

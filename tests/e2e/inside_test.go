@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatch-tests/e2e/load"
+	"nswatch-tests/internal/testutil"
 )
 
 // inside does what the code of a function could, in that function's container.
@@ -27,7 +28,7 @@ type inside struct {
 // inside enters the pod that gave an answer, as in w.inside(t, tenant, w.servedTenant(t, tenant).Pod).
 func (w *world) inside(t *testing.T, namespace, pod string) inside {
 	t.Helper()
-	in := inside{ip: must(w.Client.CoreV1().Pods(namespace).Get(t.Context(), pod, metav1.GetOptions{}))(t).Status.PodIP}
+	in := inside{ip: testutil.Must(w.Client.CoreV1().Pods(namespace).Get(t.Context(), pod, metav1.GetOptions{}))(t).Status.PodIP}
 	in.Client = &http.Client{
 		Timeout:       patience,
 		Transport:     &http.Transport{DisableKeepAlives: true, DialContext: in.dial},

@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
 
 // The start of a real pod takes seconds, and would hide what the timings measure.
@@ -28,8 +29,8 @@ const standInEnvironment = `spec: {version: 3, poolsize: 1, runtime: {image: non
 // startStandInKubelet marks each such pod ready at once, at an address of its
 // own, and answers there as its fetcher and its function.
 func (w *world) startStandInKubelet(t *testing.T) {
-	check(t, exec.Command("ip", "route", "replace", "local", "10.245.0.0/16", "dev", "lo").Run())
-	pods := must(w.Client.CoreV1().Pods("").Watch(t.Context(), metav1.ListOptions{FieldSelector: "spec.schedulerName=stand-in,status.phase=Pending", ResourceVersion: "0"}))(t)
+	testutil.Check(t, exec.Command("ip", "route", "replace", "local", "10.245.0.0/16", "dev", "lo").Run())
+	pods := testutil.Must(w.Client.CoreV1().Pods("").Watch(t.Context(), metav1.ListOptions{FieldSelector: "spec.schedulerName=stand-in,status.phase=Pending", ResourceVersion: "0"}))(t)
 	go func() {
 		seen := map[types.UID]bool{}
 		for event := range pods.ResultChan() {

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"nswatch-tests/internal/node"
+	"nswatch-tests/internal/testutil"
 )
 
 const (
@@ -36,8 +37,8 @@ func (w *world) withEveryRole(step func(*testing.T)) func(*testing.T) {
 }
 
 func listen(t *testing.T, address string) net.Listener {
-	listener := must(net.Listen("tcp4", address))(t)
-	t.Cleanup(func() { check(t, listener.Close()) })
+	listener := testutil.Must(net.Listen("tcp4", address))(t)
+	t.Cleanup(func() { testutil.Check(t, listener.Close()) })
 	return listener
 }
 
@@ -52,8 +53,8 @@ func (w *world) optionalRoles(t *testing.T) {
 
 	t.Run("KafkaTriggerReachesTheBroker", func(t *testing.T) {
 		broker := listen(t, kafkaAddress).(*net.TCPListener)
-		check(t, errors.Join(broker.SetDeadline(time.Now().Add(patience)), w.createQueueTrigger(tenant, "fission")))
-		check(t, must(broker.Accept())(t).Close())
+		testutil.Check(t, errors.Join(broker.SetDeadline(time.Now().Add(patience)), w.createQueueTrigger(tenant, "fission")))
+		testutil.Check(t, testutil.Must(broker.Accept())(t).Close())
 	})
 	t.Run("CanaryIsEvaluated", func(t *testing.T) {
 		var asked atomic.Bool
@@ -63,17 +64,17 @@ func (w *world) optionalRoles(t *testing.T) {
 			}
 			http.Error(w, "no data", http.StatusServiceUnavailable)
 		})
-		check(t, w.createFunction(tenant, "newer", "poolmgr", fromCode))
-		check(t, w.create(tenant, "httptriggers", "split", `
+		testutil.Check(t, w.createFunction(tenant, "newer", "poolmgr", fromCode))
+		testutil.Check(t, w.create(tenant, "httptriggers", "split", `
 spec: {relativeurl: /$NS/split, methods: [GET], functionref: {type: function-weights, name: "", functionweights: {hello: 50, newer: 50}}}`))
-		check(t, w.create(tenant, "canaryconfigs", "canary", `
+		testutil.Check(t, w.create(tenant, "canaryconfigs", "canary", `
 spec: {trigger: split, oldfunction: hello, newfunction: newer, duration: 1s, weightincrement: 10, failurethreshold: 10}
 status: {status: pending}`))
 		eventually(t, "a query about the tenant", func() error { return unless(asked.Load(), "Prometheus has had none") })
 	})
 	t.Run("LoggerLinksThePodsLog", func(t *testing.T) {
 		eventually(t, "the link", func() error {
-			links := must(filepath.Glob("/var/log/fission/" + hello.Pod + "_" + tenant + "_*"))(t)
+			links := testutil.Must(filepath.Glob("/var/log/fission/" + hello.Pod + "_" + tenant + "_*"))(t)
 			if len(links) == 0 {
 				return os.ErrNotExist
 			}
@@ -97,14 +98,14 @@ func (w *world) storeArchives(t *testing.T) {
 	w.namespacesUntil(t, w.all, labelled, "keeper", "former")
 	w.namespacesUntil(t, w.all, nil, "never")
 	for _, owner := range archiveOwners {
-		check(t, w.create(owner, "packages", "stored", fmt.Sprintf(`
+		testutil.Check(t, w.create(owner, "packages", "stored", fmt.Sprintf(`
 spec: {environment: {namespace: $NS, name: env}, deployment: {type: url, url: "http://storagesvc.fission/v1/archive?id=%s"}}
 status: {buildstatus: none}`, url.QueryEscape("/fission/fission-functions/"+owner))))
 	}
-	check(t, errors.Join(w.awaitCondition("True", "former"), w.Unlabel(t.Context(), "former")))
+	testutil.Check(t, errors.Join(w.awaitCondition("True", "former"), w.Unlabel(t.Context(), "former")))
 	old := time.Now().Add(-time.Hour)
 	for _, name := range append(archiveOwners, "keeper.nswatch-owners", "unowned", "unowned.nswatch-owners") {
-		check(t, errors.Join(os.WriteFile(archive(name), []byte(name), 0o644), os.Chtimes(archive(name), old, old)))
+		testutil.Check(t, errors.Join(os.WriteFile(archive(name), []byte(name), 0o644), os.Chtimes(archive(name), old, old)))
 	}
 	w.hasArchives = true
 }
@@ -117,6 +118,6 @@ func (w *world) pruner(t *testing.T) {
 		return errors.Join(err, unless(len(left) == 0, "%q is still there", left))
 	})
 	for _, kept := range append(archiveOwners, "keeper.nswatch-owners") {
-		must(os.Stat(archive(kept)))(t)
+		testutil.Must(os.Stat(archive(kept)))(t)
 	}
 }

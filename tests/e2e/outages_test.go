@@ -11,6 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"nswatch-tests/internal/testutil"
 )
 
 // requireDoctorSilent gives pods that are starting the time to do so.
@@ -42,7 +44,7 @@ func (w *world) outages(t *testing.T) {
 	tenant := w.bystander(t)
 	requireHealthy := func(t *testing.T) {
 		w.awaitRoles(t)
-		check(t, w.Nswatch("wait", tenant, "--for", "served").Want(0))
+		testutil.Check(t, w.Nswatch("wait", tenant, "--for", "served").Want(0))
 		w.requireDoctorSilent(t)
 	}
 	requireHealthy(t)
@@ -62,11 +64,11 @@ func (w *world) outages(t *testing.T) {
 			w.awaitFinding(t, outage.finding, outage.role, outage.text)
 			// The tenant was served before, so its condition may still say so.
 			result := w.Nswatch("wait", tenant, "--for", "served", "--timeout", "1s")
-			check(t, result.Want(1, outage.role))
+			testutil.Check(t, result.Want(1, outage.role))
 			t.Logf("wait --for served: %s", strings.TrimSpace(result.Stderr))
-			check(t, w.Nswatch("wait", tenant, "--timeout", "0s").Want(0))
+			testutil.Check(t, w.Nswatch("wait", tenant, "--timeout", "0s").Want(0))
 			if outage.role == "router" { // Without an executor, the router holds a call for half a minute.
-				check(t, unless(call(tenant+"/hello").status != http.StatusOK, "the tenant is served, so this is no outage"))
+				testutil.Check(t, unless(call(tenant+"/hello").status != http.StatusOK, "the tenant is served, so this is no outage"))
 			}
 			undo()
 			requireHealthy(t)
@@ -77,13 +79,13 @@ func (w *world) outages(t *testing.T) {
 		const cramped = "cramped"
 		w.tenants(t, cramped)
 		quotas := w.Client.CoreV1().ResourceQuotas(cramped)
-		must(quotas.Create(t.Context(), &corev1.ResourceQuota{
+		testutil.Must(quotas.Create(t.Context(), &corev1.ResourceQuota{
 			ObjectMeta: metav1.ObjectMeta{Name: "none"},
 			Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("0")}},
 		}, metav1.CreateOptions{}))(t)
-		check(t, errors.Join(w.awaitCondition("True", cramped), w.createHello(cramped)))
+		testutil.Check(t, errors.Join(w.awaitCondition("True", cramped), w.createHello(cramped)))
 		w.awaitFinding(t, "quota-exhausted", "none")
-		check(t, quotas.Delete(t.Context(), "none", metav1.DeleteOptions{}))
+		testutil.Check(t, quotas.Delete(t.Context(), "none", metav1.DeleteOptions{}))
 		awaitServed(t, cramped+"/hello")
 		requireHealthy(t)
 	})

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatch-tests/internal/node"
+	"nswatch-tests/internal/testutil"
 )
 
 // setPlan returns once the router has a plan of testdata/values.yaml, or none, which its billing event shows.
@@ -29,8 +30,8 @@ func (w *world) setPlan(t *testing.T, tenant, plan string) {
 func (w *world) awaitLimits(t *testing.T, tenant, pods, memory string) {
 	t.Helper()
 	eventually(t, "the quota and the limit range", func() error {
-		hard := must(w.Client.CoreV1().ResourceQuotas(tenant).Get(t.Context(), "nswatch", metav1.GetOptions{}))(t).Status.Hard
-		limits := must(w.Client.CoreV1().LimitRanges(tenant).Get(t.Context(), "nswatch", metav1.GetOptions{}))(t).Spec.Limits
+		hard := testutil.Must(w.Client.CoreV1().ResourceQuotas(tenant).Get(t.Context(), "nswatch", metav1.GetOptions{}))(t).Status.Hard
+		limits := testutil.Must(w.Client.CoreV1().LimitRanges(tenant).Get(t.Context(), "nswatch", metav1.GetOptions{}))(t).Spec.Limits
 		return unless(hard.Pods().String() == pods && limits[0].Default.Memory().String() == memory, "they are %v and %v", hard, limits)
 	})
 }
@@ -60,12 +61,12 @@ func (w *world) plans(t *testing.T) {
 		w.setPlan(t, limited.name, "three-calls")
 		w.awaitLimits(t, limited.name, "7", "700Mi")
 		for range 5 { // These must use up nothing.
-			check(t, errors.Join(other.call(limited.hello, "").want(http.StatusUnauthorized), other.call(limited.hello, other.token).want(http.StatusForbidden)))
+			testutil.Check(t, errors.Join(other.call(limited.hello, "").want(http.StatusUnauthorized), other.call(limited.hello, other.token).want(http.StatusForbidden)))
 		}
 		for range 3 {
-			check(t, limited.callOwn("").from(limited.hello))
+			testutil.Check(t, limited.callOwn("").from(limited.hello))
 		}
-		check(t, errors.Join(limited.callOwn("").overLimit(), other.callOwn("").from(other.hello)))
+		testutil.Check(t, errors.Join(limited.callOwn("").overLimit(), other.callOwn("").from(other.hello)))
 	})
 	t.Run("ConcurrentCalls", func(t *testing.T) {
 		w.setPlan(t, limited.name, "two-at-once")
@@ -73,14 +74,14 @@ func (w *world) plans(t *testing.T) {
 		slow := func() response { return limited.callOwn("?sleep=3s") }
 		first, second := meanwhile(slow), meanwhile(slow)
 		w.awaitSleeping(t, limited, 2)
-		check(t, errors.Join(limited.callOwn("").overLimit(), other.callOwn("").from(other.hello)))
-		check(t, errors.Join(first().from(limited.hello), second().from(limited.hello), limited.callOwn("").from(limited.hello)))
+		testutil.Check(t, errors.Join(limited.callOwn("").overLimit(), other.callOwn("").from(other.hello)))
+		testutil.Check(t, errors.Join(first().from(limited.hello), second().from(limited.hello), limited.callOwn("").from(limited.hello)))
 	})
 	t.Run("UnknownPlanIsNotUnlimited", func(t *testing.T) {
 		w.setPlan(t, limited.name, "mistyped")
-		check(t, limited.callOwn("").saying(http.StatusServiceUnavailable, "plan"))
+		testutil.Check(t, limited.callOwn("").saying(http.StatusServiceUnavailable, "plan"))
 		w.awaitReason(t, limited.name, "UnknownPlan")
-		check(t, w.Nswatch("doctor").Want(1, limited.name, "mistyped"))
+		testutil.Check(t, w.Nswatch("doctor").Want(1, limited.name, "mistyped"))
 		w.awaitLimits(t, limited.name, "0", "512Mi")
 		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "more"}, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: node.Busybox}}}}
 		eventually(t, "the quota to refuse a pod", func() error {
@@ -91,6 +92,6 @@ func (w *world) plans(t *testing.T) {
 	t.Run("NoPlan", func(t *testing.T) {
 		w.setPlan(t, limited.name, "")
 		w.awaitLimits(t, limited.name, "50", "512Mi")
-		check(t, errors.Join(w.awaitCondition("True", limited.name), limited.callOwn("").from(limited.hello)))
+		testutil.Check(t, errors.Join(w.awaitCondition("True", limited.name), limited.callOwn("").from(limited.hello)))
 	})
 }

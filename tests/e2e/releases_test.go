@@ -16,6 +16,7 @@ import (
 
 	"nswatch-tests/internal/archives"
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
 
 // These steps are for what only the later releases of Fission have.
@@ -39,14 +40,14 @@ func from(minor int, step func(*world, *testing.T)) func(*world, *testing.T) {
 func (w *world) finalizers(t *testing.T) {
 	const tenant = "finalized"
 	finalizersIn := func(namespace string) []string {
-		return must(w.read(namespace, "functions", "hello"))(t).GetFinalizers()
+		return testutil.Must(w.read(namespace, "functions", "hello"))(t).GetFinalizers()
 	}
 	deleteHello := func(namespace string) {
-		check(t, w.Dynamic.Resource(cluster.FissionResource("functions")).Namespace(namespace).Delete(t.Context(), "hello", metav1.DeleteOptions{}))
+		testutil.Check(t, w.Dynamic.Resource(cluster.FissionResource("functions")).Namespace(namespace).Delete(t.Context(), "hello", metav1.DeleteOptions{}))
 		eventually(t, "the function of "+namespace+" to go", func() error { return gone(w.read(namespace, "functions", "hello")) })
 	}
 	w.servedTenant(t, tenant)
-	check(t, w.Unlabel(t.Context(), tenant))
+	testutil.Check(t, w.Unlabel(t.Context(), tenant))
 	awaitNotFound(t, tenant+"/hello")
 	deleteHello(tenant)
 
@@ -78,12 +79,12 @@ subjects: [{kind: ServiceAccount, name: fission-executor, namespace: fission}, {
 `
 
 func (w *world) leaderElection(t *testing.T) {
-	check(t, w.Apply(t.Context(), electionRights))
+	testutil.Check(t, w.Apply(t.Context(), electionRights))
 	w.installFission(t, release{bundle: given.bundle, values: "timer.replicas=2,timer.leaderElection.enabled=true,executor.leaderElection.enabled=true"})
 	const tenant = "elected"
 	w.servedTenant(t, tenant)
 	// The timer that waits its turn must confirm the tenant too.
-	check(t, w.awaitCondition("True", tenant))
+	testutil.Check(t, w.awaitCondition("True", tenant))
 	w.awaitRestart(t, w.kill(t, "executor"))
 	w.servedTenant(t, tenant+"-later")
 	awaitServed(t, tenant+"/hello")
@@ -92,23 +93,23 @@ func (w *world) leaderElection(t *testing.T) {
 func (w *world) builderKey(t *testing.T) {
 	const tenant, other = "keyed", "keyed-other"
 	w.tenants(t, tenant, other)
-	check(t, errors.Join(w.createEnvironment(tenant, 1, withBuilder), w.createSource(tenant), w.awaitCondition("True", other)))
+	testutil.Check(t, errors.Join(w.createEnvironment(tenant, 1, withBuilder), w.createSource(tenant), w.awaitCondition("True", other)))
 	w.awaitBuild(t, tenant)
 	built := w.archiveOf(t, tenant, "source")
-	check(t, unless(strings.Contains(built, "/_tenant_/"+tenant+"/"), "the archive %s is not in the tenant's folder", built))
+	testutil.Check(t, unless(strings.Contains(built, "/_tenant_/"+tenant+"/"), "the archive %s is not in the tenant's folder", built))
 
-	builder := must(w.Client.CoreV1().Pods(tenant).List(t.Context(), metav1.ListOptions{LabelSelector: "owner=buildermgr"}))(t).Items[0]
+	builder := testutil.Must(w.Client.CoreV1().Pods(tenant).List(t.Context(), metav1.ListOptions{LabelSelector: "owner=buildermgr"}))(t).Items[0]
 	try := func(key string) error {
 		in := archives.Client{HTTP: client, URL: "http://" + builder.Status.PodIP + ":8001", Key: key}
 		return failure(in.Send(serviceIn("builder", tenant), http.MethodGet, "/version", nil))
 	}
-	check(t, errors.Join(try(w.keyOf(t, tenant)), archives.Want(http.StatusUnauthorized, try(w.keyOf(t, other))), archives.Want(http.StatusUnauthorized, try(""))))
+	testutil.Check(t, errors.Join(try(w.keyOf(t, tenant)), archives.Want(http.StatusUnauthorized, try(w.keyOf(t, other))), archives.Want(http.StatusUnauthorized, try(""))))
 }
 
 func (w *world) refusesFissionsTenancy(t *testing.T) {
 	undo := w.edit(t, "spec: {template: {spec: {containers: [{name: NAME, env: [{name: FISSION_TENANCY_MODE, value: dynamic}]}]}}}", "timer")
 	patiently(t, "the timer to refuse", func() error {
-		for _, r := range must(w.roles())(t) {
+		for _, r := range testutil.Must(w.roles())(t) {
 			if r.name() == "timer" && r.exits() > 0 && strings.Contains(w.logOf(t, r), "set tenancy.mode=static") {
 				return nil
 			}
@@ -136,21 +137,21 @@ spec:
 
 func (w *world) toolsAndHTTPRoutes(t *testing.T) {
 	const stays, goes = "agent-stays", "agent-goes"
-	check(t, w.Apply(t.Context(), httpRouteCRD))
+	testutil.Check(t, w.Apply(t.Context(), httpRouteCRD))
 	w.installForStrangers(t, "--set", "roles.mcp.enabled=true")
 	w.installFission(t, release{bundle: given.bundle, values: "mcp.enabled=true,mcp.allowInsecure=true,gatewayAPI.enabled=true"})
 	w.tenants(t, stays, goes)
 	for _, tenant := range []string{stays, goes} {
-		check(t, errors.Join(w.createEnvironment(tenant, 1, ""), w.createPackage(tenant),
+		testutil.Check(t, errors.Join(w.createEnvironment(tenant, 1, ""), w.createPackage(tenant),
 			w.createFunction(tenant, "hello", "poolmgr", fromCode+", tool: {description: greets, toolName: $NS}"),
 			w.create(tenant, "httptriggers", "web", `spec: {relativeurl: /$NS/web, methods: [GET], `+toHello+`, routeConfig: {provider: gateway, path: /$NS, gateway: {parentRefs: [{name: gateway}]}}}`)))
 	}
-	check(t, w.awaitCondition("True", stays, goes))
+	testutil.Check(t, w.awaitCondition("True", stays, goes))
 	awaitRoutes := func(want ...string) {
 		routes := w.Dynamic.Resource(schema.GroupVersionResource{Group: "gateway.networking.k8s.io", Version: "v1", Resource: "httproutes"})
 		eventually(t, "the HTTPRoutes", func() error {
 			var have []string
-			for _, route := range must(routes.List(t.Context(), metav1.ListOptions{}))(t).Items {
+			for _, route := range testutil.Must(routes.List(t.Context(), metav1.ListOptions{}))(t).Items {
 				have = append(have, route.GetName())
 			}
 			return unless(slices.Equal(have, want), "they are %q, want %q", have, want)
@@ -166,7 +167,7 @@ func (w *world) toolsAndHTTPRoutes(t *testing.T) {
 	awaitTool(goes, codeOf(goes))
 	w.requireDoctorSilent(t)
 
-	check(t, w.Unlabel(t.Context(), goes))
+	testutil.Check(t, w.Unlabel(t.Context(), goes))
 	awaitRoutes("web." + stays)
 	awaitTool(goes, "tool not found")
 	awaitTool(stays, codeOf(stays))
@@ -183,11 +184,11 @@ func callTool(t *testing.T, url, tool string) (answer string) {
 		`"method": "notifications/initialized"`,
 		fmt.Sprintf(`"id": 2, "method": "tools/call", "params": {"name": %q, "arguments": {}}`, tool),
 	} {
-		request := must(http.NewRequestWithContext(t.Context(), http.MethodPost, url, strings.NewReader(`{"jsonrpc": "2.0", `+message+"}")))(t)
+		request := testutil.Must(http.NewRequestWithContext(t.Context(), http.MethodPost, url, strings.NewReader(`{"jsonrpc": "2.0", `+message+"}")))(t)
 		request.Header = header.Clone()
-		response := must(client.Do(request))(t)
-		answer = string(must(io.ReadAll(response.Body))(t))
-		check(t, response.Body.Close())
+		response := testutil.Must(client.Do(request))(t)
+		answer = string(testutil.Must(io.ReadAll(response.Body))(t))
+		testutil.Check(t, response.Body.Close())
 		if session := response.Header.Get("Mcp-Session-Id"); session != "" {
 			header.Set("Mcp-Session-Id", session)
 		}

@@ -22,6 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
 
 // role is a pod of Fission's chart whose first container runs the bundle.
@@ -60,23 +61,23 @@ func (r role) exits() int32 { return r.container().RestartCount }
 // pid is its process id on the node.
 func (r role) pid(t *testing.T) int {
 	id := strings.TrimPrefix(r.container().ContainerID, "containerd://")
-	return must(strconv.Atoi(string(must(os.ReadFile("/run/containerd/io.containerd.runtime.v2.task/k8s.io/" + id + "/init.pid"))(t))))(t)
+	return testutil.Must(strconv.Atoi(string(testutil.Must(os.ReadFile("/run/containerd/io.containerd.runtime.v2.task/k8s.io/" + id + "/init.pid"))(t))))(t)
 }
 
 func (r role) procFields(t *testing.T, file string) []string {
-	return strings.Fields(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/%s", r.pid(t), file)))(t)))
+	return strings.Fields(string(testutil.Must(os.ReadFile(fmt.Sprintf("/proc/%d/%s", r.pid(t), file)))(t)))
 }
 
 // memory returns a line of the process's smaps_rollup, in bytes.
 func (r role) memory(t *testing.T, field string) int {
 	words := r.procFields(t, "smaps_rollup")
-	return 1024 * must(strconv.Atoi(words[slices.Index(words, field+":")+1]))(t)
+	return 1024 * testutil.Must(strconv.Atoi(words[slices.Index(words, field+":")+1]))(t)
 }
 
 // started is when its process did, to a hundredth of a second.
 func (r role) started(t *testing.T) time.Time {
-	ticks := must(strconv.Atoi(r.procFields(t, "stat")[21]))(t)
-	uptime := must(time.ParseDuration(strings.Fields(string(must(os.ReadFile("/proc/uptime"))(t)))[0] + "s"))(t)
+	ticks := testutil.Must(strconv.Atoi(r.procFields(t, "stat")[21]))(t)
+	uptime := testutil.Must(time.ParseDuration(strings.Fields(string(testutil.Must(os.ReadFile("/proc/uptime"))(t)))[0] + "s"))(t)
 	return time.Now().Add(time.Duration(ticks)*10*time.Millisecond - uptime)
 }
 
@@ -95,7 +96,7 @@ func (w *world) roles() (roles []role, _ error) {
 
 func (w *world) role(t *testing.T, name string) role {
 	t.Helper()
-	roles := must(w.roles())(t)
+	roles := testutil.Must(w.roles())(t)
 	at := slices.IndexFunc(roles, func(r role) bool { return r.name() == name && r.DeletionTimestamp == nil })
 	if at < 0 {
 		t.Fatalf("Fission's namespace has no pod of %s", name)
@@ -130,7 +131,7 @@ func (w *world) awaitRoles(t *testing.T) {
 }
 
 func (w *world) requireNoRoleExited(t *testing.T) {
-	for _, r := range must(w.roles())(t) {
+	for _, r := range testutil.Must(w.roles())(t) {
 		if r.exits() > w.exits[r.UID] {
 			log, err := w.Kubectl(t.Context(), "", "logs", "--namespace", r.Namespace, r.Name, "--previous", "--tail", "30")
 			t.Errorf("the %s has exited. Its log ends:\n%s%v", r.name(), log, errors.Unwrap(err))
@@ -143,7 +144,7 @@ func (w *world) requireNoRoleExited(t *testing.T) {
 func (w *world) withNoRestart(t *testing.T) (verify func()) {
 	processes := func() map[string]string {
 		all := map[string]string{}
-		for _, r := range must(w.roles())(t) {
+		for _, r := range testutil.Must(w.roles())(t) {
 			all[r.Name] = r.container().ContainerID
 		}
 		return all
@@ -161,7 +162,7 @@ func (w *world) kill(t *testing.T, name string) role {
 	r := w.role(t, name)
 	w.exits[r.UID] = r.exits() + 1
 	pid := r.pid(t)
-	check(t, syscall.Kill(pid, syscall.SIGKILL))
+	testutil.Check(t, syscall.Kill(pid, syscall.SIGKILL))
 	eventually(t, "the "+name+" to end", func() error { return unless(syscall.Kill(pid, 0) != nil, "it still runs") })
 	return r
 }
@@ -179,14 +180,14 @@ func (w *world) edit(t *testing.T, patch string, names ...string) (undo func()) 
 	deployments := w.Client.AppsV1().Deployments(cluster.FissionNamespace)
 	specs := map[string]appsv1.DeploymentSpec{}
 	for _, name := range names {
-		specs[name] = must(deployments.Get(t.Context(), name, metav1.GetOptions{}))(t).Spec
+		specs[name] = testutil.Must(deployments.Get(t.Context(), name, metav1.GetOptions{}))(t).Spec
 		named := strings.ReplaceAll(patch, "NAME", specs[name].Template.Spec.Containers[0].Name)
-		must(deployments.Patch(t.Context(), name, types.StrategicMergePatchType, toJSON(t, named), metav1.PatchOptions{}))(t)
+		testutil.Must(deployments.Patch(t.Context(), name, types.StrategicMergePatchType, toJSON(t, named), metav1.PatchOptions{}))(t)
 	}
 	undo = func() {
 		for name, spec := range specs {
 			replace := marshal(t, []map[string]any{{"op": "replace", "path": "/spec", "value": spec}})
-			must(deployments.Patch(context.Background(), name, types.JSONPatchType, replace, metav1.PatchOptions{}))(t)
+			testutil.Must(deployments.Patch(context.Background(), name, types.JSONPatchType, replace, metav1.PatchOptions{}))(t)
 		}
 		clear(specs)
 	}
@@ -203,11 +204,11 @@ func (w *world) stop(t *testing.T, names ...string) (undo func()) {
 
 // restartRoles replaces the pod of every role, as `kubectl rollout restart` does.
 func (w *world) restartRoles(t *testing.T) {
-	must(w.Kubectl(t.Context(), "", "rollout", "restart", "deployments,daemonsets", "--namespace", cluster.FissionNamespace))(t)
-	must(w.Kubectl(t.Context(), "", "rollout", "status", "daemonsets", "--namespace", cluster.FissionNamespace, "--timeout", patience.String()))(t)
+	testutil.Must(w.Kubectl(t.Context(), "", "rollout", "restart", "deployments,daemonsets", "--namespace", cluster.FissionNamespace))(t)
+	testutil.Must(w.Kubectl(t.Context(), "", "rollout", "status", "daemonsets", "--namespace", cluster.FissionNamespace, "--timeout", patience.String()))(t)
 	w.awaitRoles(t)
 }
 
 func (w *world) logOf(t *testing.T, r role) string {
-	return string(must(w.Client.CoreV1().Pods(r.Namespace).GetLogs(r.Name, &corev1.PodLogOptions{Container: r.Spec.Containers[0].Name}).DoRaw(t.Context()))(t))
+	return string(testutil.Must(w.Client.CoreV1().Pods(r.Namespace).GetLogs(r.Name, &corev1.PodLogOptions{Container: r.Spec.Containers[0].Name}).DoRaw(t.Context()))(t))
 }

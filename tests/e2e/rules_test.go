@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
 
 const toHello = "functionref: {type: name, name: hello}"
@@ -37,18 +38,18 @@ func (w *world) rulesAtAnyTime(t *testing.T) {
 	const tenant = "breaker"
 	w.namespaces(t, nil, tenant)
 	w.tenants(t, "victim")
-	check(t, errors.Join(w.createHello("victim"), w.createHello(tenant)))
+	testutil.Check(t, errors.Join(w.createHello("victim"), w.createHello(tenant)))
 	for _, object := range ruleBreakers {
-		check(t, w.create(tenant, object.resource, object.name, object.body))
+		testutil.Check(t, w.create(tenant, object.resource, object.name, object.body))
 	}
 	// From v1.24 Fission's own webhook refuses this one.
 	borrowing := w.createFunction(tenant, "foreign-package", "newdeploy",
 		"environment: {namespace: $NS, name: env}, package: {packageref: {namespace: victim, name: code}}")
 	if borrowing != nil {
-		check(t, unless(strings.Contains(borrowing.Error(), "admission webhook"), "%w", borrowing))
+		testutil.Check(t, unless(strings.Contains(borrowing.Error(), "admission webhook"), "%w", borrowing))
 	}
 	redirect := base64.StdEncoding.EncodeToString([]byte("redirect /fission-function/victim/hello"))
-	check(t, errors.Join(
+	testutil.Check(t, errors.Join(
 		w.create(tenant, "packages", "redirect", `
 spec: {environment: {namespace: $NS, name: env}, deployment: {type: literal, literal: `+redirect+`}}
 status: {buildstatus: none}`),
@@ -59,7 +60,7 @@ status: {buildstatus: none}`),
 
 	// effects returns, for each object, whether it is in effect.
 	effects := func(t *testing.T) map[string]bool {
-		workloads, ingresses := must(w.workloads(tenant))(t), w.ingressesOf(t, tenant)
+		workloads, ingresses := testutil.Must(w.workloads(tenant))(t), w.ingressesOf(t, tenant)
 		all := map[string]bool{
 			"foreign-route":       victim.call("victim/stolen", breaker.token).status != http.StatusNotFound,
 			"foreign-annotation":  slices.Contains(ingresses, "foreign-annotation"),
@@ -79,7 +80,7 @@ status: {buildstatus: none}`),
 	}
 	requireReported := func(t *testing.T) {
 		result := w.Nswatch("doctor")
-		check(t, result.Want(1, append(slices.Collect(maps.Keys(effects(t))), "foreign-subpath")...))
+		testutil.Check(t, result.Want(1, append(slices.Collect(maps.Keys(effects(t))), "foreign-subpath")...))
 	}
 	requireNotServed := func(t *testing.T) {
 		awaitEffects(t, false)
@@ -90,7 +91,7 @@ status: {buildstatus: none}`),
 			})
 			return unless(w.heard(t, victim.name, "timer") == before, "it has heard %v", victim.state().Heard)
 		})
-		check(t, breaker.callOwn("").from(breaker.hello))
+		testutil.Check(t, breaker.callOwn("").from(breaker.hello))
 		requireReported(t)
 	}
 
@@ -103,7 +104,7 @@ status: {buildstatus: none}`),
 		})
 		requireReported(t)
 		log := w.logOf(t, w.role(t, "router"))
-		check(t, unless(strings.Contains(log, "foreign-route"), "the router's log does not name the route"))
+		testutil.Check(t, unless(strings.Contains(log, "foreign-route"), "the router's log does not name the route"))
 	})
 	t.Run("EnforcedWithNoRestart", func(t *testing.T) {
 		defer w.withNoRestart(t)()
@@ -112,29 +113,29 @@ status: {buildstatus: none}`),
 	})
 	t.Run("RefusedInATenant", func(t *testing.T) {
 		for _, object := range ruleBreakers {
-			check(t, forbidden(w.create(tenant, object.resource, "another", object.body)))
+			testutil.Check(t, forbidden(w.create(tenant, object.resource, "another", object.body)))
 		}
 	})
 	t.Run("NeverServedAfterRelabelling", func(t *testing.T) {
-		check(t, w.Unlabel(t.Context(), tenant))
+		testutil.Check(t, w.Unlabel(t.Context(), tenant))
 		awaitNotFound(t, breaker.hello)
 		patiently(t, "the pods to go", func() error { return w.hasOnly(tenant) })
 		eventually(t, "the policy to let go", func() error {
 			return w.create(tenant, "httptriggers", "later", `spec: {relativeurl: /victim/later, methods: [GET], `+toHello+`}`)
 		})
 		stop := traffic(t, "victim/later", "victim/stolen")
-		check(t, w.Label(t.Context(), tenant))
+		testutil.Check(t, w.Label(t.Context(), tenant))
 		breaker = w.customer(t, tenant)
 		requireNotServed(t)
 		all := stop()
-		check(t, unless(all.made > 0 && all.notFound == all.made, "only %d of %d calls got 404", all.notFound, all.made))
+		testutil.Check(t, unless(all.made > 0 && all.notFound == all.made, "only %d of %d calls got 404", all.notFound, all.made))
 	})
 }
 
 // ingressesOf names the triggers of a tenant that have an Ingress.
 func (w *world) ingressesOf(t *testing.T, tenant string) (triggers []string) {
 	selector := metav1.ListOptions{LabelSelector: "triggerNamespace=" + tenant}
-	for _, ingress := range must(w.Client.NetworkingV1().Ingresses(cluster.FissionNamespace).List(t.Context(), selector))(t).Items {
+	for _, ingress := range testutil.Must(w.Client.NetworkingV1().Ingresses(cluster.FissionNamespace).List(t.Context(), selector))(t).Items {
 		triggers = append(triggers, ingress.Labels["triggerName"])
 	}
 	return triggers
@@ -150,12 +151,12 @@ func (w *world) ingresses(t *testing.T) {
 	}
 	w.tenants(t, stays, goes)
 	for _, tenant := range []string{stays, goes} {
-		check(t, w.create(tenant, "httptriggers", "web", `spec: {relativeurl: /$NS/web, methods: [GET], `+toHello+`,
+		testutil.Check(t, w.create(tenant, "httptriggers", "web", `spec: {relativeurl: /$NS/web, methods: [GET], `+toHello+`,
   createingress: true, ingressconfig: {host: example.com, tls: $NS.certificate}}`))
 		awaitIngresses(tenant, "web")
 	}
-	check(t, w.Dynamic.Resource(cluster.FissionResource("httptriggers")).Namespace(goes).Delete(t.Context(), "web", metav1.DeleteOptions{}))
+	testutil.Check(t, w.Dynamic.Resource(cluster.FissionResource("httptriggers")).Namespace(goes).Delete(t.Context(), "web", metav1.DeleteOptions{}))
 	awaitIngresses(goes)
-	spec := must(w.Client.NetworkingV1().Ingresses(cluster.FissionNamespace).Get(t.Context(), "web."+stays, metav1.GetOptions{}))(t).Spec
-	check(t, unless(spec.Rules[0].HTTP.Paths[0].Path == "/"+stays+"/web" && spec.TLS[0].SecretName == stays+".certificate", "the other's is %+v", spec))
+	spec := testutil.Must(w.Client.NetworkingV1().Ingresses(cluster.FissionNamespace).Get(t.Context(), "web."+stays, metav1.GetOptions{}))(t).Spec
+	testutil.Check(t, unless(spec.Rules[0].HTTP.Paths[0].Path == "/"+stays+"/web" && spec.TLS[0].SecretName == stays+".certificate", "the other's is %+v", spec))
 }

@@ -14,25 +14,26 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
 
 // startWithNoChart starts the ported roles where nswatch has no rights at all.
 func (w *world) startWithNoChart(t *testing.T) {
 	const tenant = "waiting"
 	w.chart = nil
-	must(w.Helm(t.Context(), "", "uninstall", "nswatch", "--namespace", cluster.FissionNamespace, "--ignore-not-found"))(t)
-	ranBefore := len(must(w.roles())(t)) > 0
+	testutil.Must(w.Helm(t.Context(), "", "uninstall", "nswatch", "--namespace", cluster.FissionNamespace, "--ignore-not-found"))(t)
+	ranBefore := len(testutil.Must(w.roles())(t)) > 0
 	if w.installFission(t, release{bundle: given.bundle}); ranBefore {
 		w.restartRoles(t)
 	}
 	defer w.withNoRestart(t)()
 	w.useStaticNamespace(t)
 	w.tenants(t, tenant)
-	check(t, w.createHello(tenant))
+	testutil.Check(t, w.createHello(tenant))
 	awaitServed(t, staticNamespace+"/hello")
-	check(t, call(tenant+"/hello").want(http.StatusNotFound))
-	must(w.Diagnose("missing-profile"))(t)
-	for _, r := range must(w.roles())(t) {
+	testutil.Check(t, call(tenant+"/hello").want(http.StatusNotFound))
+	testutil.Must(w.Diagnose("missing-profile"))(t)
+	for _, r := range testutil.Must(w.roles())(t) {
 		if log := w.logOf(t, r); r.followsTenants() && strings.Count(log, noChartWarning) != 1 {
 			t.Errorf("the %s should say %q once. Its log:\n%s", r.name(), noChartWarning, log)
 		}
@@ -40,8 +41,8 @@ func (w *world) startWithNoChart(t *testing.T) {
 
 	defer undisturbed(t, staticNamespace+"/hello")()
 	w.installChart(t, cluster.Chart())
-	check(t, w.awaitCondition("True", tenant))
-	check(t, call(tenant+"/hello").from(tenant+"/hello"))
+	testutil.Check(t, w.awaitCondition("True", tenant))
+	testutil.Check(t, call(tenant+"/hello").from(tenant+"/hello"))
 }
 
 const noChartWarning = "grant that right, as the nswatch chart does"
@@ -63,7 +64,7 @@ func (w *world) firstCall(t *testing.T) {
 
 func (w *world) smoke(t *testing.T) {
 	namespaces := func() (names []string) {
-		for _, namespace := range must(w.Client.CoreV1().Namespaces().List(t.Context(), metav1.ListOptions{}))(t).Items {
+		for _, namespace := range testutil.Must(w.Client.CoreV1().Namespaces().List(t.Context(), metav1.ListOptions{}))(t).Items {
 			if namespace.DeletionTimestamp == nil {
 				names = append(names, namespace.Name)
 			}
@@ -71,10 +72,10 @@ func (w *world) smoke(t *testing.T) {
 		return names
 	}
 	before, code := namespaces(), filepath.Join(t.TempDir(), "hello")
-	check(t, os.WriteFile(code, []byte("hello"), 0o644))
+	testutil.Check(t, os.WriteFile(code, []byte("hello"), 0o644))
 	result := w.Nswatch("smoke", "--image", runtimeImage, "--code", code)
-	check(t, result.Want(0, "PASS=5 FAIL=0"))
+	testutil.Check(t, result.Want(0, "PASS=5 FAIL=0"))
 	t.Logf("nswatch smoke:\n%s", result.Stdout)
 	after := namespaces()
-	check(t, unless(slices.Equal(before, after), "the namespaces were %q, and are %q", before, after))
+	testutil.Check(t, unless(slices.Equal(before, after), "the namespaces were %q, and are %q", before, after))
 }

@@ -18,6 +18,7 @@ import (
 	"nswatch-tests/internal/archives"
 	"nswatch-tests/internal/cluster"
 	"nswatch-tests/internal/node"
+	"nswatch-tests/internal/testutil"
 )
 
 func (w *world) labelThenObjects(t *testing.T) {
@@ -29,16 +30,16 @@ func (w *world) labelThenObjects(t *testing.T) {
 			return unless(warm.Pod == cold.Pod, "the next call went to %s, not to %s", warm.Pod, cold.Pod)
 		})
 	}
-	check(t, warm.from("first/hello"))
-	check(t, unless(warm.Pod == cold.Pod, "the next call went to %s, not to %s", warm.Pod, cold.Pod))
-	check(t, unless(warm.Code == codeOf("first"), "its code is %q", warm.Code))
+	testutil.Check(t, warm.from("first/hello"))
+	testutil.Check(t, unless(warm.Pod == cold.Pod, "the next call went to %s, not to %s", warm.Pod, cold.Pod))
+	testutil.Check(t, unless(warm.Code == codeOf("first"), "its code is %q", warm.Code))
 }
 
 func (w *world) objectsThenLabel(t *testing.T) {
 	w.namespaces(t, nil, "early")
-	check(t, w.createHello("early"))
-	check(t, call("early/hello").want(http.StatusNotFound))
-	check(t, w.Label(t.Context(), "early"))
+	testutil.Check(t, w.createHello("early"))
+	testutil.Check(t, call("early/hello").want(http.StatusNotFound))
+	testutil.Check(t, w.Label(t.Context(), "early"))
 	awaitServed(t, "early/hello")
 }
 
@@ -49,29 +50,29 @@ func (w *world) staticNamespace(t *testing.T) {
 
 func (w *world) unlabelledNamespace(t *testing.T) {
 	w.namespaces(t, nil, "stranger")
-	check(t, errors.Join(w.createHello("stranger"), w.createFunction("stranger", "deployed", "newdeploy", fromCode)))
+	testutil.Check(t, errors.Join(w.createHello("stranger"), w.createFunction("stranger", "deployed", "newdeploy", fromCode)))
 	// Once younger objects are served, the roles have had their chance at these.
 	w.servedTenant(t, "younger")
-	check(t, call("stranger/hello").want(http.StatusNotFound))
-	check(t, w.hasOnly("stranger"))
+	testutil.Check(t, call("stranger/hello").want(http.StatusNotFound))
+	testutil.Check(t, w.hasOnly("stranger"))
 
 	// Nor does the executor act when it is asked directly.
-	function := marshal(t, must(w.read("stranger", "functions", "deployed"))(t))
+	function := marshal(t, testutil.Must(w.read("stranger", "functions", "deployed"))(t))
 	executor := archives.Client{HTTP: client, URL: "http://executor.fission", Key: w.keyOf(t, cluster.FissionNamespace)}
 	_, err := executor.Send("executor", http.MethodPost, "/v2/getServiceForFunction", function)
-	check(t, archives.Want(http.StatusNotFound, err))
+	testutil.Check(t, archives.Want(http.StatusNotFound, err))
 }
 
 // busyTenant makes a tenant with a workload of each kind, and returns its functions.
 func (w *world) busyTenant(t *testing.T, tenant string) (functions []string) {
 	w.tenants(t, tenant)
-	check(t, errors.Join(w.createHelloWith(tenant, withBuilder), w.createSource(tenant), w.createQueueTrigger(tenant, "keda"),
+	testutil.Check(t, errors.Join(w.createHelloWith(tenant, withBuilder), w.createSource(tenant), w.createQueueTrigger(tenant, "keda"),
 		w.createFunction(tenant, "deployed", "newdeploy", fromCode), w.createFunction(tenant, "boxed", "container", fromImage)))
 	functions = []string{tenant + "/hello", tenant + "/deployed", tenant + "/boxed"}
 	for _, function := range functions {
 		awaitServed(t, function)
 	}
-	check(t, w.createTimeTrigger(tenant))
+	testutil.Check(t, w.createTimeTrigger(tenant))
 	w.awaitBuild(t, tenant)
 	patiently(t, "KEDA's connector", func() error {
 		names, err := w.workloads(tenant)
@@ -86,9 +87,9 @@ func (w *world) awaitBuild(t *testing.T, tenant string) {
 
 func (w *world) awaitBuildStatus(t *testing.T, tenant, name, want string) {
 	patiently(t, "the build to be "+want, func() error {
-		pkg := must(w.read(tenant, "packages", name))(t)
+		pkg := testutil.Must(w.read(tenant, "packages", name))(t)
 		status, _, _ := unstructured.NestedString(pkg.Object, "status", "buildstatus")
-		check(t, unless(status != "failed", "the build failed: %v", pkg.Object["status"]))
+		testutil.Check(t, unless(status != "failed", "the build failed: %v", pkg.Object["status"]))
 		return unless(status == want, "it is %q", status)
 	})
 }
@@ -99,41 +100,41 @@ func (w *world) everyRole(t *testing.T) {
 
 	t.Run("NewdeployGetsItsDeployment", func(t *testing.T) {
 		pod := awaitServed(t, tenant+"/deployed").Pod
-		check(t, unless(strings.HasPrefix(pod, "newdeploy-deployed-"), "answered by %s", pod))
-		found := must(w.Client.AppsV1().Deployments(tenant).List(t.Context(), metav1.ListOptions{LabelSelector: "functionName=deployed"}))(t)
-		check(t, unless(len(found.Items) == 1, "%d Deployments", len(found.Items)))
+		testutil.Check(t, unless(strings.HasPrefix(pod, "newdeploy-deployed-"), "answered by %s", pod))
+		found := testutil.Must(w.Client.AppsV1().Deployments(tenant).List(t.Context(), metav1.ListOptions{LabelSelector: "functionName=deployed"}))(t)
+		testutil.Check(t, unless(len(found.Items) == 1, "%d Deployments", len(found.Items)))
 	})
 	t.Run("BuiltPackageIsServedFromItsArchive", func(t *testing.T) {
-		check(t, w.createFunction(tenant, "built", "poolmgr", fromSource))
+		testutil.Check(t, w.createFunction(tenant, "built", "poolmgr", fromSource))
 		code := awaitServed(t, tenant+"/built").Code
-		check(t, unless(code == strings.ToUpper(codeOf(tenant)), "its code is %q", code))
+		testutil.Check(t, unless(code == strings.ToUpper(codeOf(tenant)), "its code is %q", code))
 	})
 	t.Run("TimeTriggerFires", func(t *testing.T) {
 		patiently(t, "the timer", func() error { return unless(w.heard(t, tenant, "timer") > 0, "the function was not called") })
 	})
 	t.Run("WatchTriggerFires", func(t *testing.T) {
 		w.createBrokenWatchTrigger(t) // It comes first, and must hold up no other.
-		check(t, w.createWatchTrigger(tenant, "watch", "replicationcontroller"))
+		testutil.Check(t, w.createWatchTrigger(tenant, "watch", "replicationcontroller"))
 		w.requireWatchFires(t, tenant)
 	})
 	t.Run("ChangedSecretRecyclesThePod", func(t *testing.T) {
 		secrets := w.Client.CoreV1().Secrets(tenant)
-		must(secrets.Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "key"}, StringData: map[string]string{"key": "old"}}, metav1.CreateOptions{}))(t)
+		testutil.Must(secrets.Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "key"}, StringData: map[string]string{"key": "old"}}, metav1.CreateOptions{}))(t)
 		w.requireRecycled(t, tenant, "secrets", func() {
-			must(secrets.Patch(t.Context(), "key", types.MergePatchType, toJSON(t, "stringData: {key: new}"), metav1.PatchOptions{}))(t)
+			testutil.Must(secrets.Patch(t.Context(), "key", types.MergePatchType, toJSON(t, "stringData: {key: new}"), metav1.PatchOptions{}))(t)
 		})
 	})
 	t.Run("ChangedConfigMapRecyclesThePod", func(t *testing.T) {
 		configs := w.Client.CoreV1().ConfigMaps(tenant)
-		must(configs.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "key"}, Data: map[string]string{"key": "old"}}, metav1.CreateOptions{}))(t)
+		testutil.Must(configs.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "key"}, Data: map[string]string{"key": "old"}}, metav1.CreateOptions{}))(t)
 		w.requireRecycled(t, tenant, "configmaps", func() {
-			must(configs.Patch(t.Context(), "key", types.MergePatchType, toJSON(t, "data: {key: new}"), metav1.PatchOptions{}))(t)
+			testutil.Must(configs.Patch(t.Context(), "key", types.MergePatchType, toJSON(t, "data: {key: new}"), metav1.PatchOptions{}))(t)
 		})
 	})
 	t.Run("MetricsAreInFissionsOwn", func(t *testing.T) {
 		for _, name := range []string{"executor", "router", "buildermgr"} {
 			r := get(w.role(t, name).url(8080, "/metrics"))
-			check(t, errors.Join(r.want(http.StatusOK), unless(strings.Contains(r.body, "\nnswatch_"), "the %s has no metric of ours", name)))
+			testutil.Check(t, errors.Join(r.want(http.StatusOK), unless(strings.Contains(r.body, "\nnswatch_"), "the %s has no metric of ours", name)))
 		}
 	})
 	t.Run("DoctorIsSilent", w.requireDoctorSilent)
@@ -142,9 +143,9 @@ func (w *world) everyRole(t *testing.T) {
 // requireRecycled makes a function that mounts the object "key" of a resource, and changes that object.
 func (w *world) requireRecycled(t *testing.T, tenant, resource string, change func()) {
 	function := tenant + "/" + resource
-	check(t, w.createFunction(tenant, resource, "poolmgr", fromCode+", "+resource+": [{namespace: $NS, name: key}]"))
+	testutil.Check(t, w.createFunction(tenant, resource, "poolmgr", fromCode+", "+resource+": [{namespace: $NS, name: key}]"))
 	old := awaitServed(t, function)
-	check(t, unless(old.Mounted == "old", "the function has %q", old.Mounted))
+	testutil.Check(t, unless(old.Mounted == "old", "the function has %q", old.Mounted))
 	change()
 	patiently(t, "the old pod to go", func() error {
 		return gone(w.Client.CoreV1().Pods(tenant).Get(t.Context(), old.Pod, metav1.GetOptions{}))
@@ -169,7 +170,7 @@ func (w *world) heardBy(t *testing.T, tenant, function, trigger string) (calls i
 
 // states asks each pod of a function directly.
 func (w *world) states(t *testing.T, tenant, function string) (all []response) {
-	for _, pod := range must(w.Client.CoreV1().Pods(tenant).List(t.Context(), metav1.ListOptions{LabelSelector: "functionName=" + function}))(t).Items {
+	for _, pod := range testutil.Must(w.Client.CoreV1().Pods(tenant).List(t.Context(), metav1.ListOptions{LabelSelector: "functionName=" + function}))(t).Items {
 		all = append(all, inside{ip: pod.Status.PodIP}.state())
 	}
 	return all
@@ -179,14 +180,14 @@ func (w *world) states(t *testing.T, tenant, function string) (all []response) {
 // static namespace, since Fission's webhook admits no trigger that is wrong in itself.
 func (w *world) createBrokenWatchTrigger(t *testing.T) {
 	bindings, ctx := w.Client.RbacV1().RoleBindings(staticNamespace), context.Background()
-	binding := must(bindings.Get(ctx, "fission-kubewatcher", metav1.GetOptions{}))(t)
-	check(t, bindings.Delete(ctx, binding.Name, metav1.DeleteOptions{}))
+	binding := testutil.Must(bindings.Get(ctx, "fission-kubewatcher", metav1.GetOptions{}))(t)
+	testutil.Check(t, bindings.Delete(ctx, binding.Name, metav1.DeleteOptions{}))
 	t.Cleanup(func() {
 		binding.ResourceVersion = ""
-		must(bindings.Create(ctx, binding, metav1.CreateOptions{}))(t)
+		testutil.Must(bindings.Create(ctx, binding, metav1.CreateOptions{}))(t)
 	})
 	w.useStaticNamespace(t)
-	check(t, w.createWatchTrigger(staticNamespace, "broken", "job"))
+	testutil.Check(t, w.createWatchTrigger(staticNamespace, "broken", "job"))
 	patiently(t, "the kubewatcher to be refused", func() error {
 		return unless(strings.Contains(w.logOf(t, w.role(t, "kubewatcher")), "jobs.batch is forbidden"), "its log does not say so")
 	})
@@ -204,7 +205,7 @@ func (w *world) requireWatchFires(t *testing.T, tenant string) {
 		}},
 	}
 	patiently(t, "the watch trigger", func() error {
-		must(w.Client.CoreV1().ReplicationControllers(tenant).Create(t.Context(), watched, metav1.CreateOptions{}))(t)
+		testutil.Must(w.Client.CoreV1().ReplicationControllers(tenant).Create(t.Context(), watched, metav1.CreateOptions{}))(t)
 		return unless(w.heard(t, tenant, "watch") > before, "the function was not called")
 	})
 }

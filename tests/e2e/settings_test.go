@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
 
 // grace is how long a former tenant keeps its bindings in this step.
@@ -31,7 +32,7 @@ func (w *world) awaitSettings(t *testing.T, selector, strategy string) {
 		for _, a := range announcements {
 			announced[a.Pod] = a.Synced && a.Selector == selector && a.Removal == strategy
 		}
-		for _, r := range must(w.roles())(t) {
+		for _, r := range testutil.Must(w.roles())(t) {
 			if r.followsTenants() && !announced[r.Name] {
 				return errors.Join(err, unless(false, "%s has not: %+v", r.Name, announcements))
 			}
@@ -43,17 +44,17 @@ func (w *world) awaitSettings(t *testing.T, selector, strategy string) {
 // untouched returns a check that a tenant has lost no call, workload or binding.
 // The check first waits out the grace period, after which a wrong removal would show.
 func (w *world) untouched(t *testing.T, tenant string) (verify func()) {
-	workloads, bindings, verifyCalls := must(w.workloads(tenant))(t), w.bindings(t, tenant), undisturbed(t, tenant+"/hello")
+	workloads, bindings, verifyCalls := testutil.Must(w.workloads(tenant))(t), w.bindings(t, tenant), undisturbed(t, tenant+"/hello")
 	return func() {
 		t.Helper()
 		time.Sleep(2 * grace)
 		verifyCalls()
 		// Fission may add pods meanwhile.
-		left := must(w.workloads(tenant))(t)
+		left := testutil.Must(w.workloads(tenant))(t)
 		lost := slices.ContainsFunc(workloads, func(name string) bool { return !slices.Contains(left, name) })
-		check(t, unless(len(workloads) > 0 && !lost, "the workloads of %s were %q, and are %q", tenant, workloads, left))
+		testutil.Check(t, unless(len(workloads) > 0 && !lost, "the workloads of %s were %q, and are %q", tenant, workloads, left))
 		now := w.bindings(t, tenant)
-		check(t, unless(len(now) > 0 && slices.Equal(now, bindings), "the bindings of %s were %q, and are %q", tenant, bindings, now))
+		testutil.Check(t, unless(len(now) > 0 && slices.Equal(now, bindings), "the bindings of %s were %q, and are %q", tenant, bindings, now))
 	}
 }
 
@@ -71,7 +72,7 @@ func (w *world) changedSettings(t *testing.T) {
 	defer w.withNoRestart(t)()
 	w.servedTenant(t, old)
 	w.servedTenant(t, both)
-	check(t, w.PatchLabels(t.Context(), both, map[string]any{otherLabel: "true"}))
+	testutil.Check(t, w.PatchLabels(t.Context(), both, map[string]any{otherLabel: "true"}))
 	defer undisturbed(t, both+"/hello")()
 
 	t.Run("TypoDeletesNothing", func(t *testing.T) {
@@ -83,7 +84,7 @@ func (w *world) changedSettings(t *testing.T) {
 		defer w.untouched(t, old)()
 		w.changeSettings(t, otherLabel, "dispatch-remove")
 		w.namespaces(t, map[string]string{otherLabel: "true"}, "new-label")
-		check(t, errors.Join(w.createHello("new-label"), w.awaitCondition("True", "new-label")))
+		testutil.Check(t, errors.Join(w.createHello("new-label"), w.awaitCondition("True", "new-label")))
 		awaitServed(t, "new-label/hello")
 	})
 	t.Run("OldLabelLeavesOnceConfirmed", func(t *testing.T) {
@@ -94,12 +95,12 @@ func (w *world) changedSettings(t *testing.T) {
 		w.changeSettings(t, tenantLabel, "track-only")
 		awaitServed(t, old+"/hello")
 		defer w.untouched(t, old)()
-		check(t, w.Unlabel(t.Context(), old))
+		testutil.Check(t, w.Unlabel(t.Context(), old))
 	})
 	t.Run("DispatchRemoveLetsItGo", func(t *testing.T) {
-		check(t, w.Label(t.Context(), old))
+		testutil.Check(t, w.Label(t.Context(), old))
 		w.changeSettings(t, tenantLabel, "dispatch-remove")
-		check(t, errors.Join(call(old+"/hello").want(http.StatusOK), w.Unlabel(t.Context(), old)))
+		testutil.Check(t, errors.Join(call(old+"/hello").want(http.StatusOK), w.Unlabel(t.Context(), old)))
 		w.awaitRemoved(t, old)
 	})
 }

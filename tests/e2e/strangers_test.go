@@ -17,6 +17,7 @@ import (
 
 	"nswatch-tests/internal/cluster"
 	"nswatch-tests/internal/node"
+	"nswatch-tests/internal/testutil"
 )
 
 const (
@@ -57,7 +58,7 @@ const operatorObjects = `---
 func (w *world) forStrangers(step func(*testing.T)) func(*testing.T) {
 	return func(t *testing.T) {
 		if get(receiverURL+"/events").status != http.StatusOK {
-			check(t, w.Apply(t.Context(), operatorObjects))
+			testutil.Check(t, w.Apply(t.Context(), operatorObjects))
 		}
 		w.installForStrangers(t)
 		w.installFission(t, release{bundle: given.bundle})
@@ -76,7 +77,7 @@ func (w *world) installForStrangers(t *testing.T, flags ...string) {
 		"--values", filepath.Join(cluster.Chart(), "values-layer3.yaml"),
 		"--values", filepath.Join(cluster.Root(), "tests", "e2e", "testdata", "values.yaml")}, flags...)...)
 	if !slices.Equal(before, w.chart) {
-		check(t, w.WaitForPolicies(t.Context()))
+		testutil.Check(t, w.WaitForPolicies(t.Context()))
 	}
 }
 
@@ -84,7 +85,7 @@ func (w *world) installForStrangers(t *testing.T, flags ...string) {
 func (w *world) token(t *testing.T, namespace, account string, audiences ...string) string {
 	t.Helper()
 	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{Audiences: audiences}}
-	return must(w.Client.CoreV1().ServiceAccounts(namespace).CreateToken(t.Context(), account, request, metav1.CreateOptions{}))(t).Status.Token
+	return testutil.Must(w.Client.CoreV1().ServiceAccounts(namespace).CreateToken(t.Context(), account, request, metav1.CreateOptions{}))(t).Status.Token
 }
 
 func userName(namespace, account string) string {
@@ -110,14 +111,14 @@ const callerObjects = `---
 func (w *world) customers(t *testing.T, first, second string) (_, _ customer) {
 	t.Helper()
 	w.tenants(t, first, second)
-	check(t, errors.Join(w.createHello(first), w.createHello(second)))
+	testutil.Check(t, errors.Join(w.createHello(first), w.createHello(second)))
 	return w.customer(t, first), w.customer(t, second)
 }
 
 // customer takes a tenant that has the objects of createHello.
 func (w *world) customer(t *testing.T, name string) customer {
 	t.Helper()
-	check(t, w.Apply(t.Context(), strings.ReplaceAll(callerObjects, "$NS", name)))
+	testutil.Check(t, w.Apply(t.Context(), strings.ReplaceAll(callerObjects, "$NS", name)))
 	hello := name + "/hello"
 	return customer{w.inside(t, name, awaitServed(t, hello).Pod), name, hello, w.token(t, name, "caller", audience)}
 }
@@ -132,13 +133,13 @@ func (w *world) setLabel(t *testing.T, tenant, key, value string) {
 	if value != "" {
 		labels[key] = value
 	}
-	check(t, w.PatchLabels(t.Context(), tenant, labels))
+	testutil.Check(t, w.PatchLabels(t.Context(), tenant, labels))
 }
 
 func (w *world) awaitReason(t *testing.T, tenant, reason string) {
 	t.Helper()
 	eventually(t, "the condition of "+tenant, func() error {
-		condition := node.Served(must(w.Client.CoreV1().Namespaces().Get(t.Context(), tenant, metav1.GetOptions{}))(t))
+		condition := node.Served(testutil.Must(w.Client.CoreV1().Namespaces().Get(t.Context(), tenant, metav1.GetOptions{}))(t))
 		return unless(condition.Status == "False" && condition.Reason == reason, "it is %+v, want False/%s", condition, reason)
 	})
 }
@@ -147,7 +148,7 @@ func (w *world) awaitReason(t *testing.T, tenant, reason string) {
 func (w *world) routerMetric(t *testing.T, name, label string) int {
 	t.Helper()
 	r := get(w.role(t, "router").url(8080, "/metrics"))
-	check(t, r.want(http.StatusOK))
+	testutil.Check(t, r.want(http.StatusOK))
 	return sumMetric(r.body, name, label)
 }
 

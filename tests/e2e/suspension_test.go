@@ -12,13 +12,15 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"nswatch-tests/internal/testutil"
 )
 
 // kept names, with their UIDs, the customer's objects, its accounts and the guards.
 func (w *world) kept(t *testing.T, tenant string) []string {
 	const kinds = "functions,environments,packages,httptriggers,timetriggers,messagequeuetriggers," +
 		"serviceaccounts,rolebindings,networkpolicies,resourcequotas,limitranges"
-	return strings.Fields(must(w.Kubectl(t.Context(), "", "get", kinds, "--namespace", tenant,
+	return strings.Fields(testutil.Must(w.Kubectl(t.Context(), "", "get", kinds, "--namespace", tenant,
 		"--output", "jsonpath={range .items[*]}{.kind}/{.metadata.name}/{.metadata.uid} {end}"))(t))
 }
 
@@ -29,7 +31,7 @@ func (w *world) suspension(t *testing.T) {
 	functions := w.busyTenant(t, tenant)
 	debtor, other := w.customer(t, tenant), w.customer(t, w.bystander(t))
 	defer undisturbed(t, other.hello)()
-	check(t, w.create(tenant, "packages", "slow", `
+	testutil.Check(t, w.create(tenant, "packages", "slow", `
 spec: {environment: {namespace: $NS, name: env}, source: {type: literal, literal: `+base64.StdEncoding.EncodeToString([]byte("5s"))+`}}
 status: {buildstatus: pending}`))
 	w.awaitBuildStatus(t, tenant, "slow", "running")
@@ -46,25 +48,25 @@ status: {buildstatus: pending}`))
 		// A timer that went on would be refused, and counted.
 		refusals := w.routerMetric(t, "nswatch_calls_refused_total", `code="403"`)
 		time.Sleep(2 * time.Second)
-		check(t, unless(refusals > 0 && w.routerMetric(t, "nswatch_calls_refused_total", `code="403"`) == refusals, "its timer still fires"))
+		testutil.Check(t, unless(refusals > 0 && w.routerMetric(t, "nswatch_calls_refused_total", `code="403"`) == refusals, "its timer still fires"))
 		now := w.kept(t, tenant)
-		check(t, errors.Join(w.hasOnly(tenant), unless(slices.Equal(now, kept), "it had %q, and has %q", kept, now)))
+		testutil.Check(t, errors.Join(w.hasOnly(tenant), unless(slices.Equal(now, kept), "it had %q, and has %q", kept, now)))
 	}
 
 	t.Run("StopsEverythingAndKeepsEverything", func(t *testing.T) {
 		suspend(t)
-		check(t, forbidden(w.create(tenant, "httptriggers", "foreign", ruleBreakers[0].body)))
+		testutil.Check(t, forbidden(w.create(tenant, "httptriggers", "foreign", ruleBreakers[0].body)))
 		w.awaitBuildStatus(t, tenant, "slow", "pending")
-		check(t, w.Nswatch("status").Want(0, "suspended"))
+		testutil.Check(t, w.Nswatch("status").Want(0, "suspended"))
 	})
 	t.Run("EndsWithTheLabel", func(t *testing.T) {
 		w.setLabel(t, tenant, suspendedLabel, "")
-		check(t, w.awaitCondition("True", tenant))
+		testutil.Check(t, w.awaitCondition("True", tenant))
 		for _, function := range functions {
 			eventually(t, "200 from "+function, func() error { return other.call(function, debtor.token).from(function) })
 		}
 		patiently(t, "the timer and KEDA's connector", func() error {
-			return unless(w.heard(t, tenant, "timer") > 0 && slices.Contains(must(w.workloads(tenant))(t), "deployments/keda"), "one is not back")
+			return unless(w.heard(t, tenant, "timer") > 0 && slices.Contains(testutil.Must(w.workloads(tenant))(t), "deployments/keda"), "one is not back")
 		})
 		w.awaitBuildStatus(t, tenant, "slow", "succeeded")
 	})
@@ -75,7 +77,7 @@ status: {buildstatus: pending}`))
 	})
 	t.Run("IsNoRemoval", func(t *testing.T) { awaitLife(t, uid, "joined", "suspended", "resumed", "suspended") })
 	t.Run("HangsNoDeletion", func(t *testing.T) {
-		check(t, w.Terminate(t.Context(), tenant))
+		testutil.Check(t, w.Terminate(t.Context(), tenant))
 		patiently(t, "the namespace to go", func() error {
 			return gone(w.Client.CoreV1().Namespaces().Get(t.Context(), tenant, metav1.GetOptions{}))
 		})

@@ -17,6 +17,7 @@ import (
 
 	"nswatch-tests/internal/cluster"
 	"nswatch-tests/internal/node"
+	"nswatch-tests/internal/testutil"
 )
 
 const (
@@ -69,7 +70,7 @@ func (w *world) tenants(t *testing.T, names ...string) {
 func (w *world) servedTenant(t *testing.T, name string) response {
 	t.Helper()
 	w.tenants(t, name)
-	check(t, w.createHello(name))
+	testutil.Check(t, w.createHello(name))
 	return awaitServed(t, name+"/hello")
 }
 
@@ -78,7 +79,7 @@ func (w *world) bystander(t *testing.T) string {
 	t.Helper()
 	const name = "bystander"
 	if _, err := w.CreateNamespace(t.Context(), name, labelled); !apierrors.IsAlreadyExists(err) {
-		check(t, errors.Join(err, w.createHello(name)))
+		testutil.Check(t, errors.Join(err, w.createHello(name)))
 	}
 	awaitServed(t, name+"/hello")
 	return name
@@ -88,13 +89,13 @@ func (w *world) bystander(t *testing.T) string {
 func (w *world) useStaticNamespace(t *testing.T) {
 	empty := func() {
 		for resource := range cluster.FissionKinds {
-			check(t, w.Dynamic.Resource(cluster.FissionResource(resource)).Namespace(staticNamespace).
+			testutil.Check(t, w.Dynamic.Resource(cluster.FissionResource(resource)).Namespace(staticNamespace).
 				DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}))
 		}
 	}
 	empty()
 	t.Cleanup(empty)
-	check(t, w.createHello(staticNamespace))
+	testutil.Check(t, w.createHello(staticNamespace))
 }
 
 // awaitCondition does what a console would, with no program of ours.
@@ -109,7 +110,7 @@ func (w *world) awaitAllServed(t *testing.T, tenants []string) {
 	t.Helper()
 	patiently(t, "every tenant's condition", func() error {
 		served := map[string]bool{}
-		for _, namespace := range must(w.Client.CoreV1().Namespaces().List(t.Context(), metav1.ListOptions{}))(t).Items {
+		for _, namespace := range testutil.Must(w.Client.CoreV1().Namespaces().List(t.Context(), metav1.ListOptions{}))(t).Items {
 			served[namespace.Name] = node.Served(&namespace).Status == corev1.ConditionTrue
 		}
 		lacking := slices.DeleteFunc(slices.Clone(tenants), func(name string) bool { return served[name] })
@@ -147,7 +148,7 @@ func (w *world) hasOnly(namespace string, want ...string) error {
 // bindings names our RoleBindings in a namespace, each with its UID.
 func (w *world) bindings(t *testing.T, namespace string) (names []string) {
 	ours := metav1.ListOptions{LabelSelector: "app.kubernetes.io/managed-by=nswatch"}
-	for _, binding := range must(w.Client.RbacV1().RoleBindings(namespace).List(t.Context(), ours))(t).Items {
+	for _, binding := range testutil.Must(w.Client.RbacV1().RoleBindings(namespace).List(t.Context(), ours))(t).Items {
 		names = append(names, fmt.Sprint(binding.Name, " ", binding.UID))
 	}
 	return names

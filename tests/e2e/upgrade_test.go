@@ -8,14 +8,12 @@ import (
 	"testing"
 
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
 
-// upgrade compares an upgrade from an earlier nswatch with a restart of stock
+// upgrade compares an upgrade from the last release of nswatch with a restart of stock
 // Fission. Both replace every role's pod through Helm, under the same traffic.
 func (w *world) upgrade(t *testing.T) {
-	if given.minor > 24 {
-		t.Skip("SKIPPED: no earlier nswatch ports this release of Fission. FissionUpgrade is its upgrade")
-	}
 	if given.stockBundle == "" || given.oldBundle == "" || given.oldChart == "" {
 		w.figure(t, "Upgrade", "SKIPPED")
 		t.Skip("SKIPPED: the upgrade needs E2E_STOCK_BUNDLE, E2E_OLD_BUNDLE and E2E_OLD_CHART: see docs/end-to-end.md")
@@ -45,14 +43,14 @@ func (w *world) upgrade(t *testing.T) {
 			w.installFission(t, release{bundle: given.oldBundle})
 			busy, idle, between := order.tenant, order.tenant+"-idle", order.tenant+"-between"
 			w.tenants(t, busy, idle)
-			check(t, errors.Join(w.createHello(busy), w.createHello(idle), w.Nswatch("wait", busy).Want(0), w.Nswatch("wait", idle).Want(0)))
+			testutil.Check(t, errors.Join(w.createHello(busy), w.createHello(idle), w.Nswatch("wait", busy).Want(0), w.Nswatch("wait", idle).Want(0)))
 			bindings := slices.Concat(w.bindings(t, busy), w.bindings(t, idle))
 
 			ours := w.during(t, busy, func() {
 				order.first(t)
 				w.servedTenant(t, between) // Half an upgrade takes new tenants too.
 				order.second(t)
-				check(t, w.awaitCondition("True", busy, idle, between))
+				testutil.Check(t, w.awaitCondition("True", busy, idle, between))
 			})
 			w.figure(t, "An upgrade, "+order.words, "%v; %d were repeated", ours, ours.repeated)
 			if len(ours.failures) > len(stock.failures) || ours.notFound > 0 {
@@ -60,7 +58,7 @@ func (w *world) upgrade(t *testing.T) {
 			}
 			forEach(t, []string{idle + "/hello", between + "/hello"}, func(function string) error { return call(function).from(function) })
 			now := slices.Concat(w.bindings(t, busy), w.bindings(t, idle))
-			check(t, unless(slices.Equal(now, bindings), "the bindings were %q, and are %q", bindings, now))
+			testutil.Check(t, unless(slices.Equal(now, bindings), "the bindings were %q, and are %q", bindings, now))
 			w.requireDoctorSilent(t)
 		})
 	}
@@ -69,12 +67,12 @@ func (w *world) upgrade(t *testing.T) {
 // upgradeChart keeps the earlier release's values, which lack those that were added since.
 func (w *world) upgradeChart(t *testing.T) {
 	w.chart = nil
-	must(w.Helm(t.Context(), "", "upgrade", "nswatch", cluster.Chart(), "--namespace", cluster.FissionNamespace, "--reuse-values"))(t)
+	testutil.Must(w.Helm(t.Context(), "", "upgrade", "nswatch", cluster.Chart(), "--namespace", cluster.FissionNamespace, "--reuse-values"))(t)
 }
 
 // during calls a pool's function and a newdeploy one, until both answer after a change.
 func (w *world) during(t *testing.T, namespace string, change func()) calls {
-	check(t, w.createFunction(namespace, "deployed", "newdeploy", fromCode))
+	testutil.Check(t, w.createFunction(namespace, "deployed", "newdeploy", fromCode))
 	functions := []string{namespace + "/hello", namespace + "/deployed"}
 	awaitAll := func() {
 		for _, function := range functions {

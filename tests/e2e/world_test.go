@@ -17,6 +17,7 @@ import (
 
 	"nswatch-tests/internal/cluster"
 	"nswatch-tests/internal/node"
+	"nswatch-tests/internal/testutil"
 )
 
 const (
@@ -66,8 +67,8 @@ type release struct {
 }
 
 func newWorld(t *testing.T) *world {
-	w := &world{Node: must(node.Connect())(t), all: t, exits: map[types.UID]int32{}}
-	check(t, w.Nswatch("--version").Want(0))
+	w := &world{Node: testutil.Must(node.Connect())(t), all: t, exits: map[types.UID]int32{}}
+	testutil.Check(t, w.Nswatch("--version").Want(0))
 	runtime := filepath.Join(t.TempDir(), "runtime")
 	build := exec.Command("go", "build", "-race=false", "-o", runtime, "./runtime")
 	build.Dir, build.Env = filepath.Join(cluster.Root(), "tests", "e2e"), append(os.Environ(), "CGO_ENABLED=0")
@@ -75,10 +76,10 @@ func newWorld(t *testing.T) *world {
 		t.Fatalf("build the function runtime: %v\n%s", err, output)
 	}
 	// It also takes the place of fluent-bit, whose path Fission's chart fixes.
-	check(t, w.LoadImage(runtimeImage, map[string]string{"runtime": runtime, "fluent-bit/bin/fluent-bit": runtime}, "/runtime"))
-	check(t, w.LoadImage(builderImage, map[string]string{"builder": given.builder, "bin/build": runtime}, "/builder"))
-	check(t, w.Apply(t.Context(), scaledObjectCRD))
-	for _, r := range must(w.roles())(t) {
+	testutil.Check(t, w.LoadImage(runtimeImage, map[string]string{"runtime": runtime, "fluent-bit/bin/fluent-bit": runtime}, "/runtime"))
+	testutil.Check(t, w.LoadImage(builderImage, map[string]string{"builder": given.builder, "bin/build": runtime}, "/builder"))
+	testutil.Check(t, w.Apply(t.Context(), scaledObjectCRD))
+	for _, r := range testutil.Must(w.roles())(t) {
 		w.exits[r.UID] = r.exits() // An earlier run on a kept node caused these.
 	}
 	return w
@@ -97,7 +98,7 @@ func (w *world) installFission(t *testing.T, wanted release) {
 	if wanted.checkout != "" {
 		checkout, fetcher = wanted.checkout, filepath.Join(filepath.Dir(wanted.bundle), "fetcher")
 	}
-	check(t, node.Tool("fission-on-node", w.Dir, checkout, wanted.bundle, fetcher,
+	testutil.Check(t, node.Tool("fission-on-node", w.Dir, checkout, wanted.bundle, fetcher,
 		"--set-string", connector+".image=local.test/runtime,"+connector+".tag=1", "--set", wanted.values))
 	w.fission = wanted
 	w.awaitRoles(t)
@@ -106,15 +107,12 @@ func (w *world) installFission(t *testing.T, wanted release) {
 // installChart installs a chart of nswatch, with its default values but for the flags.
 func (w *world) installChart(t *testing.T, chart string, flags ...string) {
 	t.Helper()
-	wanted := append([]string{chart, "--set", "informers.mode=" + given.mode}, flags...)
-	if chart == cluster.Chart() {
-		wanted = slices.Insert(wanted, 1, "--set", fmt.Sprint("fissionVersion=v1.", given.minor))
-	}
+	wanted := append([]string{chart, "--set", fmt.Sprintf("fissionVersion=v1.%d,informers.mode=%s", given.minor, given.mode)}, flags...)
 	if slices.Equal(w.chart, wanted) {
 		return
 	}
 	w.chart = nil
-	must(w.Helm(t.Context(), "", append([]string{"upgrade", "--install", "--reset-values",
+	testutil.Must(w.Helm(t.Context(), "", append([]string{"upgrade", "--install", "--reset-values",
 		"--namespace", cluster.FissionNamespace, "--create-namespace", "nswatch"}, wanted...)...))(t)
 	w.chart = wanted
 }
@@ -146,7 +144,7 @@ func (w *world) explainFailure(t *testing.T) {
 		fmt.Fprintf(&report, "$ kubectl %s\n%s%v\n", command, output, errors.Unwrap(err))
 	}
 	path := filepath.Join(w.Dir, strings.ReplaceAll(t.Name(), "/", "-")+".log")
-	check(t, os.WriteFile(path, []byte(report.String()), 0o644))
+	testutil.Check(t, os.WriteFile(path, []byte(report.String()), 0o644))
 	t.Logf("the pods, events and roles' logs of this moment are in %s", path)
 }
 

@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
 
 type site struct {
@@ -24,13 +25,6 @@ type site struct {
 	plane      *cluster.Cluster
 	prefix     string
 	kubeconfig string
-}
-
-func (s site) check(err error) {
-	s.Helper()
-	if err != nil {
-		s.Fatal(err)
-	}
 }
 
 // shell runs a script in dir, offline, with only the installed files to go by.
@@ -55,20 +49,20 @@ func (s site) watches(program *exec.Cmd) {
 	}
 	program.Stderr = s.Output()
 	stdout, err := program.StdoutPipe()
-	s.check(err)
-	s.check(program.Start())
+	testutil.Check(s, err)
+	testutil.Check(s, program.Start())
 	context.AfterFunc(ctx, func() { _ = program.Process.Kill() })
 
 	lines := bufio.NewScanner(stdout)
 	expect := func(err error, want string) {
 		s.Helper()
-		if s.check(err); !lines.Scan() || lines.Text() != want {
+		if testutil.Check(s, err); !lines.Scan() || lines.Text() != want {
 			s.Fatalf("got %q, want %q", lines.Text(), want)
 		}
 	}
 	expect(s.plane.Label(ctx, "tenant"), "added tenant")
 	expect(s.plane.Unlabel(ctx, "tenant"), "removed tenant")
-	s.check(errors.Join(program.Process.Signal(os.Interrupt), program.Wait()))
+	testutil.Check(s, errors.Join(program.Process.Signal(os.Interrupt), program.Wait()))
 }
 
 func (s site) need(program string) {
@@ -96,18 +90,18 @@ func newSite(t *testing.T) site {
 	s := site{T: t, prefix: t.TempDir()}
 	var err error
 	s.plane, err = cluster.Start(cluster.Options{})
-	s.check(err)
-	t.Cleanup(func() { s.check(s.plane.Close()) })
-	s.check(s.plane.InstallChart(t.Context(), nil))
+	testutil.Check(s, err)
+	t.Cleanup(func() { testutil.Check(s, s.plane.Close()) })
+	testutil.Check(s, s.plane.InstallChart(t.Context(), nil))
 	_, err = s.plane.CreateNamespace(t.Context(), "tenant", nil)
-	s.check(err)
+	testutil.Check(s, err)
 	s.kubeconfig, err = s.plane.ServiceAccountKubeconfig(t.Context(), "fission", "fission-router")
-	s.check(err)
+	testutil.Check(s, err)
 	// A new module reads the go.mod of dependencies that a build of ours never fetches.
 	for _, module := range []string{"go", "examples"} {
 		download := exec.Command("go", "-C", filepath.Join(cluster.Root(), module), "mod", "download")
 		download.Stderr = s.Output()
-		s.check(download.Run())
+		testutil.Check(s, download.Run())
 	}
 	return s
 }
@@ -144,16 +138,16 @@ func TestInstalledFiles(t *testing.T) {
 			go build -tags netgo,osusergo -ldflags '-linkmode external -extldflags -static' -o root/watch .
 			echo '127.0.0.1 cluster.test' >root/etc/hosts`)
 		config, err := clientcmd.LoadFromFile(s.kubeconfig)
-		s.check(err)
+		testutil.Check(s, err)
 		for _, named := range config.Clusters {
 			if named.CertificateAuthority != "" {
 				named.CertificateAuthorityData, err = os.ReadFile(named.CertificateAuthority)
-				s.check(err)
+				testutil.Check(s, err)
 			}
 			named.CertificateAuthority, named.TLSServerName = "", "127.0.0.1"
 			named.Server = strings.Replace(named.Server, "127.0.0.1", "cluster.test", 1)
 		}
-		s.check(clientcmd.WriteToFile(*config, module+"/root/kubeconfig"))
+		testutil.Check(s, clientcmd.WriteToFile(*config, module+"/root/kubeconfig"))
 		if os.Geteuid() != 0 {
 			s.Skip("SKIPPED: the static program was built, but only root can run it in an empty root")
 		}

@@ -14,12 +14,13 @@ import (
 
 	"nswatch-tests/internal/cluster"
 	"nswatch-tests/internal/manual"
+	"nswatch-tests/internal/testutil"
 )
 
 // buildFork gives examples/fork our module by the first commands of docs/migration.md, twice, as an update would.
 func (s site) buildFork() (program string) {
 	page, err := manual.Read("docs/migration.md")
-	s.check(err)
+	testutil.Check(s, err)
 	dir, addModule := s.TempDir(), page.Blocks[0].Code
 	s.shell(dir, `cp "$EXAMPLES"/fork/*.go "$EXAMPLES"/go.{mod,sum} . && go mod edit -module fork -droprequire nswatch -dropreplace nswatch
 		export NSWATCH=$P GOFLAGS=-race
@@ -31,12 +32,12 @@ func (s site) buildFork() (program string) {
 // startRole returns a function that reads the role's log. The role must live until the test ends.
 func (s site) startRole(program string, args ...string) (log func() string) {
 	kubeconfig, err := s.plane.ServiceAccountKubeconfig(s.Context(), cluster.FissionNamespace, "fission-"+args[0])
-	s.check(err)
+	testutil.Check(s, err)
 	output, err := os.Create(filepath.Join(s.TempDir(), "log"))
-	s.check(err)
+	testutil.Check(s, err)
 	role := exec.Command(program, args...)
 	role.Env, role.Stderr = []string{"KUBECONFIG=" + kubeconfig}, output
-	s.check(role.Start())
+	testutil.Check(s, role.Start())
 	log = func() string {
 		text, _ := os.ReadFile(output.Name())
 		return string(text)
@@ -49,14 +50,9 @@ func (s site) startRole(program string, args ...string) (log func() string) {
 	return log
 }
 
-func (s site) eventually(condition func() error) {
-	s.Helper()
-	s.check(cluster.Eventually(s.Context(), condition))
-}
-
 func (s site) kubectlPrints(want string, args ...string) {
 	s.Helper()
-	s.eventually(func() error {
+	testutil.Eventually(s, func() error {
 		got, err := s.plane.Kubectl(s.Context(), "", args...)
 		if err == nil && strings.TrimSpace(got) != want {
 			err = fmt.Errorf("kubectl %v printed %q, want %q", args, got, want)
@@ -75,19 +71,19 @@ func (s site) addTenant(name string, packages int) {
 	for i := range packages {
 		add("Package", fmt.Sprint("p", i))
 	}
-	s.check(s.plane.Apply(s.Context(), manifest))
+	testutil.Check(s, s.plane.Apply(s.Context(), manifest))
 }
 
 func migratedForkLosesATenantUnderLoad(s site) {
 	// The other tests expect to hear of no tenant but their own.
 	defer func() {
-		s.check(errors.Join(s.plane.Unlabel(s.Context(), "stays"), s.plane.Unlabel(s.Context(), "unlabelled")))
+		testutil.Check(s, errors.Join(s.plane.Unlabel(s.Context(), "stays"), s.plane.Unlabel(s.Context(), "unlabelled")))
 	}()
 	program := s.buildFork()
-	s.check(s.plane.InstallStandInCRDs(s.Context()))
+	testutil.Check(s, s.plane.InstallStandInCRDs(s.Context()))
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	s.check(err)
-	s.check(listener.Close())
+	testutil.Check(s, err)
+	testutil.Check(s, listener.Close())
 	s.startRole(program, "executor")
 	s.startRole(program, "router", listener.Addr().String())
 	builds := s.startRole(program, "buildermgr")
@@ -104,7 +100,7 @@ func migratedForkLosesATenantUnderLoad(s site) {
 	const waitingBuilds = 20
 	for _, tenant := range []string{"stays", "deleted", "unlabelled"} {
 		s.addTenant(tenant, waitingBuilds)
-		s.eventually(answers(tenant, http.StatusOK))
+		testutil.Eventually(s, answers(tenant, http.StatusOK))
 		s.kubectlPrints("service/hello", "get", "services", "-n", tenant, "-o", "name")
 	}
 	var callers sync.WaitGroup
@@ -121,10 +117,10 @@ func migratedForkLosesATenantUnderLoad(s site) {
 		}
 	})
 
-	s.check(errors.Join(s.plane.Terminate(s.Context(), "deleted"), s.plane.Unlabel(s.Context(), "unlabelled")))
+	testutil.Check(s, errors.Join(s.plane.Terminate(s.Context(), "deleted"), s.plane.Unlabel(s.Context(), "unlabelled")))
 	for _, tenant := range []string{"deleted", "unlabelled"} {
-		s.eventually(answers(tenant, http.StatusNotFound))
-		s.eventually(func() error {
+		testutil.Eventually(s, answers(tenant, http.StatusNotFound))
+		testutil.Eventually(s, func() error {
 			if ended := strings.Count(builds(), tenant+" is no longer a tenant"); ended != waitingBuilds {
 				return fmt.Errorf("%d of the builds in %s have ended", ended, tenant)
 			}
@@ -134,10 +130,10 @@ func migratedForkLosesATenantUnderLoad(s site) {
 	s.kubectlPrints("", "get", "services", "-n", "unlabelled", "-o", "name")
 
 	// The roles still work: a waiting build ends once it has a builder, and a tenant comes back.
-	s.check(s.plane.Apply(s.Context(), `---
+	testutil.Check(s, s.plane.Apply(s.Context(), `---
 {apiVersion: v1, kind: Pod, metadata: {name: builder, namespace: stays},
   spec: {serviceAccountName: fission-builder, containers: [{name: builder, image: none}]}}`))
 	s.kubectlPrints("succeeded", "get", "package", "p0", "-n", "stays", "-o", "jsonpath={.status.buildstatus}")
-	s.check(s.plane.Label(s.Context(), "unlabelled"))
-	s.eventually(answers("unlabelled", http.StatusOK))
+	testutil.Check(s, s.plane.Label(s.Context(), "unlabelled"))
+	testutil.Eventually(s, answers("unlabelled", http.StatusOK))
 }

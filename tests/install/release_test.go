@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
 
 // platform says how this machine builds and runs programs for one platform of a release.
@@ -33,7 +34,7 @@ func platformOf(s site, name string) platform {
 	}
 	if _, err := exec.LookPath(p.cc); err != nil && libc == "musl" {
 		toolchain, err := exec.Command(filepath.Join(cluster.Root(), "release", "toolchain")).Output()
-		s.check(err)
+		testutil.Check(s, err)
 		p.cc = fmt.Sprintf("%s/bin/zig cc -target %s-linux-musl", strings.TrimSpace(string(toolchain)), machine)
 	}
 	return p
@@ -81,17 +82,17 @@ func TestRelease(t *testing.T) {
 			p := platformOf(s, name)
 			s = s.unpack(dist, name)
 			s.run("commands", func(s site) {
-				s.check(p.command(s.prefix+"/bin/nswatch-port", "--help").Run())
+				testutil.Check(s, p.command(s.prefix+"/bin/nswatch-port", "--help").Run())
 				status := p.command(s.prefix+"/bin/nswatch", "--kubeconfig", s.plane.Kubeconfig, "status")
 				status.Stderr = s.Output()
-				s.check(status.Run())
+				testutil.Check(s, status.Run())
 			})
 			s.run("C, static", func(s site) {
 				dir := s.TempDir()
 				s.shell(dir, p.cc+` -static "$EXAMPLES/c/watch.c" -I"$P/include" "$P/lib/libnswatch.a" -lm -ldl -lpthread -o watch`)
 				s.watches(p.command(dir + "/watch"))
 				s.shell(dir, p.cc+` -static "$EXAMPLES/../tests/c/panic.c" -I"$P/include" "$P/lib/libnswatch.a" -lm -ldl -lpthread -o panic`)
-				s.check(p.command(dir + "/panic").Run())
+				testutil.Check(s, p.command(dir+"/panic").Run())
 			})
 			s.run("C, shared", func(s site) {
 				if _, err := os.Stat(p.loader); err != nil {

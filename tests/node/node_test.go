@@ -15,6 +15,7 @@ import (
 
 	"nswatch-tests/internal/cluster"
 	"nswatch-tests/internal/node"
+	"nswatch-tests/internal/testutil"
 )
 
 const (
@@ -32,26 +33,6 @@ func TestMain(m *testing.M) {
 	os.Exit(node.Run(m, ""))
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func must[T any](value T, err error) func(*testing.T) T {
-	return func(t *testing.T) T {
-		t.Helper()
-		check(t, err)
-		return value
-	}
-}
-
-func eventually(t *testing.T, condition func() error) {
-	t.Helper()
-	check(t, cluster.Eventually(t.Context(), condition))
-}
-
 type world struct{ node.Node }
 
 // The steps share one installation, and each makes its own tenant.
@@ -61,10 +42,10 @@ func TestOnRealPods(t *testing.T) {
 		fmt.Println("SKIPPED: the tests on real pods, because:", strings.ReplaceAll(unavailable.Error(), "\n", " "))
 		t.Skip(unavailable)
 	}
-	w := world{must(node.Connect())(t)}
+	w := world{testutil.Must(node.Connect())(t)}
 	w.loadCommand(t)
-	check(t, w.LoadImage(kubectlImage, map[string]string{"usr/bin/kubectl": must(cluster.Tool("kubectl"))(t)}, "kubectl"))
-	check(t, w.InstallStandInCRDs(t.Context()))
+	testutil.Check(t, w.LoadImage(kubectlImage, map[string]string{"usr/bin/kubectl": testutil.Must(cluster.Tool("kubectl"))(t)}, "kubectl"))
+	testutil.Check(t, w.InstallStandInCRDs(t.Context()))
 	w.install(t)
 
 	t.Run("TenantsPodHasItsOwnRightsOnly", w.tenantsPodHasItsOwnRightsOnly)
@@ -78,32 +59,32 @@ func TestOnRealPods(t *testing.T) {
 func (w world) loadCommand(t *testing.T) {
 	dist := os.Getenv("NSWATCH_DIST")
 	if dist == "" {
-		check(t, w.LoadImage(commandImage, map[string]string{"usr/bin/nswatch": node.Command()}, "nswatch"))
+		testutil.Check(t, w.LoadImage(commandImage, map[string]string{"usr/bin/nswatch": node.Command()}, "nswatch"))
 		return
 	}
-	check(t, node.Tool("node", "run", w.Dir, "sh", "-ec", `ctr -n k8s.io images import "$1"/nswatch-*-image.tar
+	testutil.Check(t, node.Tool("node", "run", w.Dir, "sh", "-ec", `ctr -n k8s.io images import "$1"/nswatch-*-image.tar
 		ctr -n k8s.io images tag "$(ctr -n k8s.io images list --quiet | grep ^localhost/nswatch:)" "$2"`, "-", dist, commandImage))
 }
 
 // install is the README's command, on a cluster that starts with no namespace of Fission's.
 func (w world) install(t *testing.T, flags ...string) {
 	t.Helper()
-	must(w.Helm(t.Context(), "", append([]string{"upgrade", "--install", "nswatch", cluster.Chart(),
+	testutil.Must(w.Helm(t.Context(), "", append([]string{"upgrade", "--install", "nswatch", cluster.Chart(),
 		"--namespace", cluster.FissionNamespace, "--create-namespace",
 		"--set", "provisioner.mode=separate,provisioner.image=" + commandImage + ",removal.revokeAfterSeconds=1"}, flags...)...))(t)
 }
 
 func (w world) tenant(t *testing.T, name string) {
 	t.Helper()
-	must(w.CreateNamespace(t.Context(), name, nil))(t)
-	check(t, errors.Join(w.Label(t.Context(), name), w.Nswatch("wait", name).Want(0)))
+	testutil.Must(w.CreateNamespace(t.Context(), name, nil))(t)
+	testutil.Check(t, errors.Join(w.Label(t.Context(), name), w.Nswatch("wait", name).Want(0)))
 }
 
 // provisionerPod waits until there is one, and it runs.
 func (w world) provisionerPod(t *testing.T) (pod corev1.Pod) {
 	t.Helper()
-	eventually(t, func() error {
-		pods := must(w.Client.CoreV1().Pods(cluster.FissionNamespace).List(t.Context(), metav1.ListOptions{}))(t).Items
+	testutil.Eventually(t, func() error {
+		pods := testutil.Must(w.Client.CoreV1().Pods(cluster.FissionNamespace).List(t.Context(), metav1.ListOptions{}))(t).Items
 		if len(pods) != 1 || pods[0].DeletionTimestamp != nil || pods[0].Status.Phase != corev1.PodRunning {
 			return fmt.Errorf("want one running pod, found %+v", pods)
 		}
@@ -115,8 +96,8 @@ func (w world) provisionerPod(t *testing.T) (pod corev1.Pod) {
 
 func (w world) awaitNoBindings(t *testing.T, namespace string) {
 	t.Helper()
-	eventually(t, func() error {
-		if left := must(w.Client.RbacV1().RoleBindings(namespace).List(t.Context(), metav1.ListOptions{}))(t).Items; len(left) > 0 {
+	testutil.Eventually(t, func() error {
+		if left := testutil.Must(w.Client.RbacV1().RoleBindings(namespace).List(t.Context(), metav1.ListOptions{}))(t).Items; len(left) > 0 {
 			return fmt.Errorf("%s still has %d RoleBindings", namespace, len(left))
 		}
 		return nil
@@ -126,25 +107,25 @@ func (w world) awaitNoBindings(t *testing.T, namespace string) {
 // readSecretInPod runs kubectl under a tenant's fetcher account, and returns what it printed.
 func (w world) readSecretInPod(t *testing.T, tenant, owner string) string {
 	pods := w.Client.CoreV1().Pods(tenant)
-	pod := must(pods.Create(t.Context(), &corev1.Pod{
+	pod := testutil.Must(pods.Create(t.Context(), &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: "reader-"},
 		Spec: corev1.PodSpec{ServiceAccountName: "fission-fetcher", RestartPolicy: corev1.RestartPolicyNever, Containers: []corev1.Container{
 			{Name: "kubectl", Image: kubectlImage, Args: []string{"get", "--raw", "/api/v1/namespaces/" + owner + "/secrets/key"}},
 		}},
 	}, metav1.CreateOptions{}))(t)
-	eventually(t, func() error {
-		if status := must(pods.Get(t.Context(), pod.Name, metav1.GetOptions{}))(t).Status; status.Phase != corev1.PodSucceeded && status.Phase != corev1.PodFailed {
+	testutil.Eventually(t, func() error {
+		if status := testutil.Must(pods.Get(t.Context(), pod.Name, metav1.GetOptions{}))(t).Status; status.Phase != corev1.PodSucceeded && status.Phase != corev1.PodFailed {
 			return fmt.Errorf("the pod has not ended: %+v", status)
 		}
 		return nil
 	})
-	return string(must(pods.GetLogs(pod.Name, &corev1.PodLogOptions{}).DoRaw(t.Context()))(t))
+	return string(testutil.Must(pods.GetLogs(pod.Name, &corev1.PodLogOptions{}).DoRaw(t.Context()))(t))
 }
 
 func (w world) tenantsPodHasItsOwnRightsOnly(t *testing.T) {
 	for _, name := range []string{"acme", "rival"} {
 		w.tenant(t, name)
-		must(w.Client.CoreV1().Secrets(name).Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "key"}}, metav1.CreateOptions{}))(t)
+		testutil.Must(w.Client.CoreV1().Secrets(name).Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "key"}}, metav1.CreateOptions{}))(t)
 	}
 	require := func(owner, want string) {
 		t.Helper()
@@ -154,20 +135,20 @@ func (w world) tenantsPodHasItsOwnRightsOnly(t *testing.T) {
 	}
 	require("acme", `"kind":"Secret"`)
 	require("rival", "Forbidden")
-	check(t, w.Unlabel(t.Context(), "acme"))
+	testutil.Check(t, w.Unlabel(t.Context(), "acme"))
 	w.awaitNoBindings(t, "acme")
 	require("acme", "Forbidden")
 }
 
 func (w world) provisionedIsNotServed(t *testing.T) {
 	w.tenant(t, "lonely")
-	check(t, w.Nswatch("wait", "lonely", "--for", "served", "--timeout", "0s").Want(1, "executor"))
-	eventually(t, func() error {
-		condition := node.Served(must(w.Client.CoreV1().Namespaces().Get(t.Context(), "lonely", metav1.GetOptions{}))(t))
+	testutil.Check(t, w.Nswatch("wait", "lonely", "--for", "served", "--timeout", "0s").Want(1, "executor"))
+	testutil.Eventually(t, func() error {
+		condition := node.Served(testutil.Must(w.Client.CoreV1().Namespaces().Get(t.Context(), "lonely", metav1.GetOptions{}))(t))
 		if condition.Status != corev1.ConditionFalse || !strings.Contains(condition.Message, "executor") {
 			return fmt.Errorf("want a false condition that names the executor, got %+v", condition)
 		}
-		events := must(w.Client.CoreV1().Events("lonely").List(t.Context(), metav1.ListOptions{FieldSelector: "reason=NotServed"}))(t)
+		events := testutil.Must(w.Client.CoreV1().Events("lonely").List(t.Context(), metav1.ListOptions{FieldSelector: "reason=NotServed"}))(t)
 		if len(events.Items) == 0 {
 			return errors.New("the tenant has no Event")
 		}
@@ -179,7 +160,7 @@ func (w world) provisionerFollowsHelm(t *testing.T) {
 	w.tenant(t, "limited")
 	before := w.provisionerPod(t)
 	w.install(t, "--set-string", "isolation.resourceQuota.hard.pods=7")
-	eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		_, err := w.Client.CoreV1().ResourceQuotas("limited").Get(t.Context(), "nswatch", metav1.GetOptions{})
 		return err
 	})
@@ -190,13 +171,13 @@ func (w world) provisionerFollowsHelm(t *testing.T) {
 
 func (w world) newPodCatchesUp(t *testing.T) {
 	scale := func(replicas string) {
-		must(w.Kubectl(t.Context(), "", "scale", "deployment", provisioner, "--namespace", cluster.FissionNamespace, "--replicas", replicas))(t)
+		testutil.Must(w.Kubectl(t.Context(), "", "scale", "deployment", provisioner, "--namespace", cluster.FissionNamespace, "--replicas", replicas))(t)
 	}
 	awaitAnnouncedBy := func(want ...string) {
 		t.Helper()
-		eventually(t, func() error {
+		testutil.Eventually(t, func() error {
 			var pods []string
-			for _, announcement := range must(w.Announcements(t.Context()))(t) {
+			for _, announcement := range testutil.Must(w.Announcements(t.Context()))(t) {
 				pods = append(pods, announcement.Pod)
 			}
 			if !slices.Equal(pods, want) {
@@ -209,14 +190,14 @@ func (w world) newPodCatchesUp(t *testing.T) {
 	old := w.provisionerPod(t)
 	awaitAnnouncedBy(old.Name)
 	scale("0")
-	must(w.Kubectl(t.Context(), "", "wait", "--for=delete", "pod", old.Name, "--namespace", cluster.FissionNamespace, "--timeout", "20s"))(t)
+	testutil.Must(w.Kubectl(t.Context(), "", "wait", "--for=delete", "pod", old.Name, "--namespace", cluster.FissionNamespace, "--timeout", "20s"))(t)
 	awaitAnnouncedBy()
 
-	must(w.CreateNamespace(t.Context(), "joiner", nil))(t)
-	check(t, errors.Join(w.Label(t.Context(), "joiner"), w.Unlabel(t.Context(), "leaver")))
-	check(t, w.Nswatch("wait", "joiner", "--timeout", "0s").Want(1))
+	testutil.Must(w.CreateNamespace(t.Context(), "joiner", nil))(t)
+	testutil.Check(t, errors.Join(w.Label(t.Context(), "joiner"), w.Unlabel(t.Context(), "leaver")))
+	testutil.Check(t, w.Nswatch("wait", "joiner", "--timeout", "0s").Want(1))
 	scale("1")
-	check(t, w.Nswatch("wait", "joiner").Want(0))
+	testutil.Check(t, w.Nswatch("wait", "joiner").Want(0))
 	w.awaitNoBindings(t, "leaver")
 	awaitAnnouncedBy(w.provisionerPod(t).Name)
 }
@@ -227,9 +208,9 @@ func (w world) doctorFindsBrokenProvisioner(t *testing.T) {
 	if found, err := w.Diagnose(finding, "provisioner"); err == nil {
 		t.Fatalf("the provisioner runs, but the doctor says: %+v", found)
 	}
-	check(t, w.Client.AppsV1().Deployments(cluster.FissionNamespace).Delete(t.Context(), provisioner, metav1.DeleteOptions{}))
+	testutil.Check(t, w.Client.AppsV1().Deployments(cluster.FissionNamespace).Delete(t.Context(), provisioner, metav1.DeleteOptions{}))
 	w.install(t, "--set", "provisioner.image="+missing)
-	eventually(t, func() error {
+	testutil.Eventually(t, func() error {
 		_, err := w.Diagnose(finding, "provisioner", missing)
 		return err
 	})

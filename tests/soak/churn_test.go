@@ -11,6 +11,7 @@ import (
 
 	"nswatch"
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
 
 const (
@@ -87,10 +88,10 @@ func (c *churn) create(s *slot, name string) {
 
 // do retries, since the first requests after a kill can meet a dead connection.
 func (c *churn) do(request func(context.Context, string) error, name string) {
-	must(c.t, cluster.Eventually(c.t.Context(), func() error {
+	testutil.Eventually(c.t, func() error {
 		if err := request(c.t.Context(), name); !apierrors.IsNotFound(err) && !apierrors.IsAlreadyExists(err) {
 			return err
 		}
 		return nil
-	}))
+	})
 }

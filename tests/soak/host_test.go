@@ -19,6 +19,7 @@ import (
 
 	"nswatch"
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 	"nswatch/native"
 )
 
@@ -145,16 +146,16 @@ type host struct {
 
 func startHost(t *testing.T, config hostConfig) *host {
 	log, err := os.Create(filepath.Join(t.TempDir(), "host.log"))
-	must(t, err)
+	testutil.Check(t, err)
 	command := exec.Command(os.Args[0])
 	// malloc counts each thread's cache of freed blocks as in use, and those fill over minutes.
 	command.Env = append(os.Environ(), hostVariable+"=1", "GLIBC_TUNABLES=glibc.malloc.tcache_count=0")
 	command.Stderr = log
 	in, err := command.StdinPipe()
-	must(t, err)
+	testutil.Check(t, err)
 	out, err := command.StdoutPipe()
-	must(t, err)
-	must(t, command.Start())
+	testutil.Check(t, err)
+	testutil.Check(t, command.Start())
 	h := &host{t, command, in, json.NewDecoder(out)}
 	t.Cleanup(func() {
 		defer h.watchdog().Stop()
@@ -169,7 +170,7 @@ func startHost(t *testing.T, config hostConfig) *host {
 			t.Logf("the end of the host's log:\n%s", strings.Join(lines[max(0, len(lines)-200):], "\n"))
 		}
 	})
-	must(t, json.NewEncoder(in).Encode(config))
+	testutil.Check(t, json.NewEncoder(in).Encode(config))
 	return h
 }
 

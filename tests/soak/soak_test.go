@@ -15,6 +15,7 @@ import (
 
 	"nswatch"
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
 
 const (
@@ -31,13 +32,6 @@ func TestMain(m *testing.M) {
 	}
 	if err := serve(); err != nil {
 		log.Fatal(err)
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }
 
@@ -70,12 +64,12 @@ func TestSoak(t *testing.T) {
 		changes.run(halfRound)
 
 		var found *truth
-		must(t, cluster.Eventually(t.Context(), func() (err error) {
+		testutil.Eventually(t, func() (err error) {
 			if found, err = readTruth(t.Context(), plane); err != nil {
 				return err
 			}
 			return equal(found, h.ask(question{}))
-		}))
+		})
 		if len(found.wanted) == 0 {
 			t.Fatal("there is no tenant, so the comparison showed nothing")
 		}
@@ -92,19 +86,19 @@ func TestSoak(t *testing.T) {
 	checkFaultsStruck(t, h.ask(question{}))
 	warm := samples[warmUpRounds:]
 	third := max(2, len(warm)/3)
-	must(t, flat(warm[:third], warm[len(warm)-third:]))
+	testutil.Check(t, flat(warm[:third], warm[len(warm)-third:]))
 	fmt.Println("equal to the cluster after every round, and flat")
 }
 
 func setUp(t *testing.T, seed uint64) (*cluster.Cluster, *host) {
 	plane, err := cluster.Start(cluster.Options{})
-	must(t, err)
-	t.Cleanup(func() { must(t, plane.Close()) })
-	must(t, plane.InstallChart(t.Context(), cluster.Values{"removal": cluster.Values{"revokeAfterSeconds": 1}}))
+	testutil.Check(t, err)
+	t.Cleanup(func() { testutil.Check(t, plane.Close()) })
+	testutil.Check(t, plane.InstallChart(t.Context(), cluster.Values{"removal": cluster.Values{"revokeAfterSeconds": 1}}))
 	config := hostConfig{Seed: seed, Kubeconfigs: map[nswatch.Role]string{}}
 	for _, role := range []nswatch.Role{nswatch.RoleExecutor, nswatch.RoleRouter} {
 		config.Kubeconfigs[role], err = plane.ServiceAccountKubeconfig(t.Context(), cluster.FissionNamespace, "fission-"+string(role))
-		must(t, err)
+		testutil.Check(t, err)
 	}
 	h := startHost(t, config)
 	h.ask(question{})
@@ -115,12 +109,12 @@ func setUp(t *testing.T, seed uint64) (*cluster.Cluster, *host) {
 // the restart, which no watch can replay: it has to find them in a list.
 func kill(t *testing.T, h *host, changes *churn, frozen bool) {
 	if frozen {
-		must(t, h.command.Process.Signal(syscall.SIGSTOP))
+		testutil.Check(t, h.command.Process.Signal(syscall.SIGSTOP))
 		changes.run(halfRound / 3)
 	}
-	must(t, changes.plane.RestartAPIServer())
+	testutil.Check(t, changes.plane.RestartAPIServer())
 	if frozen {
-		must(t, h.command.Process.Signal(syscall.SIGCONT))
+		testutil.Check(t, h.command.Process.Signal(syscall.SIGCONT))
 	}
 }
 

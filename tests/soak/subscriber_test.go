@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"nswatch"
+	"nswatch-tests/internal/testutil"
 )
 
 const stuckAfter = 200 * time.Millisecond
@@ -113,7 +114,7 @@ func TestEachBrokenPromiseIsNoticed(t *testing.T) {
 		return nswatch.NamespaceEvent{Type: nswatch.NamespaceEventAdded, Record: nswatch.NamespaceRecord{Name: "a", UID: uid}}
 	}
 	s := newSubscriber(1, nil, newSubscriber(1, nil, nil))
-	must(t, s.handle(t.Context(), added("1")))
+	testutil.Check(t, s.handle(t.Context(), added("1")))
 	s.begin(added("1"))
 	s.begin(added("2"))
 	broken := strings.Join(s.report().Broken, "\n")

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"nswatch-tests/internal/testutil"
 )
 
 // usage holds what a process has of each resource.
@@ -80,15 +82,15 @@ func flat(early, late []usage) error {
 
 func TestALeakOfEachResourceIsNoticed(t *testing.T) {
 	before, err := measure()
-	must(t, err)
-	must(t, flat([]usage{before}, []usage{before}))
+	testutil.Check(t, err)
+	testutil.Check(t, flat([]usage{before}, []usage{before}))
 
 	leakNative(1 << 20)
 	held := slices.Repeat([]byte{1}, 32<<20)
 	for range 32 {
 		file, err := os.Open(os.DevNull)
-		must(t, err)
-		t.Cleanup(func() { must(t, file.Close()) })
+		testutil.Check(t, err)
+		t.Cleanup(func() { testutil.Check(t, file.Close()) })
 		locked := make(chan struct{})
 		go func() {
 			runtime.LockOSThread()
@@ -98,7 +100,7 @@ func TestALeakOfEachResourceIsNoticed(t *testing.T) {
 		<-locked
 	}
 	after, err := measure()
-	must(t, err)
+	testutil.Check(t, err)
 	runtime.KeepAlive(held)
 
 	verdict := fmt.Sprint(flat([]usage{before}, []usage{after}))

@@ -28,10 +28,13 @@ type Values = map[string]any
 // Chart returns the directory of our chart.
 func Chart() string { return filepath.Join(Root(), "deploy", "chart") }
 
-// ReleasedChart unpacks the chart of the release 0.1 into dir, from git's history, and returns its directory.
-func ReleasedChart(dir string) (string, error) {
+// releases gives each earlier version's commit.
+var releases = map[string]string{"0.1": "75dd0bb", "0.2": "172c8f4"}
+
+// ReleasedChart unpacks an earlier version's chart into dir, from git's history, and returns its directory.
+func ReleasedChart(version, dir string) (string, error) {
 	archive := filepath.Join(dir, "chart.tar")
-	if _, err := output(exec.Command("git", "-C", Root(), "archive", "--output", archive, "75dd0bb", "deploy/chart")); err != nil {
+	if _, err := output(exec.Command("git", "-C", Root(), "archive", "--output", archive, releases[version], "deploy/chart")); err != nil {
 		return "", err
 	}
 	_, err := output(exec.Command("tar", "-xf", archive, "-C", dir))

@@ -1,4 +1,4 @@
-package cluster
+package cluster_test
 
 import (
 	"errors"
@@ -10,14 +10,10 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-)
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
+)
 
 // machine has the shell's utilities on its PATH, and only such other programs as a test adds.
 type machine struct{ path, assets, cache string }
@@ -26,22 +22,22 @@ func newMachine(t *testing.T) machine {
 	m := machine{t.TempDir(), t.TempDir(), filepath.Join(t.TempDir(), "a cache")}
 	for _, name := range []string{"bash", "cat", "chmod", "ln", "mkdir", "mktemp", "rm", "sed", "touch"} {
 		path, err := exec.LookPath(name)
-		check(t, err)
-		check(t, os.Symlink(path, filepath.Join(m.path, name)))
+		testutil.Check(t, err)
+		testutil.Check(t, os.Symlink(path, filepath.Join(m.path, name)))
 	}
 	return m
 }
 
 func program(t *testing.T, dir, name, script string) string {
 	path := filepath.Join(dir, name)
-	check(t, os.WriteFile(path, []byte("#!/usr/bin/env bash\n"+script), 0o755))
+	testutil.Check(t, os.WriteFile(path, []byte("#!/usr/bin/env bash\n"+script), 0o755))
 	return path
 }
 
 func (m machine) find(name string) (string, error) {
-	command := exec.Command(filepath.Join(Root(), "tools", "kube-tool"), name)
+	command := exec.Command(filepath.Join(cluster.Root(), "tools", "kube-tool"), name)
 	command.Env = []string{"PATH=" + m.path, "KUBEBUILDER_ASSETS=" + m.assets, "NSWATCH_TOOLS_DIR=" + m.cache}
-	path, err := output(command)
+	path, err := cluster.Output(command)
 	return strings.TrimSpace(path), err
 }
 
@@ -65,7 +61,7 @@ func TestKubeToolFetchesOnceWithAnyCondaClient(t *testing.T) {
 		mkdir -p "$2/bin" && touch "$2/bin/etcd" && chmod +x "$2/bin/etcd"`)
 	want := filepath.Join(m.cache, "conda", "bin", "etcd")
 	m.finds(t, "etcd", want)
-	check(t, os.Remove(conda))
+	testutil.Check(t, os.Remove(conda))
 	m.finds(t, "etcd", want)
 }
 
@@ -85,23 +81,23 @@ func TestKubeToolSaysWhatToInstall(t *testing.T) {
 }
 
 func controlPlane(env []string, args ...string) error {
-	command := exec.Command(filepath.Join(Root(), "tools", "control-plane"), args...)
+	command := exec.Command(filepath.Join(cluster.Root(), "tools", "control-plane"), args...)
 	command.Env = append(os.Environ(), env...)
-	_, err := output(command)
+	_, err := cluster.Output(command)
 	return err
 }
 
 func sleeper(t *testing.T) *exec.Cmd {
 	command := exec.CommandContext(t.Context(), "sleep", "600")
-	check(t, command.Start())
+	testutil.Check(t, command.Start())
 	return command
 }
 
 func TestDownSparesAProcessThatReusedAnID(t *testing.T) {
 	dir, bystander := t.TempDir(), sleeper(t)
-	check(t, os.WriteFile(filepath.Join(dir, "etcd.pid"), []byte(strconv.Itoa(bystander.Process.Pid)), 0o600))
-	check(t, controlPlane(nil, "down", dir))
-	check(t, bystander.Process.Signal(syscall.SIGTERM))
+	testutil.Check(t, os.WriteFile(filepath.Join(dir, "etcd.pid"), []byte(strconv.Itoa(bystander.Process.Pid)), 0o600))
+	testutil.Check(t, controlPlane(nil, "down", dir))
+	testutil.Check(t, bystander.Process.Signal(syscall.SIGTERM))
 	if err := bystander.Wait(); err == nil || !strings.Contains(err.Error(), "terminated") {
 		t.Errorf("the bystander ended with: %v", err)
 	}
@@ -116,25 +112,25 @@ func stopped(dir string) error {
 
 func TestUpOnATakenPortSaysSoAndLeavesNothingRunning(t *testing.T) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
-	defer func() { check(t, listener.Close()) }()
+	testutil.Check(t, err)
+	defer func() { testutil.Check(t, listener.Close()) }()
 	dir := t.TempDir()
-	t.Cleanup(func() { check(t, controlPlane(nil, "down", dir)) })
+	t.Cleanup(func() { testutil.Check(t, controlPlane(nil, "down", dir)) })
 	err = controlPlane(nil, "up", dir, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))
 	if err == nil || !strings.Contains(err.Error(), "address already in use") {
 		t.Errorf("err = %v", err)
 	}
-	check(t, stopped(dir))
+	testutil.Check(t, stopped(dir))
 }
 
 func TestControlPlaneEndsWithItsOwner(t *testing.T) {
 	dir, owner := filepath.Join(t.TempDir(), "it's here"), sleeper(t)
-	t.Cleanup(func() { check(t, controlPlane(nil, "down", dir)) })
-	check(t, controlPlane([]string{"CONTROL_PLANE_OWNER=" + strconv.Itoa(owner.Process.Pid)}, "up", dir))
+	t.Cleanup(func() { testutil.Check(t, controlPlane(nil, "down", dir)) })
+	testutil.Check(t, controlPlane([]string{"CONTROL_PLANE_OWNER=" + strconv.Itoa(owner.Process.Pid)}, "up", dir))
 	if stopped(dir) == nil {
 		t.Fatal("nothing runs")
 	}
-	check(t, owner.Process.Kill())
+	testutil.Check(t, owner.Process.Kill())
 	_ = owner.Wait() // It was killed.
-	check(t, Eventually(t.Context(), func() error { return stopped(dir) }))
+	testutil.Eventually(t, func() error { return stopped(dir) })
 }

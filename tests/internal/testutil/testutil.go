@@ -29,3 +29,11 @@ func Eventually(t testing.TB, condition func() error) {
 	t.Helper()
 	Check(t, cluster.Eventually(t.Context(), condition))
 }
+
+// OrPanic is Must for where there is no test to fail, as in a package's variables.
+func OrPanic[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
