@@ -73,5 +73,5 @@ require (
 
 replace nswatch => ../go
 
-// tests/compat runs it.
+// tests/stored runs it.
 tool nswatch/cmd/nswatch-port

@@ -1,4 +1,4 @@
-# Every value of the chart.
+# Every value of the chart 0.1.
 fissionNamespace: faas
 tenantLabel: {key: example.com/tenant, value: "yes"}
 roles:

@@ -1,4 +1,4 @@
-package compat_test
+package stored_test
 
 import (
 	"cmp"
@@ -12,7 +12,17 @@ import (
 	"testing"
 
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
+
+func TestTheFlagsOfThePort(t *testing.T) {
+	help := output(t, "go", "run", "nswatch/cmd/nswatch-port", "--help")
+	for _, flag := range []string{"  --dry-run ", "  --check ", "  --module DIR "} {
+		if !strings.Contains(help, flag) {
+			t.Errorf("the help lacks %q", flag)
+		}
+	}
+}
 
 // testCommands needs the tenant acme, with this UID, to be provisioned.
 func testCommands(t *testing.T, plane *cluster.Cluster, uid string) {
@@ -20,7 +30,7 @@ func testCommands(t *testing.T, plane *cluster.Cluster, uid string) {
 	defer cancel()
 	program := cmp.Or(os.Getenv("NSWATCH_BIN"), filepath.Join(cluster.Root(), "build", "bin", "nswatch"))
 	kubeconfig, err := plane.ServiceAccountKubeconfig(ctx, "fission", "fission-executor")
-	must(t, err)
+	testutil.Check(t, err)
 	command := func(kubeconfig, line string) *exec.Cmd {
 		command := exec.CommandContext(ctx, program, append(strings.Fields(line), "--kubeconfig", kubeconfig, "--fission-namespace", "fission")...)
 		command.Stderr = t.Output()
@@ -34,21 +44,23 @@ func testCommands(t *testing.T, plane *cluster.Cluster, uid string) {
 			t.Fatalf("nswatch %s: %v, want the exit %d", line, err, exit)
 		}
 		if result != nil {
-			must(t, json.Unmarshal(out, result))
+			testutil.Check(t, json.Unmarshal(out, result))
 		}
 	}
-	type object = map[string]any
 	has := func(got, want object) {
 		t.Helper()
-		for key, value := range want {
-			same(t, object{key: got[key]}, object{key: value})
+		if err := testutil.Holds(got, want); err != nil {
+			t.Error(err)
 		}
 	}
 
-	provisioned := object{"name": "acme", "uid": uid, "provisioned": true, "state": "provisioned", "lacking": []any{}}
+	provisioned := object{"name": "acme", "uid": uid, "provisioned": true, "state": "provisioned"}
 	var row object
 	run(kubeconfig, "wait acme --timeout 50s --context local --selector fission.io/managed=true --output json --verbose", 0, &row)
 	has(row, provisioned)
+	if lacking, isList := row["lacking"].([]any); !isList || len(lacking) > 0 {
+		t.Errorf("want an empty list of what is lacking: %v", row)
+	}
 	var status, doctor object
 	run(kubeconfig, "status -l fission.io/managed=true -o json -v", 0, &status)
 	has(status["tenants"].([]any)[0].(object), provisioned)
@@ -58,7 +70,7 @@ func testCommands(t *testing.T, plane *cluster.Cluster, uid string) {
 	for shell := range strings.FieldsSeq("bash zsh fish elvish powershell") {
 		run(kubeconfig, "completions "+shell, 0, nil)
 	}
-	mentions(t, "the version", output(t, program, "--version"), "nswatch ")
+	has(object{"version": output(t, program, "--version")}, object{"version": "...nswatch "})
 
 	run(plane.Kubeconfig, "doctor absent -o json", 1, &doctor)
 	findings := map[any]object{}
@@ -74,20 +86,20 @@ func testCommands(t *testing.T, plane *cluster.Cluster, uid string) {
 
 	watch := command(kubeconfig, "watch -o json")
 	lines, err := watch.StdoutPipe()
-	must(t, err)
-	must(t, watch.Start())
+	testutil.Check(t, err)
+	testutil.Check(t, watch.Start())
 	events := json.NewDecoder(lines)
 	for _, want := range []object{
 		{"event": "added", "name": "acme", "uid": uid, "reason": ""},
 		{"event": "synced", "name": "", "uid": "", "reason": ""},
 	} {
 		var event object
-		must(t, events.Decode(&event))
+		testutil.Check(t, events.Decode(&event))
 		has(event, want)
 		nonEmpty(t, event, "time")
 	}
-	must(t, watch.Process.Signal(syscall.SIGTERM))
-	must(t, watch.Wait())
+	testutil.Check(t, watch.Process.Signal(syscall.SIGTERM))
+	testutil.Check(t, watch.Wait())
 }
 
 func nonEmpty(t *testing.T, object map[string]any, keys ...string) {
