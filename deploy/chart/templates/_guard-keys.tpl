@@ -26,6 +26,6 @@ spec:
       message: the provisioner may write only the Opaque Secret fission-internal-auth, and may not replace one that someone else made
       expression: >-
         object.metadata.name == "fission-internal-auth" && object.type == "Opaque" &&
-        (oldObject == null || oldObject.metadata.?labels[?"app.kubernetes.io/managed-by"].orValue("") == "nswatch") ||
+        (oldObject == null || {{ include "nswatch.guard.wasOurs" . }}) ||
         variables.granted
 {{- end }}

@@ -20,6 +20,11 @@ matchConditions:
 {{ .object }}.metadata.?labels[?{{ splitList "=" .selector | first | toJson }}] == optional.of({{ splitList "=" .selector | last | toJson }})
 {{- end }}
 
+{{/* An expression: the provisioner made the object that a request changes. */}}
+{{- define "nswatch.guard.wasOurs" -}}
+oldObject.metadata.?labels[?"app.kubernetes.io/managed-by"].orValue("") == "nswatch"
+{{- end }}
+
 {{/* Two variables about the namespace .object, which the request is in or is about. */}}
 {{- define "nswatch.guard.place" -}}
 - name: reserved
@@ -73,7 +78,7 @@ spec:
     - name: revoking
       expression: >-
         variables.deleting && variables.name.startsWith("nswatch-") &&
-        oldObject.metadata.?labels[?"app.kubernetes.io/managed-by"].orValue("") == "nswatch"
+        {{ include "nswatch.guard.wasOurs" . }}
     # At start, stock Fission gives the fetcher and builder of each static namespace an
     # account and a Role. This chart never grants the right to create Roles, so that
     # right marks the namespaces where another grant already allows this.
@@ -92,16 +97,9 @@ spec:
       expression: >-
         !variables.reserved || variables.stock
     - reason: Forbidden
-      message: the provisioner may write only in a namespace labelled {{ .Values.tenantLabel.key }}={{ .Values.tenantLabel.value }}
+      message: the provisioner may write only in a namespace labelled {{ include "nswatch.selector" . }}
       expression: >-
         variables.labelled || variables.revoking || variables.stock
-    {{- /* A provisioner of the release 0.1 does not wait for the confirmation by itself. */}}
-    {{- range include "nswatch.previousSelectors" . | fromJsonArray }}
-    - reason: Forbidden
-      message: a namespace labelled {{ . }} keeps its RoleBindings until the nswatch chart's removal.confirmedLabel confirms the new label
-      expression: >-
-        !variables.deleting || variables.labelled || !({{ include "nswatch.guard.hasLabel" (dict "object" "namespaceObject" "selector" .) }})
-    {{- end }}
     - reason: Forbidden
       message: the provisioner may not write an object of this name
       expression: >-
@@ -158,7 +156,7 @@ spec:
     # Fission's own chart, like cluster-admin, lets the executor create ReplicationControllers,
     # and this one does not. So a namespace that another grant serves is left alone.
     - reason: Forbidden
-      message: this namespace is no longer labelled {{ .Values.tenantLabel.key }}={{ .Values.tenantLabel.value }}, so the executor may only delete in it
+      message: this namespace is no longer labelled {{ include "nswatch.selector" . }}, so the executor may only delete in it
       expression: >-
         !authorizer.group("nswatch.fission.io").resource("tenants").namespace(request.namespace).check("serve").allowed() ||
         authorizer.group("").resource("replicationcontrollers").namespace(request.namespace).check("create").allowed()

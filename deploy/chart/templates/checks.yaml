@@ -87,8 +87,11 @@
 {{- fail "callers.mode is authenticated, but roles.router.enabled is false, so no router could review a token: enable the role" }}
 {{- end }}
 
-{{- range $name := list "fetcher" "builder" }}
-{{- if eq $settings.customer.serviceAccount (get $.Values.roles $name).serviceAccount }}
+{{- $known := (.Files.Get "rules.yaml" | fromYaml).roles }}
+{{- range $name, $role := .Values.roles }}
+{{- if not (hasKey $known $name) }}
+{{- fail (printf "roles has %q, which is no role: the roles are %s" $name (keys $known | sortAlpha | join ", ")) }}
+{{- else if and (get $known $name).inTenant (eq $settings.customer.serviceAccount $role.serviceAccount) }}
 {{- fail (printf "customer.serviceAccount is also the %s's account, whose rights every caller would get: choose another name" $name) }}
 {{- end }}
 {{- end }}
