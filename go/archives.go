@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// The interfaces in this file are implemented by the managers of package native.
+// The interfaces in this file are implemented by the managers of packages native and nswatchtest.
 
 // PodKeys serves the roles that sign requests to tenants' pods. Such a role must
 // announce FeatureKeys, since no tenant gets a key before all of them do.

@@ -75,7 +75,7 @@ type NamespaceManager interface {
 	Done() <-chan struct{}
 }
 
-// FormerTenantLister is implemented by the managers of package native.
+// FormerTenantLister is implemented by the managers of packages native and nswatchtest.
 type FormerTenantLister interface {
 	// FormerTenants returns the namespaces that lost their label while this process
 	// was down and still hold the RoleBinding of Options.WaitForRole, so that it may

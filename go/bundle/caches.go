@@ -3,20 +3,18 @@ package bundle
 import (
 	"context"
 	"fmt"
-	"os"
 	"reflect"
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	stock "k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
-	"nswatch"
 	"nswatch/informers"
 	"nswatch/internal/backoff"
 )
@@ -39,63 +37,74 @@ func Collapse[V any](m map[string]V, shared V) {
 	m[AllTenants] = shared
 }
 
-// workingNamespaces hold the pods of the default namespace's functions and builders.
-func workingNamespaces() []string {
-	return nswatch.ApplySnapshotOptions(nil, nswatch.WithBuilderNs(), nswatch.WithFunctionNs(), nswatch.WithDefaultNs())
+// Selectors narrow what an informer reads.
+type Selectors struct{ Label, Field string }
+
+// SelectorsOf takes parsed selectors, either of which may be nil.
+func SelectorsOf(label labels.Selector, field fields.Selector) (only Selectors) {
+	if label != nil {
+		only.Label = label.String()
+	}
+	if field != nil {
+		only.Field = field.String()
+	}
+	return only
+}
+
+// InformerSpec is what an informer will read.
+type InformerSpec struct {
+	Kind  string
+	Scope *informers.Scope
+	Selectors
+	informers.Options
 }
 
 // Informer returns a new informer of example's type in all tenants. It panics if
 // clientset lacks that type, which is a mistake in the glue.
-func (r *Runtime) Informer(clientset any, example runtime.Object, resync time.Duration, fieldSelector string) cache.SharedIndexInformer {
-	return r.InformerWithLabels(clientset, example, resync, fieldSelector, "")
-}
-
-// InformerWithLabels is Informer with a label selector too.
-func (r *Runtime) InformerWithLabels(clientset any, example runtime.Object, resync time.Duration, fieldSelector, labelSelector string) cache.SharedIndexInformer {
+func (r *Runtime) Informer(clientset any, example runtime.Object, resync time.Duration, only Selectors) cache.SharedIndexInformer {
 	source, err := informers.FromClientset(clientset, example)
 	if err != nil {
 		panic(err)
 	}
-	scope, options := r.tenants, informers.Options{Mode: r.mode, Resync: resync}
-	switch example.(type) {
-	case *corev1.Secret:
-		scope, options.Mode = r.secretUsers.scope, informers.Namespaced
-	case *corev1.ConfigMap:
-		scope, options.Mode = r.configMapUsers.scope, informers.Namespaced
-	case *corev1.Event:
-		// The API server keeps no cache of Events, so each watch reads all of its range in etcd.
-		scope, options.Mode, options.AlsoNamespaces = r.eventUsers.scope, informers.Namespaced, workingNamespaces()
-	default:
-		if _, builtIn := clientset.(kubernetes.Interface); builtIn {
-			options.AlsoNamespaces = workingNamespaces()
+	spec := InformerSpec{reflect.TypeOf(example).Elem().Name(), r.Tenants, only, informers.Options{Mode: r.Mode, Resync: resync}}
+	if _, builtIn := clientset.(kubernetes.Interface); builtIn {
+		spec.AlsoNamespaces = WorkingNamespaces()
+	}
+	for _, hooks := range r.hooks {
+		if hooks.Shape != nil {
+			hooks.Shape(&spec)
 		}
 	}
-	// A logger runs on each node, and ignores the pods of the others.
-	if node := os.Getenv("NODE_NAME"); r.config.Role == nswatch.RoleLogger && node != "" {
-		fieldSelector = fields.OneTermEqualSelector("spec.nodeName", node).String()
-	}
-	if _, isPod := example.(*corev1.Pod); isPod && r.config.Role == nswatch.RoleBuildermgr {
-		labelSelector = leftoversOf[nswatch.RoleBuildermgr].selector
-	}
-	options.Tweak = func(list *metav1.ListOptions) { list.LabelSelector, list.FieldSelector = labelSelector, fieldSelector }
-
-	informer := informers.New(scope, source, example, options)
-	kind := reflect.TypeOf(example).Elem().Name()
-	switch {
-	case r.config.Role != nswatch.RoleExecutor:
-	case kind == "Function":
-		_, err = informer.AddEventHandler(r.mountHandler())
-	case kind == "Environment":
-		err = r.followOriginals(informer)
-	}
-	if err != nil {
-		panic(fmt.Errorf("an informer that has not run refused a handler: %w", err))
+	spec.Tweak = func(list *metav1.ListOptions) { list.LabelSelector, list.FieldSelector = spec.Label, spec.Field }
+	informer := informers.New(spec.Scope, source, example, spec.Options)
+	for _, hooks := range r.hooks {
+		if add := hooks.Handlers[spec.Kind]; add != nil {
+			if err := add(informer); err != nil {
+				panic(fmt.Errorf("an informer that has not run refused a handler: %w", err))
+			}
+		}
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.informers = append(r.informers, informer)
-	r.byKind[kind] = informer
+	r.byKind[spec.Kind] = informer
 	return informer
+}
+
+// NewInformerFunc is the type of controller-runtime's cache.Options.NewInformer.
+type NewInformerFunc = func(cache.ListerWatcher, runtime.Object, time.Duration, cache.Indexers) cache.SharedIndexInformer
+
+// NewInformer returns Informer for controller-runtime, which keeps its selectors to itself.
+// A type that none of the clientsets has, such as a fork's own, is read from all namespaces.
+func (r *Runtime) NewInformer(only map[reflect.Type]Selectors, clientsets ...any) NewInformerFunc {
+	return func(all cache.ListerWatcher, example runtime.Object, resync time.Duration, indexers cache.Indexers) cache.SharedIndexInformer {
+		for _, clientset := range clientsets {
+			if _, err := informers.FromClientset(clientset, example); err == nil {
+				return r.Informer(clientset, example, resync, only[reflect.TypeOf(example)])
+			}
+		}
+		return cache.NewSharedIndexInformer(all, example, resync, indexers)
+	}
 }
 
 // Factory returns the factory of built-in resources for a label selector. The
@@ -104,10 +113,10 @@ func (r *Runtime) Factory(client kubernetes.Interface, labelSelector string, res
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.factories[labelSelector] == nil {
-		r.factories[labelSelector] = informers.NewSharedInformerFactoryForNamespaces(client, r.tenants, informers.Options{
-			Mode:           r.mode,
+		r.factories[labelSelector] = informers.NewSharedInformerFactoryForNamespaces(client, r.Tenants, informers.Options{
+			Mode:           r.Mode,
 			Resync:         resync,
-			AlsoNamespaces: workingNamespaces(),
+			AlsoNamespaces: WorkingNamespaces(),
 			Tweak:          func(list *metav1.ListOptions) { list.LabelSelector = labelSelector },
 		})
 	}
@@ -117,8 +126,8 @@ func (r *Runtime) Factory(client kubernetes.Interface, labelSelector string, res
 // Cached returns shallow copies of all tenants' objects of a type, once its
 // informer has synced.
 func Cached[T any](ctx context.Context, r *Runtime) []T {
-	informer := r.informerOf(reflect.TypeFor[T]().Name())
-	if informer == nil || !waitUntil(ctx, informer.HasSynced) {
+	informer := r.InformerOf(reflect.TypeFor[T]().Name())
+	if informer == nil || !backoff.Until(ctx, informer.HasSynced) {
 		return nil
 	}
 	objects := informer.GetStore().List()
@@ -129,39 +138,33 @@ func Cached[T any](ctx context.Context, r *Runtime) []T {
 	return copies
 }
 
-// Latest returns the cached object that has this one's type and name, if there is one.
-func Latest[T metav1.Object](r *Runtime, object T) (latest T, cached bool) {
-	found, cached, _ := r.informerOf(reflect.TypeFor[T]().Elem().Name()).GetStore().GetByKey(cache.MetaObjectToName(object).String())
-	latest, _ = found.(T)
-	return latest, cached
-}
-
-// OnTriggers adds a handler to the router's informer of HTTPTriggers.
-func (r *Runtime) OnTriggers(handler cache.ResourceEventHandler) error {
-	_, err := r.informerOf("HTTPTrigger").AddEventHandler(handler)
-	return err
-}
-
-// BuilderPods returns one namespace's pods, so that no tenant's pod can pass
-// for another's builder.
-func (r *Runtime) BuilderPods(pods cache.SharedIndexInformer, namespace string) []any {
-	// The only error is an unknown index, and ours always has this one.
-	found, _ := pods.GetIndexer().ByIndex(cache.NamespaceIndex, namespace)
-	// Fission takes these for ready, and a tenant that returns has both kinds.
-	found = slices.DeleteFunc(found, func(object any) bool {
-		pod := object.(*corev1.Pod)
-		return pod.DeletionTimestamp != nil || len(pod.Status.ContainerStatuses) == 0
-	})
-	if len(found) == 0 {
-		// A build waits for ever while there is no pod, but times out while there
-		// is only a wrong one. One whose builder never comes should time out.
-		return []any{&corev1.Pod{}}
+// Lookup returns the cached object of a kind, if the role serves it.
+func (r *Runtime) Lookup(kind string, name cache.ObjectName) (object any, served bool) {
+	if informer := r.InformerOf(kind); informer != nil {
+		// A store in memory never fails.
+		object, served, _ = informer.GetStore().GetByKey(name.String())
 	}
-	return found
+	return object, served
+}
+
+// Keys returns the keys of a tenant's cached objects of a kind.
+func (r *Runtime) Keys(kind, namespace string) (keys []string) {
+	if informer := r.InformerOf(kind); informer != nil {
+		// The only error is an unknown index, and ours always have this one.
+		keys, _ = informer.GetIndexer().IndexKeys(cache.NamespaceIndex, namespace)
+	}
+	return keys
+}
+
+// InformerOf returns the role's latest informer of a kind, or nil.
+func (r *Runtime) InformerOf(kind string) cache.SharedIndexInformer {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.byKind[kind]
 }
 
 // WaitForCaches returns once every informer made so far has synced, or ctx ends.
-func (r *Runtime) WaitForCaches(ctx context.Context) { waitUntil(ctx, r.cachesSynced) }
+func (r *Runtime) WaitForCaches(ctx context.Context) { backoff.Until(ctx, r.cachesSynced) }
 
 func (r *Runtime) cachesSynced() bool {
 	r.mu.Lock()
@@ -177,21 +180,4 @@ func (r *Runtime) cachesSynced() bool {
 	}
 	unsynced := func(informer cache.SharedIndexInformer) bool { return !informer.HasSynced() }
 	return len(r.informers) > 0 && !slices.ContainsFunc(r.informers, unsynced)
-}
-
-func (r *Runtime) informerOf(kind string) cache.SharedIndexInformer {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.byKind[kind]
-}
-
-// waitUntil polls, as an informer offers nothing to wait on. It reports false if
-// ctx ended first.
-func waitUntil(ctx context.Context, condition func() bool) bool {
-	for delay := time.Millisecond; !condition(); delay = min(delay+time.Millisecond, 50*time.Millisecond) {
-		if !backoff.Sleep(ctx, delay) {
-			return false
-		}
-	}
-	return true
 }

@@ -7,21 +7,19 @@ import (
 	"net/http"
 	"time"
 
-	"k8s.io/client-go/tools/cache"
+	"nswatch/internal/backoff"
 
 	"nswatch"
 )
 
-const (
-	// confirmTimeout is when a wait becomes a failure that names its cause, and is retried.
-	confirmTimeout = 5 * time.Second
-)
+// confirmTimeout is when a wait becomes a failure that names its cause, and is retried.
+const confirmTimeout = 5 * time.Second
 
 // subscribeToConfirm keeps a tenant from being active, and so from being reported
 // as served, until this role can serve it. It comes after the informers'
 // subscriber, which must not wait: the role starts only once that has them all.
 func (r *Runtime) subscribeToConfirm() error {
-	_, err := r.manager.Subscribe("serving", nswatch.Funcs{AddFunc: r.confirm, ResyncFunc: r.confirm}, nswatch.After("informers"),
+	_, err := r.Manager.Subscribe("serving", nswatch.Funcs{AddFunc: r.confirm, ResyncFunc: r.confirm}, nswatch.After("informers"),
 		nswatch.WithConcurrency(concurrentWaits), nswatch.WithRetry(0, confirmTimeout))
 	return err
 }
@@ -34,32 +32,23 @@ func (r *Runtime) confirm(ctx context.Context, tenant nswatch.NamespaceRecord) (
 	}
 	ctx, cancel := context.WithTimeout(ctx, confirmTimeout)
 	defer cancel()
-	waitUntil(ctx, func() bool {
+	backoff.Until(ctx, func() bool {
 		// A suspended tenant has nothing to be served, whenever it became so.
-		if err = r.tenants.CheckSynced(tenant.Name); err != nil && r.isSuspended(tenant.Name) {
+		if err = r.Tenants.CheckSynced(tenant.Name); err != nil && r.IsSuspended(tenant.Name) {
 			err = nil
 		}
-		return err == nil || !r.manager.IsTenant(tenant.Name)
+		return err == nil || !r.Manager.IsTenant(tenant.Name)
 	})
-	if err == nil && r.config.Role == nswatch.RoleRouter && r.hasObjects(tenant.Name) {
-		return r.awaitRoutes(ctx, tenant.Name)
+	for _, hooks := range r.hooks {
+		if err == nil && hooks.Confirm != nil {
+			err = hooks.Confirm(ctx, tenant.Name)
+		}
 	}
 	return err
 }
 
-func (r *Runtime) hasObjects(namespace string) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, informer := range r.informers {
-		if keys, _ := informer.GetIndexer().IndexKeys(cache.NamespaceIndex, namespace); len(keys) > 0 {
-			return true
-		}
-	}
-	return false
-}
-
-func (r *Runtime) awaitStart(ctx context.Context) {
-	if waitUntil(ctx, func() bool { return r.whyNotStarted(ctx) == nil }) {
+func (r *Runtime) awaitStart() {
+	if backoff.Until(r.Context, func() bool { return r.whyNotStarted(r.Context) == nil }) {
 		close(r.started)
 	}
 }
@@ -73,21 +62,30 @@ func (r *Runtime) whyNotStarted(ctx context.Context) error {
 	if !r.cachesSynced() {
 		return errors.New("the tenants' objects are not all in yet")
 	}
-	if r.config.HealthURL == "" {
-		return nil
+	for _, hooks := range r.hooks {
+		if hooks.HealthURL == "" {
+			continue
+		}
+		if err := probe(ctx, hooks.HealthURL); err != nil {
+			return fmt.Errorf("the %s is not serving yet: %w", r.Role, err)
+		}
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, r.config.HealthURL, nil)
+	return nil
+}
+
+func probe(ctx context.Context, url string) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return err
 	}
 	request.Close = true
 	response, err := (&http.Client{Timeout: time.Second}).Do(request)
 	if err != nil {
-		return fmt.Errorf("the %s is not serving yet: %w", r.config.Role, err)
+		return err
 	}
 	_ = response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("the %s is not serving yet: %s", r.config.Role, response.Status)
+		return errors.New(response.Status)
 	}
 	return nil
 }

@@ -1,11 +1,12 @@
-// Package bundle is what a fission-bundle runs once nswatch-port has edited it:
-// one manager per process, informers that follow its tenants, and the clean-up
-// when one leaves.
+// Package bundle is the runtime that every role of a ported Fission has: one manager,
+// informers that follow its tenants, the confirmation of each tenant, and status. What
+// only some roles do is in the packages below it, which add Hooks. Package roles puts a
+// process together from them.
 //
-// It is meant for the glue that nswatch-port writes, which is copied and updated
-// together with it, so it is not part of the stable API. Other programs want
+// All of them are meant for the glue that nswatch-port writes, which is copied and updated
+// together with them, so they are not part of the stable API. Other programs want
 // nswatch/informers.
 //
-// It uses no cgo and knows none of Fission's types, because Fission's CLI,
-// fetcher and builder import it too.
+// They use no cgo and know none of Fission's types, because Fission's CLI, fetcher and
+// builder import them too.
 package bundle

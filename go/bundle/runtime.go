@@ -4,17 +4,18 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"runtime/debug"
 	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	stock "k8s.io/client-go/informers"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
 	"nswatch"
-	"nswatch/calls"
 	"nswatch/informers"
 	"nswatch/internal/backoff"
 )
@@ -25,47 +26,70 @@ type Config struct {
 	// Version is Fission's.
 	Version    string
 	RESTConfig *rest.Config
-	Logger     *slog.Logger
+	// Metadata defaults to a client of RESTConfig.
+	Metadata metadata.Interface
+	Logger   *slog.Logger
 	// Open is native.Open, which this package cannot import.
 	Open func(nswatch.Options) (nswatch.NamespaceManager, error)
 	// Metrics is Fission's own registry. It may be nil.
 	Metrics prometheus.Registerer
-	// HealthURL is the role's own readiness probe, if it has one.
-	HealthURL string
-	// Mounts reports whether a Function refers to Secrets, and to ConfigMaps.
-	Mounts func(function any) (secrets, configMaps bool)
-	// SignsForTenants says that the process has a master key, and signs with PodKey.
-	SignsForTenants bool
-	// Finalizer is the one that the executor puts on functions, if any.
-	Finalizer string
-	// ReconcilesRoutes says that the router calls BeginReconcile for each function and trigger.
-	ReconcilesRoutes bool
+}
 
-	// The tests put a fake here.
-	metadata metadata.Interface
+// Manager is all that a role asks of the core.
+type Manager interface {
+	nswatch.NamespaceManager
+	nswatch.FormerTenantLister
+	nswatch.ObjectChecker
+	nswatch.FeatureAnnouncer
+	nswatch.CallAdmitter
+	nswatch.TriggerCallPreparer
+	nswatch.Biller
+	nswatch.PodKeys
+	nswatch.ArchiveJudge
+}
+
+// Hooks is what a role adds to the runtime. Any field may be left out.
+type Hooks struct {
+	// Features are announced to the doctor.
+	Features []string
+	// Collectors are added to the manager's metrics.
+	Collectors []prometheus.Collector
+	// HealthURL is the role's own readiness probe.
+	HealthURL string
+	// KeepSuspended leaves suspended tenants in the role's informers.
+	KeepSuspended bool
+	// Shape edits what an informer will read, before it is made.
+	Shape func(*InformerSpec)
+	// Handlers are added to the informers, by kind.
+	Handlers map[string]func(cache.SharedIndexInformer) error
+	// Updated follows the informers' add or resync of a tenant, and Removed their removal.
+	Updated, Removed nswatch.HandlerFunc
+	// Refused hears of each object that the informers begin to hide. It must not block.
+	Refused func(kind string, object metav1.Object)
+	// Synced runs once the first tenants are known, before the role makes anything.
+	Synced func(context.Context)
+	// Confirm returns once the role can serve the objects that its informers have of a tenant.
+	Confirm func(ctx context.Context, tenant string) error
+	// Stopping runs when the process is told to end, before the manager closes.
+	Stopping func()
 }
 
 // Runtime follows tenants for one role.
 type Runtime struct {
-	config  Config
-	manager nswatch.NamespaceManager
-	tenants *informers.Scope
-	mode    informers.Mode
-	// Tenants that have a function, one that refers to a Secret, and one that refers to a ConfigMap.
-	eventUsers, secretUsers, configMapUsers *mountUsers
+	Config
+	Manager Manager
+	// Context ends when the process is told to, and Stopped once the manager has then closed.
+	Context, Stopped context.Context
+	// Mode is how the role's informers read.
+	Mode informers.Mode
+	// Tenants holds what the role may serve. Start sets it.
+	Tenants *informers.Scope
+
+	hooks      []Hooks
+	statusAddr string
+	stopped    context.CancelFunc
 	// started is closed once the role serves its first tenants.
 	started chan struct{}
-	routes  routeTables
-	drain   calls.Drain
-	// stopped ends once the manager has been closed.
-	stopped context.Context
-	// ctx ends the work that informers' handlers begin.
-	ctx context.Context
-	// lastSuspended has the time at which each tenant was last seen suspended.
-	lastSuspended sync.Map
-	refusalSlots  chan struct{}
-	// routeQueues has the queue of each kind of RouteObject.
-	routeQueues sync.Map
 
 	mu        sync.Mutex
 	informers []cache.SharedIndexInformer
@@ -73,74 +97,90 @@ type Runtime struct {
 	factories map[string]stock.SharedInformerFactory
 }
 
-// Start returns once the first tenants are known, since Fission adopts and
-// cleans up only once. It waits out an outage, and logs why it waits, but does not
-// wait for our chart. All that it starts ends with ctx, but a router first
-// finishes its calls.
-func Start(ctx context.Context, config Config) (_ *Runtime, err error) {
+// New opens the manager. Add the role's hooks, and then call Start.
+func New(ctx context.Context, config Config) (*Runtime, error) {
 	settings, err := readSettings()
 	if err != nil {
 		return nil, err
 	}
-	if config.metadata == nil {
-		if config.metadata, err = metadata.NewForConfig(config.RESTConfig); err != nil {
+	if config.Metadata == nil {
+		if config.Metadata, err = metadata.NewForConfig(config.RESTConfig); err != nil {
 			return nil, err
 		}
 	}
-	manager, err := config.Open(settings.managerOptions(config))
+	opened, err := config.Open(settings.managerOptions(config))
 	if err != nil {
 		return nil, fmt.Errorf("watch namespaces: %w", err)
 	}
-	defer func() {
-		if err != nil {
-			_ = manager.Close()
-		}
-	}()
-
+	manager, isWhole := opened.(Manager)
+	if !isWhole {
+		_ = opened.Close()
+		return nil, fmt.Errorf("%T lacks methods that a role needs: open a manager of package native", opened)
+	}
 	r := &Runtime{
-		config:         config,
-		ctx:            ctx,
-		manager:        manager,
-		mode:           settings.mode,
-		started:        make(chan struct{}),
-		eventUsers:     newMountUsers(),
-		secretUsers:    newMountUsers(),
-		configMapUsers: newMountUsers(),
-		byKind:         map[string]cache.SharedIndexInformer{},
-		factories:      map[string]stock.SharedInformerFactory{},
+		Config: config, Manager: manager, Context: ctx, Mode: settings.mode,
+		statusAddr: settings.statusAddr,
+		started:    make(chan struct{}),
+		byKind:     map[string]cache.SharedIndexInformer{},
+		factories:  map[string]stock.SharedInformerFactory{},
 	}
-	r.stopWith(ctx)
-	if err := r.announceCalls(); err != nil {
-		return nil, err
-	}
-	if err := r.subscribe(); err != nil {
-		return nil, err
-	}
-	if err := r.announceKeys(); err != nil {
-		return nil, err
-	}
-	if err := r.publishStatus(ctx, settings.statusAddr); err != nil {
-		return nil, err
-	}
-	if err := r.retryUntilDone(ctx, "list the tenants", r.waitSynced); err != nil {
-		return nil, err
-	}
-	r.catchUp(ctx)
-	config.Logger.Info("following tenants", "role", config.Role, "tenants", len(manager.Snapshot()))
-	go r.awaitStart(ctx)
+	r.Stopped, r.stopped = context.WithCancel(context.WithoutCancel(ctx))
 	return r, nil
 }
 
+// Add takes hooks until Start. They run in the order in which they were added.
+func (r *Runtime) Add(hooks Hooks) { r.hooks = append(r.hooks, hooks) }
+
+// Start returns once the first tenants are known, since Fission adopts and
+// cleans up only once. It waits out an outage, and logs why it waits, but does not
+// wait for our chart. All that it starts ends with the runtime's Context.
+func (r *Runtime) Start() (err error) {
+	defer func() {
+		if err != nil {
+			_ = r.Manager.Close()
+		}
+	}()
+	context.AfterFunc(r.Context, r.stop)
+	if err := r.subscribe(); err != nil {
+		return err
+	}
+	if err := r.publishStatus(); err != nil {
+		return err
+	}
+	if err := r.RetryUntilDone(r.Context, "list the tenants", r.waitSynced); err != nil {
+		return err
+	}
+	for _, hooks := range r.hooks {
+		if hooks.Synced != nil {
+			hooks.Synced(r.Context)
+		}
+	}
+	r.Logger.Info("following tenants", "role", r.Role, "tenants", len(r.Manager.Snapshot()))
+	go r.awaitStart()
+	return nil
+}
+
+func (r *Runtime) stop() {
+	defer r.stopped()
+	for _, hooks := range r.hooks {
+		if hooks.Stopping != nil {
+			hooks.Stopping()
+		}
+	}
+	// Close fails only on a manager that is closed already.
+	_ = r.Manager.Close()
+}
+
 func (r *Runtime) waitSynced(ctx context.Context) error {
-	err := r.manager.WaitSynced(ctx)
-	if cause := r.manager.Status().Error; err != nil && cause != "" {
+	err := r.Manager.WaitSynced(ctx)
+	if cause := r.Manager.Status().Error; err != nil && cause != "" {
 		return fmt.Errorf("%w: %s", err, cause)
 	}
 	return err
 }
 
-// retryUntilDone tries a step of start-up until it works or ctx ends.
-func (r *Runtime) retryUntilDone(ctx context.Context, what string, step func(context.Context) error) error {
+// RetryUntilDone tries a step until it works or ctx ends.
+func (r *Runtime) RetryUntilDone(ctx context.Context, what string, step func(context.Context) error) error {
 	for retry := backoff.New(time.Second, 10*time.Second); ; {
 		attempt, cancel := context.WithTimeout(ctx, 20*time.Second)
 		err := step(attempt)
@@ -149,10 +189,21 @@ func (r *Runtime) retryUntilDone(ctx context.Context, what string, step func(con
 			return nil
 		}
 		if ctx.Err() == nil {
-			r.config.Logger.Error("cannot "+what+"; trying again", "error", err)
+			r.Logger.Error("cannot "+what+"; trying again", "error", err)
 		}
 		if !retry.Wait(ctx, err) {
 			return ctx.Err()
 		}
 	}
+}
+
+// Recovering turns a panic of Fission's, in a goroutine of ours, into an error.
+func Recovering[T any](logger *slog.Logger, call func() (T, error)) (_ T, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panicked: %v", cause)
+			logger.Error("recovered from a panic", "panic", cause, "stack", string(debug.Stack()))
+		}
+	}()
+	return call()
 }

@@ -83,7 +83,8 @@ func (s settings) managerOptions(config Config) nswatch.Options {
 		Logger:          config.Logger,
 		OnPanic:         host.ExitOnPanic(config.Logger),
 	}
-	if s.waitForRole {
+	// The storage service needs no rights in tenants.
+	if s.waitForRole && config.Role != nswatch.RoleStoragesvc {
 		options.WaitForRole = config.Role
 	}
 	return options

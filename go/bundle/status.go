@@ -12,36 +12,35 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"nswatch"
 	"nswatch/observe"
 )
 
 // publishStatus adds our metrics to Fission's. It also serves them on a port of
 // its own, with readiness and status, since most roles have no server.
-func (r *Runtime) publishStatus(ctx context.Context, address string) error {
-	collectors := []prometheus.Collector{observe.NewCollector(r.manager)}
-	if biller, bills := r.manager.(nswatch.Biller); bills && r.config.Role == nswatch.RoleRouter {
-		collectors = append(collectors, observe.NewUsageCollector(biller))
+func (r *Runtime) publishStatus() error {
+	collectors := []prometheus.Collector{observe.NewCollector(r.Manager)}
+	for _, hooks := range r.hooks {
+		collectors = append(collectors, hooks.Collectors...)
 	}
-	if r.config.Metrics != nil {
+	if r.Metrics != nil {
 		for _, collector := range collectors {
-			if err := r.config.Metrics.Register(collector); err != nil {
+			if err := r.Metrics.Register(collector); err != nil {
 				return fmt.Errorf("register metrics: %w", err)
 			}
 		}
 	}
-	if address == statusOff {
+	if r.statusAddr == statusOff {
 		return nil
 	}
-	listener, err := net.Listen("tcp", address)
+	listener, err := net.Listen("tcp", r.statusAddr)
 	if err != nil {
 		return fmt.Errorf("serve status: %w; set NSWATCH_STATUS_ADDR to a free address, or to off", err)
 	}
 	server := &http.Server{Handler: r.statusHandler(collectors...), ReadHeaderTimeout: 10 * time.Second}
-	context.AfterFunc(ctx, func() { _ = server.Close() })
+	context.AfterFunc(r.Context, func() { _ = server.Close() })
 	go func() {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			r.config.Logger.Error("the status server has stopped", "error", err)
+			r.Logger.Error("the status server has stopped", "error", err)
 		}
 	}()
 	return nil
@@ -50,13 +49,13 @@ func (r *Runtime) publishStatus(ctx context.Context, address string) error {
 func (r *Runtime) statusHandler(collectors ...prometheus.Collector) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors...)
-	manager := observe.Handler(r.manager)
+	manager := observe.Handler(r.Manager)
 
 	mux := http.NewServeMux()
 	mux.Handle("/metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}))
 	mux.Handle("/healthz", manager)
 	mux.HandleFunc("/readyz", func(w http.ResponseWriter, request *http.Request) {
-		if !r.manager.Status().Synced {
+		if !r.Manager.Status().Synced {
 			manager.ServeHTTP(w, request) // Its own answer says more.
 		} else if err := r.whyNotStarted(request.Context()); err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)

@@ -97,6 +97,7 @@ func (s *Scope) subscribe(manager nswatch.NamespaceManager, options []nswatch.Su
 	handlers := nswatch.Funcs{AddFunc: add, RemoveFunc: remove, ReleaseFunc: remove}
 	if s.rules != nil {
 		handlers.ResyncFunc = add
+		handlers = inTurn(handlers, s.rules.Then)
 	}
 	for n, name := 2, "informers"; ; n, name = n+1, fmt.Sprintf("informers-%d", n) {
 		subscription, err := manager.Subscribe(name, handlers, options...)
@@ -104,6 +105,24 @@ func (s *Scope) subscribe(manager nswatch.NamespaceManager, options []nswatch.Su
 			return subscription, err
 		}
 	}
+}
+
+func inTurn(first nswatch.Funcs, then nswatch.NamespaceSubscriber) nswatch.Funcs {
+	if then == nil {
+		return first
+	}
+	both := func(first, then nswatch.HandlerFunc) nswatch.HandlerFunc {
+		return func(ctx context.Context, tenant nswatch.NamespaceRecord) error {
+			if err := first(ctx, tenant); err != nil {
+				return err
+			}
+			return then(ctx, tenant)
+		}
+	}
+	first.AddFunc = both(first.AddFunc, then.OnNamespaceAdd)
+	first.ResyncFunc = both(first.ResyncFunc, then.OnNamespaceResync)
+	first.RemoveFunc = both(first.RemoveFunc, then.OnNamespaceRemove)
+	return first
 }
 
 // awaitFirstTenants polls, because a tenant that leaves before its add is

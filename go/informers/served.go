@@ -25,6 +25,9 @@ type Served struct {
 	// OnRefusal hears of each object as it becomes refused, also if no handler has seen it,
 	// so that what an earlier process made for it can be deleted. It must not block or use the scope.
 	OnRefusal func(kind string, object metav1.Object)
+	// Then hears of each tenant once the scope has acted on it, and before the scope hears of it
+	// again. So it can clean up after a tenant with no race against that tenant's return.
+	Then nswatch.NamespaceSubscriber
 }
 
 // FollowServed is Follow for a role of Fission's. A suspended tenant is out of the

@@ -40,6 +40,9 @@ type Manager struct {
 	nswatch.ObjectChecker
 	nswatch.FeatureAnnouncer
 	nswatch.Biller
+	nswatch.FormerTenantLister
+	nswatch.PodKeys
+	nswatch.ArchiveJudge
 
 	t        testing.TB
 	inject   func([]byte) error
@@ -84,6 +87,9 @@ func New(t testing.TB, options nswatch.Options) *Manager {
 		ObjectChecker:       core.(nswatch.ObjectChecker),
 		FeatureAnnouncer:    core.(nswatch.FeatureAnnouncer),
 		Biller:              core.(nswatch.Biller),
+		FormerTenantLister:  core.(nswatch.FormerTenantLister),
+		PodKeys:             core.(nswatch.PodKeys),
+		ArchiveJudge:        core.(nswatch.ArchiveJudge),
 		t:                   t,
 		inject:              inject,
 		namespaces:          map[string]*corev1.Namespace{},

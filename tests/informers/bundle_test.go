@@ -26,6 +26,7 @@ import (
 // role is what a ported bundle runs. The executor has an informer of pods.
 type role struct {
 	*bundle.Runtime
+	roles.Process
 	manager nswatch.NamespaceManager
 	pods    cache.SharedIndexInformer
 	log     journal
@@ -42,7 +43,7 @@ func (r *role) Write(line []byte) (int, error) {
 
 func (r *role) config(t *testing.T, name nswatch.Role) bundle.Config {
 	config, err := c.ServiceAccountConfig(t.Context(), cluster.FissionNamespace, "fission-"+string(name))
-	must(t, err)
+	testutil.Check(t, err)
 	return bundle.Config{
 		Role: name, Version: "v1.22.0", RESTConfig: config, Logger: slog.New(slog.NewTextHandler(r, nil)),
 		Open: func(options nswatch.Options) (_ nswatch.NamespaceManager, err error) {
@@ -59,12 +60,13 @@ func startRole(t *testing.T, name nswatch.Role) *role {
 	config := r.config(t, name)
 	r.ctx, r.rest, r.fission = ctx, config.RESTConfig, clientset{dynamic.NewForConfigOrDie(config.RESTConfig)}
 	var err error
-	r.Runtime, err = bundle.Start(ctx, config)
+	r.Process, err = roles.Start(ctx, roles.Config{Config: config})
+	r.Runtime = r.Process.Runtime
 	r.stop = func() {
 		cancel()
 		<-r.manager.Done()
 	}
-	must(t, err)
+	testutil.Check(t, err)
 	t.Cleanup(func() {
 		if r.stop(); t.Failed() {
 			t.Log(strings.Join(r.log.of(""), ""))
@@ -76,7 +78,7 @@ func startRole(t *testing.T, name nswatch.Role) *role {
 func startExecutor(t *testing.T) *role {
 	r := startRole(t, nswatch.RoleExecutor)
 	_, client := asExecutor(t)
-	r.pods = r.Informer(client, &corev1.Pod{}, 0, "")
+	r.pods = r.Informer(client, &corev1.Pod{}, 0, bundle.Selectors{})
 	go r.pods.RunWithContext(r.ctx)
 	return r
 }
@@ -84,7 +86,7 @@ func startExecutor(t *testing.T) *role {
 // awaitConfirmed also requires that the tenant's pod was cached by then.
 func (r *role) awaitConfirmed(t *testing.T, namespace string) {
 	t.Helper()
-	must(t, cluster.Eventually(t.Context(), func() error {
+	testutil.Check(t, cluster.Eventually(t.Context(), func() error {
 		if record, err := r.manager.Record(namespace); record.Phase != nswatch.NamespacePhaseActive {
 			return fmt.Errorf("%s is %+v: %v", namespace, record, err)
 		}
@@ -97,7 +99,7 @@ func (r *role) awaitConfirmed(t *testing.T, namespace string) {
 
 func uninstallChart(t *testing.T) {
 	_, err := c.Helm(t.Context(), "", "uninstall", "nswatch", "--namespace", cluster.FissionNamespace)
-	must(t, err)
+	testutil.Check(t, err)
 }
 
 func TestStaticNamespacesAreServedBeforeAndAfterTheChart(t *testing.T) {
@@ -108,15 +110,15 @@ func TestStaticNamespacesAreServedBeforeAndAfterTheChart(t *testing.T) {
 	// As Fission's own chart does.
 	for _, command := range []string{"role fission --verb=list,watch --resource=pods", "rolebinding fission --role=fission --serviceaccount=fission:fission-executor"} {
 		_, err := c.Kubectl(t.Context(), "", append([]string{"--namespace", static, "create"}, strings.Fields(command)...)...)
-		must(t, err)
+		testutil.Check(t, err)
 	}
 	uninstallChart(t)
-	t.Cleanup(func() { must(t, c.InstallChart(context.Background(), nil)) })
-	must(t, c.Label(t.Context(), tenant))
+	t.Cleanup(func() { testutil.Check(t, c.InstallChart(context.Background(), nil)) })
+	testutil.Check(t, c.Label(t.Context(), tenant))
 
 	executor := startExecutor(t)
 	executor.awaitConfirmed(t, static)
-	if adopted, err := executor.TenantsWithWorkloads(t.Context()); !slices.Equal(adopted, []string{static}) {
+	if adopted, err := executor.Executor.TenantsWithWorkloads(t.Context()); !slices.Equal(adopted, []string{static}) {
 		t.Errorf("it would adopt in %q: %v", adopted, err)
 	}
 	heard, config := &journal{}, (&role{}).config(t, nswatch.RoleRouter)
@@ -125,25 +127,25 @@ func TestStaticNamespacesAreServedBeforeAndAfterTheChart(t *testing.T) {
 			heard.add(namespace, "added")
 			return nil
 		}}})
-	must(t, err)
-	must(t, forks.WaitSynced(t.Context()))
+	testutil.Check(t, err)
+	testutil.Check(t, forks.WaitSynced(t.Context()))
 	heard.awaitLast(t, static, "added")
-	must(t, cluster.Eventually(t.Context(), func() error {
+	testutil.Check(t, cluster.Eventually(t.Context(), func() error {
 		if log := strings.Join(executor.log.of(""), ""); strings.Count(log, "level=WARN") != 1 || !strings.Contains(log, "nswatch chart") {
 			return fmt.Errorf("want one warning of what is missing, got:\n%s", log)
 		}
 		return nil
 	}))
 
-	must(t, c.InstallChart(t.Context(), nil))
+	testutil.Check(t, c.InstallChart(t.Context(), nil))
 	executor.awaitConfirmed(t, tenant)
 	heard.awaitLast(t, tenant, "added")
 
 	// An open watch outlives its rights, but not the API server.
 	uninstallChart(t)
-	must(t, c.RestartAPIServer())
+	testutil.Check(t, c.RestartAPIServer())
 	setCount(t, static, 7)
-	must(t, cluster.Eventually(t.Context(), func() error {
+	testutil.Check(t, cluster.Eventually(t.Context(), func() error {
 		if pod, _, _ := executor.pods.GetStore().GetByKey(static + "/x"); pod == nil || pod.(*corev1.Pod).Annotations["count"] != "7" {
 			return fmt.Errorf("the static namespace's pod is %v", pod)
 		}
@@ -157,8 +159,8 @@ func TestStartSweepsAFormerTenantButNotAfterATypo(t *testing.T) {
 	pods := c.Client.CoreV1().Pods(tenant)
 	_, err := pods.Patch(t.Context(), "x", types.MergePatchType,
 		[]byte(`{"metadata":{"labels":{"executorType":"poolmgr"},"annotations":{"executorInstanceId":"id"}}}`), metav1.PatchOptions{})
-	must(t, err)
-	must(t, c.Label(t.Context(), tenant))
+	testutil.Check(t, err)
+	testutil.Check(t, c.Label(t.Context(), tenant))
 	first := startExecutor(t)
 	first.awaitConfirmed(t, tenant)
 	first.stop()
@@ -166,14 +168,14 @@ func TestStartSweepsAFormerTenantButNotAfterATypo(t *testing.T) {
 		t.Setenv("NSWATCH_SELECTOR", selector)
 		startExecutor(t).stop()
 		list, err := pods.List(t.Context(), metav1.ListOptions{})
-		must(t, err)
+		testutil.Check(t, err)
 		return len(list.Items)
 	}
 
 	if startAndCountPods("fission.io/manged=true") != 1 {
 		t.Fatal("a mistyped selector has cost a tenant its pod")
 	}
-	must(t, c.Unlabel(t.Context(), tenant))
+	testutil.Check(t, c.Unlabel(t.Context(), tenant))
 	if startAndCountPods("") != 0 {
 		t.Error("a former tenant has kept its pod")
 	}
@@ -182,7 +184,7 @@ func TestStartSweepsAFormerTenantButNotAfterATypo(t *testing.T) {
 func TestSuspensionSweepsATenantWhileTheRoleRunsAndAfterItWasDown(t *testing.T) {
 	tenant := newNamespace(t, nil)
 	createPod(t, tenant)
-	must(t, c.Label(t.Context(), tenant))
+	testutil.Check(t, c.Label(t.Context(), tenant))
 	t.Setenv("NSWATCH_REMOVAL_STRATEGY", "track-only")
 	pods := c.Client.CoreV1().Pods(tenant)
 	specialize := func() {
@@ -190,17 +192,17 @@ func TestSuspensionSweepsATenantWhileTheRoleRunsAndAfterItWasDown(t *testing.T) 
 			ObjectMeta: metav1.ObjectMeta{Name: "specialized", Labels: map[string]string{"executorType": "poolmgr"}, Annotations: map[string]string{"executorInstanceId": "id"}},
 			Spec:       corev1.PodSpec{AutomountServiceAccountToken: new(bool), Containers: []corev1.Container{{Name: "app", Image: "app"}}},
 		}, metav1.CreateOptions{})
-		must(t, err)
+		testutil.Check(t, err)
 	}
 	suspend := func(value string) {
 		_, err := c.Client.CoreV1().Namespaces().Patch(t.Context(), tenant, types.MergePatchType,
 			[]byte(`{"metadata":{"labels":{"`+nswatch.SuspendedLabelKey+`":`+value+`}}}`), metav1.PatchOptions{})
-		must(t, err)
+		testutil.Check(t, err)
 	}
 	// The customer's own pod stays in the cluster, and is cached only while the tenant is served.
 	await := func(executor *role, cached int) {
 		t.Helper()
-		must(t, cluster.Eventually(t.Context(), func() error {
+		testutil.Check(t, cluster.Eventually(t.Context(), func() error {
 			list, err := pods.List(t.Context(), metav1.ListOptions{})
 			keys, _ := executor.pods.GetIndexer().IndexKeys(cache.NamespaceIndex, tenant)
 			if record, _ := executor.manager.Record(tenant); err != nil || len(list.Items) != 1 || list.Items[0].Name != "x" || len(keys) != cached || !record.IsActive() {
@@ -228,9 +230,9 @@ func TestSuspensionSweepsATenantWhileTheRoleRunsAndAfterItWasDown(t *testing.T) 
 }
 
 func TestStorageServiceAnnouncesItself(t *testing.T) {
-	_, err := bundle.StartStorage(t.Context(), (&role{}).config(t, nswatch.RoleStoragesvc))
-	must(t, err)
-	must(t, cluster.Eventually(t.Context(), func() error {
+	_, err := roles.Start(t.Context(), roles.Config{Config: (&role{}).config(t, nswatch.RoleStoragesvc)})
+	testutil.Check(t, err)
+	testutil.Check(t, cluster.Eventually(t.Context(), func() error {
 		leases, err := c.Client.CoordinationV1().Leases(cluster.FissionNamespace).List(t.Context(),
 			metav1.ListOptions{LabelSelector: "nswatch.fission.io/role=storagesvc"})
 		if err == nil && (len(leases.Items) != 1 || !strings.Contains(leases.Items[0].Annotations["nswatch.fission.io/announcement"], `"v1.22.0"`)) {

@@ -92,18 +92,18 @@ func objectsOf(resource, namespace string) dynamic.ResourceInterface {
 func create(t *testing.T, resource, namespace, name, spec string) {
 	t.Helper()
 	object := &unstructured.Unstructured{}
-	must(t, yaml.Unmarshal([]byte("spec: "+spec), &object.Object))
+	testutil.Check(t, yaml.Unmarshal([]byte("spec: "+spec), &object.Object))
 	object.SetGroupVersionKind(cluster.FissionResource(resource).GroupVersion().WithKind(cluster.FissionKinds[resource]))
 	object.SetName(name)
 	_, err := objectsOf(resource, namespace).Create(t.Context(), object, metav1.CreateOptions{})
-	must(t, err)
+	testutil.Check(t, err)
 }
 
 // change merges YAML into the spec of one.
 func change(t *testing.T, resource, namespace, name, spec string) {
 	t.Helper()
 	patch, err := yaml.YAMLToJSON([]byte("spec: " + spec))
-	must(t, err)
+	testutil.Check(t, err)
 	_, err = objectsOf(resource, namespace).Patch(t.Context(), name, types.MergePatchType, patch, metav1.PatchOptions{})
-	must(t, err)
+	testutil.Check(t, err)
 }

@@ -57,7 +57,7 @@ func footprint(b *testing.B, pods, wantWatches int, build func(kubernetes.Interf
 		})
 	})
 	client, err := kubernetes.NewForConfig(config)
-	must(b, err)
+	testutil.Check(b, err)
 
 	before := liveBytes()
 	ctx, stop := context.WithCancel(b.Context())
@@ -67,10 +67,10 @@ func footprint(b *testing.B, pods, wantWatches int, build func(kubernetes.Interf
 	all := build(client)
 	for _, informer := range all {
 		_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{})
-		must(b, err)
+		testutil.Check(b, err)
 		running.Go(func() { informer.RunWithContext(ctx) })
 	}
-	must(b, cluster.Eventually(ctx, func() error {
+	testutil.Check(b, cluster.Eventually(ctx, func() error {
 		held := 0
 		for _, informer := range all {
 			held += len(informer.GetStore().ListKeys())
@@ -97,7 +97,7 @@ func BenchmarkFootprint(b *testing.B) {
 		}
 		b.Run(fmt.Sprint("tenants=", size), func(b *testing.B) {
 			manager := open(b, nswatch.Options{Selector: "footprint"})
-			must(b, manager.WaitSynced(b.Context()))
+			testutil.Check(b, manager.WaitSynced(b.Context()))
 			following := func(client kubernetes.Interface) []cache.SharedIndexInformer {
 				factory := informers.NewSharedInformerFactoryForNamespaces(client, informers.Follow(manager), informers.Options{})
 				return []cache.SharedIndexInformer{factory.Core().V1().Pods().Informer()}

@@ -54,7 +54,7 @@ func (j *journal) of(namespace string) []string {
 func (j *journal) awaitLast(t *testing.T, namespace, suffix string) []string {
 	t.Helper()
 	var lines []string
-	must(t, cluster.Eventually(t.Context(), func() error {
+	testutil.Check(t, cluster.Eventually(t.Context(), func() error {
 		if lines = j.of(namespace); len(lines) == 0 || !strings.HasSuffix(lines[len(lines)-1], suffix) {
 			return fmt.Errorf("%s heard %q, want %q last", namespace, lines, suffix)
 		}
@@ -78,7 +78,7 @@ func followPods(t *testing.T, manager nswatch.NamespaceManager, mode informers.M
 		UpdateFunc: func(_, object any) { note("update", object) },
 		DeleteFunc: func(object any) { note("delete", object) },
 	})
-	must(t, err)
+	testutil.Check(t, err)
 	factory.Start(t.Context().Done())
 	t.Cleanup(factory.Shutdown)
 	awaitSynced(t, informer)
@@ -87,7 +87,7 @@ func followPods(t *testing.T, manager nswatch.NamespaceManager, mode informers.M
 
 func awaitSynced(t testing.TB, informer cache.SharedInformer) {
 	t.Helper()
-	must(t, cluster.Eventually(t.Context(), func() error {
+	testutil.Check(t, cluster.Eventually(t.Context(), func() error {
 		if !informer.HasSynced() {
 			return errors.New("not synced")
 		}
@@ -98,7 +98,7 @@ func awaitSynced(t testing.TB, informer cache.SharedInformer) {
 func setCount(t *testing.T, namespace string, count int) {
 	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"count":"%d"}}}`, count)
 	_, err := c.Client.CoreV1().Pods(namespace).Patch(t.Context(), "x", types.MergePatchType, patch, metav1.PatchOptions{})
-	must(t, err)
+	testutil.Check(t, err)
 }
 
 // A server whose etcd cannot stream lists refuses them, and client-go falls back.
@@ -111,7 +111,7 @@ func TestTenantJoinsAmidWritesAndLeaves(t *testing.T) {
 				for _, namespace := range []string{first, joiner, stranger} {
 					createPod(t, namespace)
 				}
-				must(t, c.Label(t.Context(), first))
+				testutil.Check(t, c.Label(t.Context(), first))
 				heard, informer := followPods(t, open(t, nswatch.Options{}), mode)
 				if _, cached, _ := informer.GetStore().GetByKey(first + "/x"); !cached {
 					t.Error("synced without a first tenant's pod")
@@ -120,7 +120,7 @@ func TestTenantJoinsAmidWritesAndLeaves(t *testing.T) {
 				const writes = 40
 				for count := 1; count <= writes; count++ {
 					if count == 5 {
-						must(t, c.Label(t.Context(), joiner))
+						testutil.Check(t, c.Label(t.Context(), joiner))
 					}
 					setCount(t, joiner, count)
 				}
@@ -135,7 +135,7 @@ func TestTenantJoinsAmidWritesAndLeaves(t *testing.T) {
 					}
 				}
 
-				must(t, c.Unlabel(t.Context(), joiner))
+				testutil.Check(t, c.Unlabel(t.Context(), joiner))
 				heard.awaitLast(t, joiner, fmt.Sprint("delete ", writes))
 				if lines := heard.of(stranger); len(lines) > 0 {
 					t.Errorf("heard %q of a stranger", lines)
@@ -150,19 +150,19 @@ func TestTenantWithoutRightsHoldsUpNoOther(t *testing.T) {
 	granted, barred := newNamespace(t, nil), newNamespace(t, nil)
 	for _, namespace := range []string{granted, barred} {
 		_, err := c.Client.CoreV1().Secrets(namespace).Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "key"}}, metav1.CreateOptions{})
-		must(t, err)
-		must(t, c.Label(t.Context(), namespace))
+		testutil.Check(t, err)
+		testutil.Check(t, c.Label(t.Context(), namespace))
 	}
 	manager := open(t, nswatch.Options{FissionNamespace: cluster.FissionNamespace})
-	must(t, manager.WaitSynced(t.Context()))
-	must(t, manager.EnsureNamespaceSA(t.Context(), granted))
+	testutil.Check(t, manager.WaitSynced(t.Context()))
+	testutil.Check(t, manager.EnsureNamespaceSA(t.Context(), granted))
 
 	_, client := asExecutor(t)
 	source, err := informers.FromClientset(client, &corev1.Secret{})
-	must(t, err)
+	testutil.Check(t, err)
 	informer := informers.New(informers.Follow(manager), source, &corev1.Secret{}, informers.Options{Mode: informers.Namespaced})
 	var refused atomic.Bool
-	must(t, informer.SetWatchErrorHandler(func(_ *cache.Reflector, err error) {
+	testutil.Check(t, informer.SetWatchErrorHandler(func(_ *cache.Reflector, err error) {
 		refused.CompareAndSwap(false, apierrors.IsForbidden(err))
 	}))
 	go informer.RunWithContext(t.Context())
@@ -171,8 +171,8 @@ func TestTenantWithoutRightsHoldsUpNoOther(t *testing.T) {
 		t.Fatalf("synced with %q; a refusal was reported: %t", keys, refused.Load())
 	}
 
-	must(t, manager.EnsureNamespaceSA(t.Context(), barred))
-	must(t, cluster.Eventually(t.Context(), func() error {
+	testutil.Check(t, manager.EnsureNamespaceSA(t.Context(), barred))
+	testutil.Check(t, cluster.Eventually(t.Context(), func() error {
 		if keys := informer.GetStore().ListKeys(); len(keys) != 2 {
 			return fmt.Errorf("the store has %q", keys)
 		}
@@ -184,7 +184,7 @@ func TestAPIServerRestartLosesNothing(t *testing.T) {
 	stays, joins := newNamespace(t, nil), newNamespace(t, nil)
 	createPod(t, stays)
 	createPod(t, joins)
-	must(t, c.Label(t.Context(), stays))
+	testutil.Check(t, c.Label(t.Context(), stays))
 	manager := open(t, nswatch.Options{})
 	var journals []*journal
 	for _, mode := range modes {
@@ -192,9 +192,9 @@ func TestAPIServerRestartLosesNothing(t *testing.T) {
 		journals = append(journals, heard)
 	}
 
-	must(t, c.RestartAPIServer())
+	testutil.Check(t, c.RestartAPIServer())
 	setCount(t, stays, 1)
-	must(t, c.Label(t.Context(), joins))
+	testutil.Check(t, c.Label(t.Context(), joins))
 	for _, heard := range journals {
 		heard.awaitLast(t, joins, "add 0")
 		if lines := heard.awaitLast(t, stays, "update 1"); !slices.Equal(lines, []string{"add 0", "update 1"}) {
@@ -213,16 +213,16 @@ func TestControllerRuntimeExample(t *testing.T) {
 	first, joiner := newNamespace(t, nil), newNamespace(t, nil)
 	createPod(t, first)
 	createPod(t, joiner)
-	must(t, c.Label(t.Context(), first))
+	testutil.Check(t, c.Label(t.Context(), first))
 
 	kubeconfig, err := c.ServiceAccountKubeconfig(t.Context(), cluster.FissionNamespace, "fission-executor")
-	must(t, err)
+	testutil.Check(t, err)
 	ctx, stop := context.WithCancel(t.Context())
 	operator := exec.CommandContext(ctx, program)
 	operator.Env, operator.Stderr = append(os.Environ(), "KUBECONFIG="+kubeconfig), t.Output()
 	stdout, err := operator.StdoutPipe()
-	must(t, err)
-	must(t, operator.Start())
+	testutil.Check(t, err)
+	testutil.Check(t, operator.Start())
 	defer func() {
 		stop()
 		_ = operator.Wait() // It was killed.
@@ -239,8 +239,8 @@ func TestControllerRuntimeExample(t *testing.T) {
 	if lines := heard.of(joiner); len(lines) > 0 {
 		t.Errorf("heard %q of a namespace without the label", lines)
 	}
-	must(t, c.Label(t.Context(), joiner))
+	testutil.Check(t, c.Label(t.Context(), joiner))
 	heard.awaitLast(t, joiner, "have")
-	must(t, c.Unlabel(t.Context(), joiner))
+	testutil.Check(t, c.Unlabel(t.Context(), joiner))
 	heard.awaitLast(t, joiner, "gone")
 }

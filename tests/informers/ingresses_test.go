@@ -16,14 +16,12 @@ import (
 
 	"nswatch"
 	"nswatch-tests/internal/cluster"
+	"nswatch/bundle"
+	"nswatch/bundle/router"
 )
 
 // ingressOf has what matters here of the Ingress that Fission makes.
-func ingressOf(object any) *networkingv1.Ingress {
-	trigger := object.(*HTTPTrigger)
-	if trigger.Spec["createingress"] != true {
-		return nil
-	}
+func ingressOf(trigger *HTTPTrigger) *networkingv1.Ingress {
 	annotations, _, _ := unstructured.NestedStringMap(trigger.Spec, "ingressconfig", "annotations")
 	host, _ := trigger.Spec["host"].(string)
 	return &networkingv1.Ingress{
@@ -39,9 +37,9 @@ func ingressOf(object any) *networkingv1.Ingress {
 func startRouter(t *testing.T) (*role, kubernetes.Interface) {
 	r := startRole(t, nswatch.RoleRouter)
 	client := kubernetes.NewForConfigOrDie(r.rest)
-	triggers := r.Informer(r.fission, &HTTPTrigger{}, 0, "")
-	_, err := triggers.AddEventHandler(r.KeepIngresses(client.NetworkingV1().Ingresses(cluster.FissionNamespace), ingressOf))
-	must(t, err)
+	triggers := r.Informer(r.fission, &HTTPTrigger{}, 0, bundle.Selectors{})
+	router.KeepIngresses(r.Router, client.NetworkingV1().Ingresses(cluster.FissionNamespace),
+		func(trigger *HTTPTrigger) bool { return trigger.Spec["createingress"] == true }, ingressOf)
 	go triggers.RunWithContext(r.ctx)
 	return r, client
 }
@@ -50,7 +48,7 @@ func startRouter(t *testing.T) (*role, kubernetes.Interface) {
 func awaitIngresses(t *testing.T, want ...string) {
 	t.Helper()
 	slices.Sort(want)
-	must(t, cluster.Eventually(t.Context(), func() error {
+	testutil.Check(t, cluster.Eventually(t.Context(), func() error {
 		list, err := c.Client.NetworkingV1().Ingresses(cluster.FissionNamespace).List(t.Context(), metav1.ListOptions{})
 		var got []string
 		for _, ingress := range list.Items {
@@ -67,7 +65,7 @@ func TestEachTriggerHasItsOwnIngress(t *testing.T) {
 	a, b, static := newNamespace(t, nil), newNamespace(t, nil), newNamespace(t, nil)
 	t.Setenv("FISSION_RESOURCE_NAMESPACES", static)
 	// As Fission's own chart does.
-	must(t, c.Apply(t.Context(), `---
+	testutil.Check(t, c.Apply(t.Context(), `---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {namespace: fission, name: ingresses},
  rules: [{apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [create, get, list, watch, update, patch, delete]}]}
 ---
@@ -75,20 +73,20 @@ func TestEachTriggerHasItsOwnIngress(t *testing.T) {
  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: ingresses}, subjects: [{kind: ServiceAccount, namespace: fission, name: fission-router}]}`))
 	startExecutor(t)
 	for _, tenant := range []string{a, b} {
-		must(t, c.Label(t.Context(), tenant))
+		testutil.Check(t, c.Label(t.Context(), tenant))
 	}
 	trigger := func(namespace, name, annotations string) {
 		create(t, "httptriggers", namespace, name, `{createingress: true, host: `+namespace+`, ingressconfig: {annotations: {`+annotations+`}}}`)
 	}
 	remove := func(namespace, name string) {
-		must(t, objectsOf("httptriggers", namespace).Delete(t.Context(), name, metav1.DeleteOptions{}))
+		testutil.Check(t, objectsOf("httptriggers", namespace).Delete(t.Context(), name, metav1.DeleteOptions{}))
 	}
 	router, client := startRouter(t)
 	// earlier makes the Ingress of a trigger of a's as an older router would.
 	earlier := func(name string, annotations map[string]string) {
 		ingress := ingressOf(&HTTPTrigger{ObjectMeta: metav1.ObjectMeta{Namespace: a, Name: name}, Spec: map[string]any{"createingress": true, "host": b}})
 		ingress.Annotations = annotations
-		must(t, cluster.Eventually(t.Context(), func() error {
+		testutil.Check(t, cluster.Eventually(t.Context(), func() error {
 			_, err := client.NetworkingV1().Ingresses(cluster.FissionNamespace).Create(t.Context(), ingress, metav1.CreateOptions{})
 			return err
 		}))
@@ -98,7 +96,7 @@ func TestEachTriggerHasItsOwnIngress(t *testing.T) {
 	earlier("old", map[string]string{"dropped": "x"})
 	_, err := c.Client.NetworkingV1().Ingresses(cluster.FissionNamespace).Patch(t.Context(), "old", types.MergePatchType,
 		[]byte(`{"metadata":{"annotations":{"controller":"x"}}}`), metav1.PatchOptions{FieldManager: "controller"})
-	must(t, err)
+	testutil.Check(t, err)
 	for _, namespace := range []string{static, b, a} {
 		trigger(namespace, "old", "")
 		trigger(namespace, "web", "")
@@ -121,8 +119,8 @@ func TestEachTriggerHasItsOwnIngress(t *testing.T) {
 	t.Log("A router that starts deletes a duplicate, and the Ingress of a refused trigger, which returns once it is mended.")
 	router.stop()
 	earlier("twice", nil)
-	must(t, c.InstallChart(t.Context(), cluster.Values{"betweenTenants": cluster.Values{"enforce": true, "ingress": cluster.Values{"restricted": true}}}))
-	t.Cleanup(func() { must(t, c.InstallChart(context.Background(), nil)) })
+	testutil.Check(t, c.InstallChart(t.Context(), cluster.Values{"betweenTenants": cluster.Values{"enforce": true, "ingress": cluster.Values{"restricted": true}}}))
+	t.Cleanup(func() { testutil.Check(t, c.InstallChart(context.Background(), nil)) })
 	router, _ = startRouter(t)
 	awaitIngresses(t, "twice "+a)
 	if log := strings.Join(router.log.of(""), ""); strings.Count(log, "breaks the rules") != 1 || !strings.Contains(log, "risky") {
@@ -131,7 +129,7 @@ func TestEachTriggerHasItsOwnIngress(t *testing.T) {
 	change(t, "httptriggers", b, "web", `{ingressconfig: {annotations: null}}`)
 	awaitIngresses(t, "twice "+a, of("web", b))
 
-	must(t, c.Unlabel(t.Context(), a))
+	testutil.Check(t, c.Unlabel(t.Context(), a))
 	awaitIngresses(t, of("web", b))
 	remove(b, "web")
 	awaitIngresses(t)

@@ -38,18 +38,11 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func asExecutor(t testing.TB) (*rest.Config, kubernetes.Interface) {
 	config, err := c.ServiceAccountConfig(t.Context(), cluster.FissionNamespace, "fission-executor")
-	must(t, err)
+	testutil.Check(t, err)
 	client, err := kubernetes.NewForConfig(config)
-	must(t, err)
+	testutil.Check(t, err)
 	return config, client
 }
 
@@ -58,8 +51,8 @@ func open(t testing.TB, options nswatch.Options) nswatch.NamespaceManager {
 	options.IgnoreEnv, options.RemovalStrategy = true, nswatch.NamespaceRemovalStrategyDispatchRemove
 	options.Logger = slog.New(slog.DiscardHandler)
 	manager, err := native.Open(options)
-	must(t, err)
-	t.Cleanup(func() { must(t, manager.Close()) })
+	testutil.Check(t, err)
+	t.Cleanup(func() { testutil.Check(t, manager.Close()) })
 	return manager
 }
 
@@ -69,7 +62,7 @@ func newNamespace(t testing.TB, labels map[string]string) string {
 	namespaces++
 	name := fmt.Sprint("ns", namespaces)
 	_, err := c.CreateNamespace(t.Context(), name, labels)
-	must(t, err)
+	testutil.Check(t, err)
 	return name
 }
 
@@ -77,10 +70,10 @@ func newNamespace(t testing.TB, labels map[string]string) string {
 func createPod(t testing.TB, namespace string) {
 	_, err := c.Client.CoreV1().ServiceAccounts(namespace).Create(t.Context(),
 		&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default"}}, metav1.CreateOptions{})
-	must(t, err)
+	testutil.Check(t, err)
 	_, err = c.Client.CoreV1().Pods(namespace).Create(t.Context(), &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Name: "x"},
 		Spec:       corev1.PodSpec{AutomountServiceAccountToken: new(bool), Containers: []corev1.Container{{Name: "app", Image: "app"}}},
 	}, metav1.CreateOptions{})
-	must(t, err)
+	testutil.Check(t, err)
 }

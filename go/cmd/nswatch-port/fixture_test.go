@@ -12,6 +12,8 @@ import (
 	"strings"
 	"testing"
 
+	"nswatch/internal/testutil"
+
 	"golang.org/x/tools/txtar"
 )
 
@@ -28,41 +30,32 @@ var module = tree{
 	"native/testdata/a.json": "{}",
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// fixtureOf joins the trees in testdata, tree.txt first. A file that several of
-// them name is their texts in a row. "-- NAME 23- --" is there from v1.23 on, and
-// "-- NAME 22-23 --" in those releases.
-func fixtureOf(t *testing.T, minor int) (stock, ported tree) {
-	names, err := filepath.Glob("testdata/tree*.txt")
-	must(t, err)
-	stock, ported = tree{}, tree{}
+// treeOf joins the archives in testdata that match a pattern, and leaves out the lines that start with
+// one of some marks. A file that several of them name is their texts in a row. "-- NAME 23- --" is there
+// from v1.23 on, and "-- NAME 22-23 --" in those releases.
+func treeOf(t *testing.T, pattern string, minor int, without string) tree {
+	names, err := filepath.Glob(filepath.Join("testdata", pattern))
+	testutil.Check(t, err)
+	files := tree{}
 	for _, name := range names {
 		archive, err := txtar.ParseFile(name)
-		must(t, err)
+		testutil.Check(t, err)
 		for _, file := range archive.Files {
 			name, span, _ := strings.Cut(file.Name, " ")
 			var only part
 			_, _ = fmt.Sscanf(span, "%d-%d", &only.from, &only.through)
-			if !only.isFor(minor) {
-				continue
-			}
 			for line := range strings.Lines(string(file.Data)) {
-				if line[0] != '+' {
-					stock[name] += strings.TrimPrefix(line, "-")
-				}
-				if line[0] != '-' {
-					ported[name] += strings.TrimPrefix(line, "+")
+				if only.isFor(minor) && !strings.Contains(without, line[:1]) {
+					files[name] += strings.TrimLeft(line[:1], "+-<>") + line[1:]
 				}
 			}
 		}
 	}
-	return stock, ported
+	return files
+}
+
+func fixtureOf(t *testing.T, minor int) (stock, ported tree) {
+	return treeOf(t, "tree*.txt", minor, "+>"), treeOf(t, "tree*.txt", minor, "-<")
 }
 
 // fixture is of the last release that nswatch 0.1 ported.
@@ -80,15 +73,15 @@ func (files tree) write(t *testing.T) string {
 
 func (files tree) writeInto(t *testing.T, dir string) string {
 	for name, content := range files {
-		must(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o755))
-		must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644))
+		testutil.Check(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o755))
+		testutil.Check(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644))
 	}
 	return dir
 }
 
 func read(t *testing.T, dir string) tree {
 	files := tree{}
-	must(t, fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+	testutil.Check(t, fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type().IsRegular() {
 			var content []byte
 			content, err = os.ReadFile(filepath.Join(dir, name))
@@ -126,28 +119,36 @@ func requireFiles(t *testing.T, got, want tree) {
 }
 
 // starts turn a stock tree into another that a user may have, and amend its ported form to match.
-var starts = map[string]func(stock, ported tree) (start tree){
-	"as released": func(stock, _ tree) tree { return stock },
-	"CRLF": func(stock, ported tree) tree {
+var starts = map[string]func(t *testing.T, minor int, stock, ported tree) (start tree){
+	"as released": func(_ *testing.T, _ int, stock, _ tree) tree { return stock },
+	"CRLF": func(_ *testing.T, _ int, stock, ported tree) tree {
 		for name := range stock {
 			stock.replace(name, "\n", "\r\n")
 			ported.replace(name, "\n", "\r\n")
 		}
 		return stock
 	},
-	"no last line break": func(stock, ported tree) tree {
+	"no last line break": func(_ *testing.T, _ int, stock, ported tree) tree {
 		stock["go.mod"] = strings.TrimSuffix(stock["go.mod"], "\n")
 		ported.replace("go.mod", "\n\nrequire", "\nrequire")
 		return stock
 	},
-	"a comment beside a seam": func(stock, ported tree) tree {
+	"a comment beside a seam": func(_ *testing.T, _ int, stock, ported tree) tree {
 		stock.replace(helpers, "= made\n\t}", "= made\n\t} // mine")
 		ported.replace(helpers, "api, why)", "api, why) // mine")
 		return stock
 	},
+	"ported by 0.2": func(t *testing.T, minor int, _, _ tree) tree {
+		start := treeOf(t, "tree*.txt", minor, "->")
+		for _, name := range strings.Fields("archives calls incremental informers keys namespace_keys reconcilers resolver served shared") {
+			start["pkg/utils/nswatch_"+name+".go"] = generated + "\npackage utils\n"
+		}
+		start["pkg/router/nswatch_ingresses.go"], start[moduleHome+"/go.mod"] = generated+"\npackage router\n", copiedGoMod
+		return start
+	},
 	// It had these files, but not the later lines in them.
-	"ported by 0.1": func(stock, ported tree) tree {
-		start := maps.Clone(stock)
+	"ported by 0.1": func(t *testing.T, minor int, stock, _ tree) tree {
+		start, ported := maps.Clone(stock), treeOf(t, "tree*.txt", minor, "->")
 		later := regexp.MustCompile(`.*(Lock\w*Trigger|routeTableInUse|WithLocal).*\n`)
 		for _, name := range []string{"go.mod", "cmd/fission-bundle/main.go", helpers, executor, poolmgr, poolPods, newdeploy, containers, queues} {
 			if text, exists := ported[name]; exists {

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"nswatch/internal/testutil"
+
 	"go.yaml.in/yaml/v3"
 )
 
@@ -47,7 +49,7 @@ func TestOnlyTheBundlesReleaseBuildGetsCgo(t *testing.T) {
 			var got struct {
 				Builds []struct{ Env, Tags, Ldflags []string }
 			}
-			must(t, yaml.Unmarshal([]byte(ported), &got))
+			testutil.Check(t, yaml.Unmarshal([]byte(ported), &got))
 			other, bundle := got.Builds[0], got.Builds[1]
 			if !slices.Equal(other.Env, []string{"CGO_ENABLED=0"}) || bundle.Env[0] != "CGO_ENABLED=1" ||
 				!slices.Contains(bundle.Tags, "netgo") || !slices.Equal(bundle.Ldflags, other.Ldflags) {

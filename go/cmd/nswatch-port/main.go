@@ -94,17 +94,17 @@ func port(args []string, stdout io.Writer) error {
 	return errors.Join(err, writeErr)
 }
 
-// outcome is a plan, with the words for each way that it can end.
+// outcome is the changes to make, with the words for each way that it can end.
 type outcome struct {
 	changes
 	nothingToDo, verb, afterwards string
 	outOfDate                     error
 }
 
-func (o options) plan(checkout fs.FS) (out outcome, err error) {
+func (o options) prepare(checkout fs.FS) (out outcome, err error) {
 	if o.undo {
 		out = outcome{nothingToDo: "Nothing to undo.\n", verb: "Deleted", outOfDate: errNotUndone}
-		out.changes, out.afterwards, err = planUndo(checkout)
+		out.changes, out.afterwards, err = undoChanges(checkout)
 		return out, err
 	}
 	if o.module == "" {
@@ -113,7 +113,7 @@ func (o options) plan(checkout fs.FS) (out outcome, err error) {
 		}
 	}
 	out = outcome{nothingToDo: "Already up to date.\n", verb: "Updated", outOfDate: errNotPorted}
-	out.changes, out.afterwards, err = plan(checkout, o.module)
+	out.changes, out.afterwards, err = portChanges(checkout, o.module)
 	return out, err
 }
 
@@ -125,25 +125,25 @@ func (o options) act(checkout *os.Root) (report string, _ error) {
 		}
 		return seams.listing(), nil
 	}
-	planned, err := o.plan(checkout.FS())
+	pending, err := o.prepare(checkout.FS())
 	switch {
 	case err != nil:
 		return "", fmt.Errorf("changed nothing: %w", err)
-	case len(planned.changes) == 0:
-		return planned.nothingToDo, nil
+	case len(pending.changes) == 0:
+		return pending.nothingToDo, nil
 	case o.check:
-		return planned.names(), planned.outOfDate
+		return pending.names(), pending.outOfDate
 	case o.dryRun:
-		return planned.diff(), nil
+		return pending.diff(), nil
 	}
-	if err := planned.write(checkout); err != nil {
+	if err := pending.write(checkout); err != nil {
 		return "", err
 	}
-	report = planned.summary(planned.verb)
+	report = pending.summary(pending.verb)
 	if _, err := checkout.Stat("vendor/modules.txt"); err == nil {
 		report += "The checkout vendors its modules: run `go mod vendor` first.\n"
 	}
-	return report + planned.afterwards, nil
+	return report + pending.afterwards, nil
 }
 
 func installedModule() (string, error) {

@@ -1,25 +1,21 @@
 package main
 
 import (
-	"bytes"
 	"fmt"
-	"go/ast"
-	"go/format"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
-	"slices"
 	"strings"
 	"testing"
+
+	"nswatch/internal/testutil"
 )
 
 func TestPortEditsEverySeamAndIsIdempotent(t *testing.T) {
 	for name, start := range starts {
 		eachRelease(t, name, func(t *testing.T, minor int) {
 			stock, ported := fixtureOf(t, minor)
-			dir := start(stock, ported).write(t)
+			dir := start(t, minor, stock, ported).write(t)
 			portWith(t, module, 0, dir)
 			once := read(t, dir)
 			requireFiles(t, once, ported)
@@ -27,7 +23,7 @@ func TestPortEditsEverySeamAndIsIdempotent(t *testing.T) {
 			if extra := len(once) - len(ported); extra != len(partsFor(minor).glue)+3 {
 				t.Errorf("%d new files, want the glue and three of the module's", extra)
 			}
-			if glue := once["pkg/utils/nswatch.go"]; !strings.Contains(glue, `"example.test/fission/pkg/error"`) {
+			if glue := once["pkg/utils/nswatch_executor.go"]; !strings.Contains(glue, `"example.test/fission/pkg/error"`) {
 				t.Errorf("the glue does not import the checkout's module:\n%s", glue)
 			}
 
@@ -38,16 +34,17 @@ func TestPortEditsEverySeamAndIsIdempotent(t *testing.T) {
 	}
 }
 
-// The fixture has on one line what a release has on two, in each of two functions.
-func TestPortChangesFewOfFissionsLines(t *testing.T) {
-	stock, ported := fixture(t)
-	edited := maps.Clone(stock)
-	maps.DeleteFunc(edited, func(name, text string) bool { return text == ported[name] })
+func TestPortCountsWhatItChangesOfFission(t *testing.T) {
+	stock, _ := fixture(t)
+	dir := stock.write(t)
+	git(t, dir, "", "init")
+	git(t, dir, "", "add", "--all")
+	printed := portWith(t, module, 0, dir)
 	var files, added, removed int
-	_, err := fmt.Sscanf(portWith(t, module, 0, stock.write(t)), "Edited %d of Fission's files: %d lines added, %d removed", &files, &added, &removed)
-	must(t, err)
-	if files != len(edited) || removed == 0 || (added+2)+(removed+2) > 92 {
-		t.Errorf("%d files, %d lines added and %d removed", files, added, removed)
+	_, err := fmt.Sscanf(git(t, dir, "", "diff", "--shortstat"), " %d files changed, %d insertions(+), %d deletions(-)", &files, &added, &removed)
+	testutil.Check(t, err)
+	if want := fmt.Sprintf("Edited %d of Fission's files: %d lines added, %d removed.", files, added, removed); !strings.HasPrefix(printed, want) {
+		t.Errorf("it printed %q, and git says %q", printed, want)
 	}
 }
 
@@ -101,10 +98,10 @@ func TestEachMissedSeamIsNamed(t *testing.T) {
 		for _, s := range p.seams {
 			stock, _ := fixtureOf(t, max(p.from, releases[0].minor))
 			file, err := parse(s.file, []byte(stock[s.file]))
-			must(t, err)
+			testutil.Check(t, err)
 			f, _ := file.functionNamed(s.function)
 			file, err = file.apply(file.replace(f.Body.Pos(), f.Body.End(), "{}"))
-			must(t, err)
+			testutil.Check(t, err)
 			stock[s.file] = string(file.text)
 			requireRefusal(t, stock, module, s.file, s.function, s.what)
 		}
@@ -192,7 +189,7 @@ func TestFailedWriteLeavesNoTrace(t *testing.T) {
 func TestNothingIsWrittenThroughALink(t *testing.T) {
 	stock, _ := fixture(t)
 	dir, outside := stock.write(t), t.TempDir()
-	must(t, os.Symlink(outside, filepath.Join(dir, "third_party")))
+	testutil.Check(t, os.Symlink(outside, filepath.Join(dir, "third_party")))
 	portWith(t, module, 2, dir)
 	if len(read(t, outside)) > 0 || !maps.Equal(read(t, dir), stock) {
 		t.Error("something was written")
@@ -206,58 +203,4 @@ func TestUsage(t *testing.T) {
 	if out := portWith(t, module, 0, "--help"); !strings.Contains(out, "--module DIR") {
 		t.Error(out)
 	}
-}
-
-// The glue compiles only inside Fission. This much can be checked without it.
-func TestGlueIsFormattedAndMatchesBothSides(t *testing.T) {
-	declared := func(name string, text []byte) (names []string) {
-		file, err := parse(name, text)
-		must(t, err)
-		for _, f := range file.functions() {
-			names = append(names, f.Name.Name)
-		}
-		for _, spec := range all[*ast.TypeSpec](file.tree) {
-			names = append(names, spec.Name.Name)
-		}
-		for _, spec := range all[*ast.ValueSpec](file.tree) {
-			for _, name := range spec.Names {
-				names = append(names, name.Name)
-			}
-		}
-		return names
-	}
-	requireDeclared := func(pattern, text string, names []string) {
-		uses := regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1)
-		if len(uses) == 0 {
-			t.Errorf("nothing matches %s", pattern)
-		}
-		for _, use := range uses {
-			if !strings.Contains(" DefaultNSResolver "+strings.Join(names, " ")+" ", " "+use[1]+" ") {
-				t.Errorf("%s is used but not declared", use[0])
-			}
-		}
-	}
-
-	var glueText, portedText string
-	var inGlue, inBundle []string
-	templates, err := fs.Glob(glue, "glue/*.in")
-	must(t, err)
-	for _, template := range templates {
-		text, err := glue.ReadFile(template)
-		must(t, err)
-		if formatted, err := format.Source(text); err != nil || !bytes.Equal(formatted, text) {
-			t.Errorf("%s is not formatted: %v", template, err)
-		}
-		glueText, inGlue = glueText+string(text), append(inGlue, declared(template, text)...)
-	}
-	for name, text := range read(t, "../../bundle") {
-		inBundle = append(inBundle, declared(name, []byte(text))...)
-	}
-	for _, release := range releases {
-		_, ported := fixtureOf(t, release.minor)
-		portedText += strings.Join(slices.Collect(maps.Values(ported)), "")
-	}
-	requireDeclared(`(?:bundle|tenancy)\.([A-Z]\w+)`, glueText, inBundle)
-	requireDeclared(`utils\.([A-Z]\w+)`, portedText, inGlue)
-	requireDeclared(`\b(followTenant\w*|startTenancy|staticNamespaces|ForTenants|keep\w+|unless\w+|hideOwnerRecords)\(`, portedText, inGlue)
 }

@@ -47,8 +47,11 @@ func init() {
 			find: "createKubernetesWatch($ctx, $client, $trigger, $version)", uses: "isStopped",
 			replace: "utils.PatientWatch($this.isStopped, createKubernetesWatch, $ctx, $client, $trigger, $version)"}},
 	}, glue: map[string]string{
-		"pkg/utils/nswatch.go":          "glue/utils.go.in",
 		"cmd/fission-bundle/nswatch.go": "glue/main.go.in",
+		"pkg/utils/nswatch.go":          "glue/utils.go.in",
+		"pkg/utils/nswatch_executor.go": "glue/executor.go.in",
+		"pkg/utils/nswatch_router.go":   "glue/router.go.in",
+		"pkg/utils/nswatch_triggers.go": "glue/triggers.go.in",
 	}}, part{through: 22, seams: []seam{
 		{routes, "updateRouter", "the swap of the route table", rule{find: "$_.updateRouter($_)", after: "routeTableInUse()"}},
 	}}, part{from: 23, seams: []seam{

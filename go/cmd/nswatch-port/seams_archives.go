@@ -25,7 +25,6 @@ func guardedStorage(verifier string) []seam {
 func init() {
 	register(part{glue: map[string]string{
 		"pkg/storagesvc/nswatch_archives.go": "glue/storagesvc.go.in",
-		"pkg/utils/nswatch_archives.go":      "glue/archives.go.in",
 	}}, part{through: 24, seams: []seam{
 		{"pkg/storagesvc/stowClient.go", "MakeStowClient", "the container that it keeps", rule{
 			find: "$_.container = $at", replace: "hideOwnerRecords($at)"}},
@@ -55,8 +54,7 @@ func init() {
 			{"pkg/fetcher/config/config.go", "internalAuthEnvVars", "the Secret of its keys", readTenantsSecret},
 			{"pkg/buildermgr/environment_reconciler.go", "builderAuthEnvVars", "the Secret of its keys", readTenantsSecret},
 		}, glue: map[string]string{
-			"pkg/utils/nswatch_namespace_keys.go": "glue/namespace_keys.go.in",
-			"pkg/auth/hmac/nswatch.go":            "glue/hmac.go.in",
-			"pkg/storagesvc/nswatch_folders.go":   "glue/storage_folders.go.in",
+			"pkg/auth/hmac/nswatch.go":          "glue/hmac.go.in",
+			"pkg/storagesvc/nswatch_folders.go": "glue/storage_folders.go.in",
 		}})
 }

@@ -9,7 +9,6 @@ func admitCall(trigger pattern) seam {
 // These seams admit, limit and count calls.
 func init() {
 	register(part{
-		glue: map[string]string{"pkg/utils/nswatch_calls.go": "glue/calls.go.in"},
 		seams: []seam{
 			// The end of the context makes the function stop its server.
 			{"pkg/utils/httpserver/server.go", "StartServer", "the server that it makes", rule{

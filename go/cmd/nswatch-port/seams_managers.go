@@ -40,10 +40,7 @@ func init() {
 			find: "$resolver.ResolveNamespace($resolver.FunctionNamespace)", replace: "$resolver.GetFunctionNS($Environment.Namespace)"}},
 		{"pkg/executor/funcreconciler/reconciler.go", "Reconcile", "the two uses of its finalizer setting", twice(rule{
 			given: "$function := &fv1.Function{}", find: "$this.finalizer", replace: "($at && utils.MayFinalize($function))"})},
-	}, glue: map[string]string{
-		"pkg/utils/nswatch_reconcilers.go": "glue/reconcilers.go.in",
-		"pkg/utils/crmanager/nswatch.go":   "glue/manager.go.in",
-	}},
+	}, glue: map[string]string{"pkg/utils/crmanager/nswatch.go": "glue/manager.go.in"}},
 		part{from: 25, through: 25, seams: executorStart(executor)},
 		part{from: 26, seams: executorStart("pkg/executor/start.go")},
 		part{from: 25, through: 26, seams: idleReapers(staticList)},
@@ -57,8 +54,5 @@ func init() {
 				find: "$_.Materialization()", uses: beginRouteTable.uses, before: beginRouteTable.after}},
 			{incremental, "materialize", "the swap of the internal route table", rule{
 				find: "if $_ != nil { $_.updateRouter($_) }", after: "routeTableInUse()"}},
-		}, glue: map[string]string{
-			"pkg/utils/nswatch_incremental.go":  "glue/incremental.go.in",
-			"cmd/fission-bundle/nswatch_mcp.go": "glue/mcp.go.in",
-		}})
+		}, glue: map[string]string{"cmd/fission-bundle/nswatch_mcp.go": "glue/mcp.go.in"}})
 }

@@ -1,6 +1,6 @@
 package main
 
-const routeGlue = "pkg/router/nswatch_ingresses.go"
+const routeGlue = "pkg/router/nswatch_route_objects.go"
 
 // A tenant that returns still has its last builder, which no Service leads to.
 var skipLeavingPod = rule{find: "len($pod.Status.ContainerStatuses) == 0", replace: "$at || $pod.DeletionTimestamp != nil"}
@@ -16,7 +16,7 @@ func init() {
 		{buildSteps, "updatePackage", "the package and its new status", rule{
 			first: "$BuildStatus = pendingIfInterrupted($Package, $BuildStatus)"}},
 	}, glue: map[string]string{
-		"pkg/utils/nswatch_served.go":      "glue/served.go.in",
+		"pkg/router/nswatch_ingresses.go":  "glue/ingresses.go.in",
 		"pkg/buildermgr/nswatch_builds.go": "glue/builds.go.in",
 	}}, part{through: 25, seams: []seam{
 		// That cache keeps a trigger's route for a function that has gone.
@@ -29,7 +29,7 @@ func init() {
 		// The result of the first update says when the build began.
 		{builds, "build", "the loop that waits for a builder", rule{
 			given: "$pkg, $_ := updatePackage($*_)", find: "$_.NextExists()", replace: "$at && !buildInterrupted($pkg)"}},
-	}, glue: map[string]string{routeGlue: "glue/ingresses.go.in"},
+	}, glue: map[string]string{routeGlue: "glue/ingress_handler.go.in"},
 	}, part{from: 25, through: 26, seams: []seam{
 		{buildReconciler, "builderPodReady", "the check of a pod's containers", skipLeavingPod},
 	}}, part{from: 27, seams: []seam{

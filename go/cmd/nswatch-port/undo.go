@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"go/ast"
@@ -11,9 +10,9 @@ import (
 	"strings"
 )
 
-// planUndo returns the difference between a checkout and its stock form. It
+// undoChanges returns the difference between a checkout and its stock form. It
 // needs no record of the port, so it serves whichever release of nswatch made that.
-func planUndo(checkout fs.FS) (_ changes, note string, _ error) {
+func undoChanges(checkout fs.FS) (_ changes, note string, _ error) {
 	mod, err := readGoMod(checkout)
 	if err != nil {
 		return nil, "", err
@@ -63,26 +62,6 @@ func undoSeam(checkout fs.FS, seam seam, fission string, wanted map[string][]byt
 	}
 	wanted[seam.file] = stock.text
 	return nil
-}
-
-// generatedGlue returns the glue that the checkout has, for any release of Fission.
-func generatedGlue(checkout fs.FS) (found []*source, _ error) {
-	for _, p := range parts {
-		for name := range p.glue {
-			text, err := fs.ReadFile(checkout, name)
-			if errors.Is(err, fs.ErrNotExist) || err == nil && !bytes.HasPrefix(text, []byte(generated)) {
-				continue
-			} else if err != nil {
-				return nil, err
-			}
-			file, err := parse(name, text)
-			if err != nil {
-				return nil, err
-			}
-			found = append(found, file)
-		}
-	}
-	return found, nil
 }
 
 // remainingUses names the calls of the glue that no seam accounts for, such as the user's own.

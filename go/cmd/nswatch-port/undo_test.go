@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"nswatch/internal/testutil"
 )
 
 func requireOnly(t *testing.T, dir string, want tree) {
@@ -24,7 +26,7 @@ func TestUndoGivesBackTheStockTree(t *testing.T) {
 	for name, start := range starts {
 		eachRelease(t, name, func(t *testing.T, minor int) {
 			stock, ported := fixtureOf(t, minor)
-			dir := start(stock, ported).write(t)
+			dir := start(t, minor, stock, ported).write(t)
 			portWith(t, module, 0, "--undo", dir)
 			requireOnly(t, dir, stock)
 
@@ -142,7 +144,7 @@ func TestAForkIsUpgradedThroughEveryReleaseWithNoConflict(t *testing.T) {
 	stock["README"], stock[changed] = "upstream\n", stock[changed]+mine
 	fresh := stock.write(t)
 	portWith(t, module, 0, fresh)
-	must(t, os.RemoveAll(filepath.Join(dir, ".git")))
+	testutil.Check(t, os.RemoveAll(filepath.Join(dir, ".git")))
 	if !maps.Equal(read(t, dir), read(t, fresh)) {
 		t.Error("the fork differs from a fresh port with the user's change")
 	}

@@ -41,3 +41,14 @@ func Sleep(ctx context.Context, duration time.Duration) bool {
 	}
 	return ctx.Err() == nil
 }
+
+// Until polls, for what offers nothing to wait on, such as an informer. It reports
+// false if ctx ended first.
+func Until(ctx context.Context, condition func() bool) bool {
+	for delay := time.Millisecond; !condition(); delay = min(delay+time.Millisecond, 50*time.Millisecond) {
+		if !Sleep(ctx, delay) {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,60 @@
+package executor
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"nswatch/bundle/cleanup"
+	"nswatch/informers"
+)
+
+// TenantsWithWorkloads returns the tenants in which an earlier executor left
+// something to adopt or clean up. Fission makes eight requests for each, so the
+// empty ones are left out where the role may look cluster-wide.
+func (e *Executor) TenantsWithWorkloads(ctx context.Context) ([]string, error) {
+	if e.Mode == informers.Namespaced {
+		return e.Manager.Snapshot(), nil
+	}
+	found := map[string]struct{}{}
+	for _, resource := range []schema.GroupVersionResource{cleanup.Deployments, cleanup.Services, cleanup.Pods} {
+		err := e.RetryUntilDone(ctx, "list the "+resource.Resource+" of the last executor", func(ctx context.Context) error {
+			list, err := e.Metadata.Resource(resource).List(ctx, metav1.ListOptions{LabelSelector: workloadSelector})
+			if apierrors.IsForbidden(err) {
+				for _, name := range e.Manager.Snapshot() {
+					found[name] = struct{}{}
+				}
+				return nil
+			} else if err != nil {
+				return err
+			}
+			for _, object := range list.Items {
+				if e.Manager.IsTenant(object.Namespace) {
+					found[object.Namespace] = struct{}{}
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return slices.Sorted(maps.Keys(found)), nil
+}
+
+// AfterCleanUp holds a controller back. Otherwise it may take over an old Deployment that
+// the clean-up has already chosen to delete, and leave a pool with no pods.
+func (e *Executor) AfterCleanUp(start func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		select {
+		case <-e.cleanedUp.Done():
+			return start(ctx)
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}

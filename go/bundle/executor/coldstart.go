@@ -1,0 +1,83 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"nswatch/bundle"
+	"nswatch/internal/backoff"
+
+	"k8s.io/client-go/tools/cache"
+
+	"nswatch"
+)
+
+// ErrNotServed is the error of a cold start for a function that must have no pod.
+var ErrNotServed = errors.New("not served")
+
+// joinLag is how far the executor may be behind the router in hearing of a tenant.
+const joinLag = 2 * time.Second
+
+// ColdStart runs start for a function in a tenant. The router may be a moment
+// ahead, so it first lets the tenant and its environment reach the executor's
+// caches. If the tenant leaves or is suspended meanwhile it returns at once,
+// since start may then wait for a pod that never comes.
+func ColdStart[T any](ctx context.Context, e *Executor, function Object, environment cache.ObjectName, start func(context.Context) (T, error)) (T, error) {
+	var none T
+	namespace := function.GetNamespace()
+	e.awaitJoin(ctx, namespace, environment)
+	if !e.Tenants.Has(namespace) {
+		return none, e.whyNotServed(namespace)
+	}
+	// The function comes in the request, and not from an informer.
+	if e.withholds(function) {
+		return none, fmt.Errorf("the function %q is suspended, or breaks the rules between tenants: %w", cache.MetaObjectToName(function), ErrNotServed)
+	}
+
+	type outcome struct {
+		service T
+		err     error
+	}
+	done := make(chan outcome, 1)
+	go func() {
+		service, err := bundle.Recovering(e.Logger, func() (T, error) { return start(ctx) })
+		done <- outcome{service, err}
+	}()
+	check := time.NewTicker(50 * time.Millisecond)
+	defer check.Stop()
+	for e.Tenants.Has(namespace) {
+		select {
+		case result := <-done:
+			return result.service, result.err
+		case <-check.C:
+		}
+	}
+	return none, e.whyNotServed(namespace)
+}
+
+func (e *Executor) whyNotServed(namespace string) error {
+	if e.IsSuspended(namespace) {
+		return fmt.Errorf("namespace %q is suspended: %w", namespace, ErrNotServed)
+	}
+	return fmt.Errorf("namespace %q is no tenant: %w", namespace, ErrNotServed)
+}
+
+func (e *Executor) awaitJoin(ctx context.Context, namespace string, environment cache.ObjectName) {
+	environments := e.InformerOf("Environment")
+	if environments == nil || !backoff.Until(ctx, environments.HasSynced) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, joinLag)
+	defer cancel()
+	backoff.Until(ctx, func() bool {
+		if !e.Tenants.Has(namespace) {
+			record, err := e.Manager.Record(namespace)
+			return err == nil && (record.IsTerminal() || record.Phase == nswatch.NamespacePhaseDeregistering)
+		}
+		_, cached := e.Lookup("Environment", environment)
+		// A container function has no environment.
+		return cached || environment.Name == ""
+	})
+}

@@ -1,0 +1,95 @@
+// Package executor is what Fission's executor needs beyond the runtime.
+package executor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+
+	"nswatch/bundle"
+	"nswatch/bundle/cleanup"
+	"nswatch/bundle/copies"
+	"nswatch/informers"
+)
+
+// workloadSelector picks what the executor has made.
+const workloadSelector = "executorType in (poolmgr,newdeploy,container)"
+
+// Config is what the glue knows of the executor.
+type Config struct {
+	Port int
+	// Mounts reports whether a Function refers to Secrets, and to ConfigMaps.
+	Mounts func(function any) (secrets, configMaps bool)
+	// Finalizer is the one that it puts on functions, if any.
+	Finalizer string
+}
+
+// Executor starts tenants' functions.
+type Executor struct {
+	*bundle.Runtime
+	// Tenants that have a function, one that refers to a Secret, and one that refers to a ConfigMap.
+	eventUsers, secretUsers, configMapUsers *mountUsers
+
+	cleanedUp context.Context
+	// EndCleanUp says that the executor has deleted what the one before it left.
+	EndCleanUp func()
+}
+
+// New adds the executor's hooks to r.
+func New(r *bundle.Runtime, config Config) *Executor {
+	e := &Executor{Runtime: r, eventUsers: newMountUsers(), secretUsers: newMountUsers(), configMapUsers: newMountUsers()}
+	e.cleanedUp, e.EndCleanUp = context.WithCancel(context.Background())
+	hooks := bundle.Hooks{Shape: e.shape, Handlers: map[string]func(cache.SharedIndexInformer) error{
+		"Environment": copies.Copies{Runtime: r}.FollowOriginals,
+		"Function": func(functions cache.SharedIndexInformer) error {
+			_, err := functions.AddEventHandler(e.mountHandler(config.Mounts))
+			return err
+		},
+	}}
+	if config.Port != 0 {
+		hooks.HealthURL = fmt.Sprintf("http://127.0.0.1:%d/healthz", config.Port)
+	}
+	r.Add(hooks)
+	cleanup.Add(r, cleanup.Leftovers{
+		Resources: []schema.GroupVersionResource{cleanup.Autoscalers, cleanup.Deployments, cleanup.Services, cleanup.Pods},
+		Selector:  workloadSelector,
+		// Pods that a Deployment owns go with it; a specialized pod has this too.
+		Ours:      func(object metav1.ObjectMeta) bool { return object.Annotations["executorInstanceId"] != "" },
+		Owner:     "Function",
+		MadeFor:   func(object metav1.ObjectMeta, uid types.UID) bool { return object.Labels["functionUid"] == string(uid) },
+		Finalizer: config.Finalizer,
+	})
+	return e
+}
+
+func (e *Executor) shape(spec *bundle.InformerSpec) {
+	switch spec.Kind {
+	case "Secret":
+		spec.Scope, spec.Mode, spec.AlsoNamespaces = e.secretUsers.scope, informers.Namespaced, nil
+	case "ConfigMap":
+		spec.Scope, spec.Mode, spec.AlsoNamespaces = e.configMapUsers.scope, informers.Namespaced, nil
+	case "Event":
+		// The API server keeps no cache of Events, so each watch reads all of its range in etcd.
+		spec.Scope, spec.Mode = e.eventUsers.scope, informers.Namespaced
+	case "ReplicaSet":
+		// Fission would keep every ReplicaSet, and then ignore all but its own.
+		spec.Label = cmp.Or(spec.Label, "executorType")
+	}
+}
+
+// PodEvents selects the Events by which a function's pod tells the executor of its connections.
+func PodEvents(reason string) bundle.Selectors {
+	return bundle.Selectors{Field: "reason=" + reason + ",type=Normal,involvedObject.kind=Pod"}
+}
+
+// MayFinalize reports whether a function may have the executor's finalizer. A labelled tenant
+// takes the executor's rights with it when it leaves, so nobody could remove the finalizer,
+// and the namespace could never be deleted.
+func (e *Executor) MayFinalize(function metav1.Object) bool {
+	return e.IsStatic(function.GetNamespace())
+}

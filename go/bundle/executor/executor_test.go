@@ -1,0 +1,181 @@
+//go:build cgo
+
+package executor
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	clienttesting "k8s.io/client-go/testing"
+	"k8s.io/client-go/tools/cache"
+
+	"nswatch"
+	"nswatch/bundle"
+	"nswatch/bundle/internal/rig"
+	"nswatch/internal/testutil"
+)
+
+func mounts(function any) (secrets, configMaps bool) {
+	return function.(metav1.Object).GetLabels()["secret"] != "", false
+}
+
+func start(t *testing.T, objects ...runtime.Object) (*rig.Rig, *Executor) {
+	r := rig.New(t, nswatch.RoleExecutor, objects...)
+	e := New(r.Runtime, Config{Mounts: mounts})
+	return r.Serve(t), e
+}
+
+func functionIn(namespace string) Object {
+	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace}}
+}
+
+func TestSecretsAreWatchedOnlyWhereAFunctionRefersToOne(t *testing.T) {
+	r, e := start(t)
+	testutil.Check(t, r.Client.Tracker().Add(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: "key"}}))
+	secrets := r.Informer(r.Client, &corev1.Secret{}, 0, bundle.Selectors{})
+	go secrets.RunWithContext(t.Context())
+	r.WaitForCaches(t.Context())
+	holds := func(n int) { testutil.Eventually(t, func() bool { return len(secrets.GetStore().List()) == n }) }
+	function := func(name, secret string) any {
+		return &metav1.ObjectMeta{Namespace: "a", Name: name, Labels: map[string]string{"secret": secret}}
+	}
+
+	handler := e.mountHandler(mounts)
+	handler.OnAdd(function("plain", ""), false)
+	if e.secretUsers.scope.Has("a") {
+		t.Fatal("watched with no need")
+	}
+	handler.OnAdd(function("one", "key"), false)
+	handler.OnAdd(function("two", "key"), false)
+	handler.OnDelete(function("one", "key"))
+	holds(1)
+	handler.OnUpdate(nil, function("two", ""))
+	holds(0)
+	for _, action := range r.Client.Actions() {
+		if action.GetResource().Resource == "secrets" && action.GetNamespace() != "a" {
+			t.Errorf("Secrets were read in %q", action.GetNamespace())
+		}
+	}
+}
+
+func TestEventsAreWatchedOnlyWhereThereAreFunctions(t *testing.T) {
+	t.Setenv("FISSION_FUNCTION_NAMESPACE", "working")
+	r, e := start(t)
+	r.Cluster.Label("empty")
+	for _, namespace := range []string{"a", "empty", "working"} {
+		testutil.Check(t, r.Client.Tracker().Add(&corev1.Event{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "x"}}))
+	}
+	events := r.Informer(r.Client, &corev1.Event{}, 0, bundle.Selectors{})
+	go events.RunWithContext(t.Context())
+	e.mountHandler(mounts).OnAdd(&metav1.ObjectMeta{Namespace: "a", Name: "function"}, false)
+	testutil.Eventually(t, func() bool { return len(events.GetStore().List()) >= 2 })
+	for _, action := range r.Client.Actions() {
+		if namespace := action.GetNamespace(); action.GetResource().Resource == "events" && namespace != "a" && namespace != "working" {
+			t.Errorf("Events were read in %q", namespace)
+		}
+	}
+}
+
+func TestPanicInAColdStartFailsThatRequest(t *testing.T) {
+	_, e := start(t)
+	_, err := ColdStart(t.Context(), e, functionIn("a"), cache.ObjectName{}, func(context.Context) (int, error) { panic("no pool") })
+	if err == nil || !strings.Contains(err.Error(), "no pool") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestColdStart(t *testing.T) {
+	r, e := start(t)
+	environments := r.RunPods(t, "Environment", "a/env", "late/env")
+	coldStart := func(namespace string, start func()) <-chan error {
+		done := make(chan error, 1)
+		go func() {
+			_, err := ColdStart(t.Context(), e, functionIn(namespace), cache.NewObjectName(namespace, "env"), func(context.Context) (int, error) {
+				start()
+				return 0, nil
+			})
+			done <- err
+		}()
+		return done
+	}
+
+	stranger := coldStart("stranger", func() { t.Error("a stranger's function was started") })
+	late := coldStart("late", func() {
+		if _, cached, _ := environments.GetStore().GetByKey("late/env"); !cached {
+			t.Error("started before the environment was in")
+		}
+	})
+	r.Cluster.Label("late")
+	testutil.Check(t, <-late)
+
+	began := make(chan struct{})
+	leaver := coldStart("a", func() {
+		close(began)
+		<-t.Context().Done()
+	})
+	<-began
+	r.Cluster.Unlabel("a")
+	for _, done := range []<-chan error{leaver, stranger} {
+		if err := <-done; !errors.Is(err, ErrNotServed) {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
+func TestSuspensionEndsAColdStart(t *testing.T) {
+	r, e := start(t)
+	began, failed := make(chan struct{}), make(chan error)
+	go func() {
+		_, err := ColdStart(t.Context(), e, functionIn("a"), cache.ObjectName{}, func(ctx context.Context) (int, error) {
+			close(began)
+			<-ctx.Done()
+			return 0, nil
+		})
+		failed <- err
+	}()
+	<-began
+	r.Cluster.Suspend("a")
+	if err := <-failed; !errors.Is(err, ErrNotServed) || err.Error() != `namespace "a" is suspended: not served` {
+		t.Error(err)
+	}
+}
+
+func TestListsLeaveOutASuspendedTenantsObjects(t *testing.T) {
+	r, e := start(t)
+	r.Cluster.Label("b")
+	r.RunPods(t, "Pod", "a/x", "b/x", "stranger/x")
+	r.Cluster.Suspend("a")
+	for namespace, want := range map[string]int{"a": 0, "b": 1, FromCaches: 1} {
+		testutil.Eventually(t, func() bool {
+			list, err := List(t.Context(), e, namespace, metav1.ListOptions{}, r.Client.CoreV1().Pods(namespace).List,
+				func(list *corev1.PodList) *[]corev1.Pod { return &list.Items })
+			return err == nil && len(list.Items) == want
+		})
+	}
+}
+
+func TestAdoptionCoversOnlyTenantsWithWorkloads(t *testing.T) {
+	r, e := start(t, rig.Workload("Deployment", "a", "pool", true), rig.Workload("Pod", "b", "x", true), rig.Workload("Pod", "stranger", "x", true))
+	r.Cluster.Label("b")
+	r.Cluster.Label("empty")
+	if busy, err := e.TenantsWithWorkloads(t.Context()); !slices.Equal(busy, []string{"a", "b"}) {
+		t.Errorf("the tenants with workloads are %q: %v", busy, err)
+	}
+}
+
+func TestAdoptionCoversEveryTenantWhereTheRoleMayNotLookClusterWide(t *testing.T) {
+	r, e := start(t)
+	r.Objects.PrependReactor("list", "*", func(clienttesting.Action) (bool, runtime.Object, error) {
+		return true, nil, apierrors.NewForbidden(corev1.Resource("pods"), "", errors.New("no chart"))
+	})
+	if names, err := e.TenantsWithWorkloads(t.Context()); !slices.Equal(names, []string{"a", "static"}) {
+		t.Errorf("got %q, %v", names, err)
+	}
+}
