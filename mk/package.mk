@@ -34,6 +34,6 @@ DENY_CHECKS ?= all
 check-dependencies: ## Check the crates' licences, sources and advisories; needs cargo-deny
 	cargo deny --locked check $(DENY_CHECKS)
 
-LAST_RELEASE := 75dd0bb
+LAST_RELEASE := 172c8f4
 check-semver: ## Check the Rust API against the last release; needs cargo-semver-checks
 	cargo semver-checks --package fission-nswatch --baseline-rev $(LAST_RELEASE) --release-type minor

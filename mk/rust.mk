@@ -4,7 +4,7 @@ HISTORIES ?= 1000000
 FUZZ_SECONDS ?= 60
 FUZZ_TARGETS ?= abi parsers
 
-test-c: lib ## The C test, the header as C99 and C++17, and each release's frozen C program
+test-c: lib ## The C test, the header as C99 and C++17, and the last release's constants
 	tests/c/run
 
 test-valgrind: lib ## The same under valgrind
