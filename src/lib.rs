@@ -93,8 +93,7 @@ pub mod internals {
             calls::{CallerSettings, Plan, UsageSettings},
             chart::{ArchiveSettings, ChartSettings},
             profile::Profile,
-            quantity::millis,
-            validation::has_default_for,
+            quantity::{has_default_for, millis},
         },
         state::settings::fission_namespace,
         tasks::{

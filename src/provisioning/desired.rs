@@ -150,7 +150,7 @@ impl DesiredState {
         }
     }
 
-    /// Adds the chart's plans, and the caller, whom release 0.1 would refuse in a profile.
+    /// Adds the chart's plans, and the caller, who is in the settings and not in the profile.
     pub(crate) fn with_settings(mut self, settings: Option<&ChartSettings>) -> Self {
         if self.binding(Role::Caller).is_none() {
             self.profile

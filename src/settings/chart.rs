@@ -20,7 +20,6 @@ use crate::{
 
 pub(crate) const CONFIG_MAP: &str = "nswatch";
 const PROFILE_KEY: &str = "profile.json";
-/// A key of its own, since release 0.1 refuses an unknown field of the profile.
 const SETTINGS_KEY: &str = "settings.json";
 
 /// The chart's settings. Unknown fields are ignored, so that a chart may be newer than an image.

@@ -5,4 +5,3 @@ pub(crate) mod chart;
 pub(crate) mod policy;
 pub(crate) mod profile;
 pub(crate) mod quantity;
-pub(crate) mod validation;

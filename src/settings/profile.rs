@@ -8,7 +8,7 @@ use k8s_openapi::api::{
 };
 use serde::Deserialize;
 
-use super::validation::{Checked, check_limit_range, check_network_policy, check_quota, require};
+use super::quantity::has_default_for;
 use crate::base::{
     error::{Error, Result},
     model::Role,
@@ -109,10 +109,7 @@ impl Profile {
             return Err(refuse(field, "there is no such field"));
         }
         profile.check()?;
-        profile
-            .isolation
-            .check()
-            .map_err(|(field, cause)| refuse(format_args!("isolation.{field}"), cause))?;
+        profile.isolation.check()?;
         Ok(profile)
     }
 
@@ -170,21 +167,25 @@ impl Profile {
 }
 
 impl Isolation {
-    /// An error is a field under `isolation`, and what is wrong with it.
-    fn check(&self) -> Checked {
-        let restricted = self.pod_security == Some(PodSecurity::Restricted);
-        require(
-            !restricted,
-            "podSecurity",
-            "restricted would refuse Fission's own pods: use baseline",
-        )?;
-        self.network_policy
+    /// Refuses what Kubernetes would accept, and Fission's pods could not run under. The rest is
+    /// for the API server to judge: while it refuses an isolation object, no binding is written.
+    fn check(&self) -> Result<()> {
+        if self.pod_security == Some(PodSecurity::Restricted) {
+            let cause = "restricted would refuse Fission's own pods: use baseline";
+            return Err(refuse("isolation.podSecurity", cause));
+        }
+        let mut entries = self
+            .resource_quota
             .iter()
-            .try_for_each(check_network_policy)?;
-        self.limit_range.iter().try_for_each(check_limit_range)?;
-        self.resource_quota
-            .iter()
-            .try_for_each(|quota| check_quota(quota, self.limit_range.as_ref()))
+            .flat_map(|quota| &quota.hard)
+            .flatten();
+        match entries.find(|(name, _)| !has_default_for(name, self.limit_range.iter())) {
+            Some((name, _)) => Err(refuse(
+                format_args!("isolation.resourceQuota.hard.{name}"),
+                "it would refuse Fission's own pods: give isolation.limitRange a Container default for it",
+            )),
+            None => Ok(()),
+        }
     }
 }
 
@@ -202,7 +203,6 @@ mod tests {
 
     #[test]
     fn an_invalid_profile_is_refused_naming_the_field() {
-        let limits = |item| json!({"limitRange": {"limits": [item]}});
         for (key, value, field) in [
             ("version", json!(2), "version"),
             ("fissionNamespace", json!("a/b"), "fissionNamespace"),
@@ -242,30 +242,8 @@ mod tests {
             ),
             (
                 "isolation",
-                json!({"networkPolicy": {"policyTypes": ["In"]}}),
-                "isolation.networkPolicy.policyTypes",
-            ),
-            (
-                "isolation",
-                json!({"resourceQuota": {"hard": {"pods": "ten"}}}),
-                "isolation.resourceQuota.hard.pods",
-            ),
-            (
-                "isolation",
                 json!({"resourceQuota": {"hard": {"limits.cpu": "2"}}}),
                 "isolation.resourceQuota.hard.limits.cpu",
-            ),
-            (
-                "isolation",
-                limits(json!({"type": "container"})),
-                "isolation.limitRange.limits[0].type",
-            ),
-            (
-                "isolation",
-                limits(
-                    json!({"type": "Container", "default": {"cpu": "2"}, "max": {"cpu": "500m"}}),
-                ),
-                "isolation.limitRange.limits[0].max.cpu",
             ),
         ] {
             let error = parse_with(key, value).unwrap_err().to_string();
@@ -286,43 +264,6 @@ mod tests {
         ] {
             let error = parse_with("version", version).unwrap_err().to_string();
             assert!(error.contains(cause), "{error}");
-        }
-    }
-
-    #[test]
-    fn what_the_api_server_would_refuse_is_refused() {
-        let cases = r#"
-            networkPolicy.ingress[0].ports[0].port {"ingress": [{"ports": [{"port": "8080"}]}]}
-            networkPolicy.ingress[0].ports[0] {"ingress": [{"ports": [{"port": 70000}]}]}
-            networkPolicy.egress[0].ports[0] {"egress": [{"ports": [{"port": 90, "endPort": 80}]}]}
-            networkPolicy.egress[0].ports[0].protocol {"egress": [{"ports": [{"protocol": "tcp"}]}]}
-            networkPolicy.egress[0].to[0] {"egress": [{"to": [{}]}]}
-            networkPolicy.egress[0].to[0].ipBlock {"egress": [{"to": [{"ipBlock": {"cidr": "192.0.2.1"}}]}]}
-            networkPolicy.egress[0].to[0].ipBlock {"egress": [{"to": [{"ipBlock": {"cidr": "192.0.2.0/24", "except": ["192.0.3.0/28"]}}]}]}
-            networkPolicy.podSelector {"podSelector": {"matchLabels": {"a b": "c"}}}
-            networkPolicy.podSelector.matchExpressions[0] {"podSelector": {"matchExpressions": [{"key": "a", "operator": "In"}]}}
-            resourceQuota.hard.pod {"hard": {"pod": "1"}}
-            resourceQuota.hard.pods {"hard": {"pods": "1.5"}}
-            resourceQuota.hard.secrets {"hard": {"secrets": "1"}, "scopes": ["Terminating"]}
-            resourceQuota.scopes {"scopes": ["Running"]}
-            resourceQuota.scopes {"scopes": ["BestEffort", "NotBestEffort"]}
-            limitRange.limits[1].type {"limits": [{"type": "Pod"}, {"type": "Pod"}]}
-            limitRange.limits[0] {"limits": [{"type": "Pod", "default": {"cpu": "1"}}]}
-            limitRange.limits[0] {"limits": [{"type": "PersistentVolumeClaim"}]}
-            limitRange.limits[0].max.mem {"limits": [{"type": "Container", "max": {"mem": "1Gi"}}]}
-            limitRange.limits[0].maxLimitRequestRatio.cpu {"limits": [{"type": "Container", "maxLimitRequestRatio": {"cpu": "0.5"}}]}"#;
-        for (field, spec) in cases
-            .trim()
-            .lines()
-            .map(|case| case.trim().split_once(' ').unwrap())
-        {
-            let isolation =
-                json!({field.split('.').next().unwrap(): spec.parse::<Value>().unwrap()});
-            let error = parse_with("isolation", isolation).unwrap_err().to_string();
-            assert!(
-                error.contains(&format!("invalid: isolation.{field}: ")),
-                "{field}: {error}"
-            );
         }
     }
 

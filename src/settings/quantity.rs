@@ -1,5 +1,9 @@
 //! Kubernetes quantities, which the server rewrites: "0.5" comes back as "500m".
 
+use std::collections::BTreeMap;
+
+use k8s_openapi::{api::core::v1::LimitRangeSpec, apimachinery::pkg::api::resource::Quantity};
+
 /// A quantity in thousandths, rounded up as the server rounds. `None` if invalid or negative.
 pub fn millis(text: &str) -> Option<u128> {
     let text = text.strip_prefix('+').unwrap_or(text);
@@ -33,6 +37,32 @@ pub fn millis(text: &str) -> Option<u128> {
     } else {
         value.checked_mul(scale)
     }
+}
+
+fn amount(quantities: &Option<BTreeMap<String, Quantity>>, resource: &str) -> Option<u128> {
+    millis(&quantities.as_ref()?.get(resource)?.0)
+}
+
+/// Whether a pod that states no resources gets past this entry of a quota.
+pub fn has_default_for<'a>(
+    quota_entry: &str,
+    ranges: impl Iterator<Item = &'a LimitRangeSpec>,
+) -> bool {
+    let (side, resource) = quota_entry
+        .split_once('.')
+        .unwrap_or(("requests", quota_entry));
+    if !matches!(side, "requests" | "limits") || !matches!(resource, "cpu" | "memory") {
+        return true;
+    }
+    ranges
+        .flat_map(|range| &range.limits)
+        .filter(|item| item.type_ == "Container")
+        .any(|item| {
+            let has = |quantities| amount(quantities, resource).is_some();
+            has(&item.default)
+                || has(&item.max)
+                || (side == "requests" && (has(&item.default_request) || has(&item.min)))
+        })
 }
 
 #[cfg(test)]
