@@ -15,6 +15,7 @@ use data_encoding::HEXLOWER;
 use serde_json::{Value, json};
 
 use crate::base::{
+    error::{Error, ErrorKind, Result},
     labels::{CHANGED_ANNOTATION, MANAGED_BY, OURS, UID_ANNOTATION},
     object::Object,
 };
@@ -37,7 +38,7 @@ fn derive(secret: &[u8], info: &str) -> [u8; 32] {
 }
 
 /// As text, since it reaches a pod as an environment variable.
-fn tenant_key(master: &[u8], name: &str, uid: &str) -> String {
+pub(crate) fn tenant_key(master: &[u8], name: &str, uid: &str) -> String {
     HEXLOWER.encode(&derive(master, &format!("nswatch-tenant-v1:{name}:{uid}")))
 }
 
@@ -166,6 +167,31 @@ impl KeySecret {
     }
 }
 
+/// What a process knows of the keys.
+#[derive(Default)]
+pub(crate) enum Keys {
+    /// The settings or the Secrets have not been read yet.
+    #[default]
+    Unknown,
+    /// The chart gives tenants no keys, or the Secrets have never been readable.
+    Off,
+    Known(KeyRing),
+}
+
+impl Keys {
+    /// `None` if there are none, and a timeout while that is not known.
+    pub fn ring(&self) -> Result<Option<&KeyRing>> {
+        match self {
+            Self::Unknown => Err(Error::new(
+                ErrorKind::Timeout,
+                "the tenants' keys have not been read yet",
+            )),
+            Self::Off => Ok(None),
+            Self::Known(ring) => Ok(Some(ring)),
+        }
+    }
+}
+
 /// Every such Secret, by its namespace.
 #[derive(Default)]
 pub(crate) struct KeyRing {
@@ -235,7 +261,7 @@ impl KeyRing {
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use super::*;
 
     const LINES: [&str; 3] = ["GET", "/v1/archive", "00"];
@@ -245,20 +271,21 @@ mod tests {
     }
 
     fn signed_for(secret: &[u8], namespace: Option<&str>) -> Signature {
-        let tag = hmac::sign(
-            &storage_key(secret, namespace),
-            b"GET\n/v1/archive\n00\n600",
-        );
-        Signature::new(LINES, "610", &HEXLOWER.encode(tag.as_ref()), 650).unwrap()
+        let tag = tag(secret, namespace, "GET\n/v1/archive\n00\n600");
+        Signature::new(LINES, "610", &tag, 650).unwrap()
     }
 
-    fn hold(ring: &mut KeyRing, namespace: &str, uid: &str, data: Value) {
+    pub fn tag(secret: &[u8], namespace: Option<&str>, text: &str) -> String {
+        HEXLOWER.encode(hmac::sign(&storage_key(secret, namespace), text.as_bytes()).as_ref())
+    }
+
+    pub fn hold(ring: &mut KeyRing, namespace: &str, uid: &str, data: Value) {
         let metadata = json!({"namespace": namespace, "labels": {MANAGED_BY: OURS}, "annotations": {UID_ANNOTATION: uid}});
         let secret = serde_json::from_value(json!({"metadata": metadata, "data": data})).unwrap();
         ring.insert(namespace.into(), KeySecret::of(&secret, "fission"));
     }
 
-    fn master(current: &str, old: &str) -> Value {
+    pub fn master(current: &str, old: &str) -> Value {
         json!({"secret": STANDARD.encode(current), "oldSecret": STANDARD.encode(old)})
     }
 

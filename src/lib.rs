@@ -30,22 +30,23 @@ mod state;
 mod tasks;
 mod usage;
 
-pub use admission::{refusal::Refusal, triggers::TriggerCall};
+pub use admission::{decision::CallRequest, refusal::Refusal, triggers::TriggerCall};
 pub use archives::requests::{ArchiveMigration, ArchiveRequest, ArchiveUse, ArchiveVerdict};
 pub use base::{
     VERSION,
     error::{Error, ErrorKind, Result},
     labels::DEFAULT_SELECTOR,
     model::{
-        Changes, Event, EventKind, Outcome, Phase, Reason, Record, Removal, Role, Source, Sources,
+        Changes, Event, EventKind, Outcome, Phase, Reason, Record, Removal, Source, Sources,
         Status, SubscriberPhase, SubscriberState, SubscriberStatus, Tenant,
     },
+    roles::Role,
 };
 pub use cluster::config::ClusterSource;
 pub use engine::delivery::subscriber::SubscribeOptions;
 pub use manager::{
     Manager,
-    calls::{Call, CallRequest},
+    calls::Call,
     logging::{LogLevel, LogSink},
     options::Options,
     rules::ObjectCheck,
@@ -68,6 +69,7 @@ pub mod internals {
             },
             names::check_namespace,
             object::{Meta, Object},
+            roles::Duty,
             selector::Selector,
             terms::Terms,
         },
@@ -100,7 +102,6 @@ pub mod internals {
             announcer::list_announcements,
             chart::{Chart, load_chart},
             provision::on_demand::survey,
-            rights::probe,
         },
     };
 }

@@ -81,7 +81,8 @@ impl AllowList {
 }
 
 impl Rules {
-    /// The kinds that can break a rule, each with its resource.
+    /// The kinds that can break a rule, each with its resource. `tests/copies.rs` holds Go and the
+    /// chart to them.
     pub const KINDS: [(&str, &str); 6] = [
         ("Function", "functions"),
         ("Package", "packages"),

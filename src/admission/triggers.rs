@@ -2,6 +2,14 @@
 
 use std::sync::Arc;
 
+use crate::{
+    base::{
+        error::{Error, ErrorKind, Result},
+        paths::has_dot_segment,
+    },
+    settings::chart::ChartSettings,
+};
+
 /// What a trigger role needs for one call.
 #[derive(Clone, Default)]
 #[non_exhaustive]
@@ -10,4 +18,64 @@ pub struct TriggerCall {
     pub token: Option<Arc<str>>,
     /// Whether a redirect may be followed. One could lead to another tenant's function.
     pub follows_redirects: bool,
+}
+
+impl TriggerCall {
+    /// `own_token` gives this process's token for an audience, if it has one.
+    pub(crate) fn prepare(
+        path: &str,
+        chart: Option<&ChartSettings>,
+        own_token: impl FnOnce(&str) -> Option<Arc<str>>,
+    ) -> Result<Self> {
+        let callers = chart
+            .map(|chart| &chart.callers)
+            .filter(|callers| callers.is_authenticated());
+        let confines =
+            callers.is_some() || chart.is_some_and(|chart| chart.between_tenants.enforce);
+        if confines && has_dot_segment(path) {
+            let message = format!(
+                "the path {path} leads out of its function: take the dot segment out of the trigger"
+            );
+            return Err(Error::new(ErrorKind::Refused, message));
+        }
+        let token = callers.map(|callers| {
+            let message =
+                "this role has no token for the router yet: its log says if it cannot make one";
+            own_token(&callers.audience).ok_or_else(|| Error::new(ErrorKind::Timeout, message))
+        });
+        Ok(Self {
+            token: token.transpose()?,
+            follows_redirects: !confines,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_trigger_is_confined_once_the_chart_keeps_tenants_apart() {
+        let open = &ChartSettings::with("{}");
+        let rules = &ChartSettings::with(r#"{"betweenTenants": {"enforce": true}}"#);
+        let tokens = &ChartSettings::with(r#"{"callers": {"mode": "authenticated"}}"#);
+        let other =
+            &ChartSettings::with(r#"{"callers": {"mode": "authenticated", "audience": "new"}}"#);
+        // The last is the token, and whether redirects are followed.
+        let cases = [
+            (None, "/f/../g", Ok((None, true))),
+            (Some(open), "/f/../g", Ok((None, true))),
+            (Some(rules), "/f", Ok((None, false))),
+            (Some(rules), "/f/%2e%2e/g", Err(ErrorKind::Refused)),
+            (Some(tokens), "/f", Ok((Some("token".into()), false))),
+            (Some(tokens), "/f/../g", Err(ErrorKind::Refused)),
+            (Some(other), "/f", Err(ErrorKind::Timeout)),
+        ];
+        for (case, (chart, path, want)) in cases.into_iter().enumerate() {
+            let own_token = |audience: &str| (audience == "nswatch").then(|| "token".into());
+            let got = TriggerCall::prepare(path, chart, own_token);
+            let got = got.map(|call| (call.token, call.follows_redirects));
+            assert_eq!(got.map_err(|error| error.kind()), want, "case {case}");
+        }
+    }
 }

@@ -280,14 +280,14 @@ impl References {
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use serde_json::json;
 
     use super::*;
 
     const NAME: &str = "0a1b2c3d-0000-4000-8000-00000000abcd";
 
-    fn request(uri: &str) -> ArchiveRequest<'_> {
+    pub fn request(uri: &str) -> ArchiveRequest<'_> {
         ArchiveRequest {
             method: "GET",
             uri,

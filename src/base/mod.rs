@@ -8,6 +8,7 @@ pub(crate) mod model;
 pub(crate) mod names;
 pub(crate) mod object;
 pub(crate) mod paths;
+pub(crate) mod roles;
 pub(crate) mod selector;
 pub(crate) mod terms;
 

@@ -46,6 +46,7 @@ macro_rules! named_enum {
         }
     };
 }
+pub(super) use named_enum;
 
 named_enum! {
     /// Where a tenant is, in this process.
@@ -137,60 +138,6 @@ named_enum! {
         Stuck = "stuck",
         /// It has let go.
         Released = "released",
-    }
-}
-
-named_enum! {
-    /// A Fission component. All but the storage service get a RoleBinding in each tenant.
-    Role {
-        /// The sidecar of function pods.
-        Fetcher = "fetcher",
-        /// Builder pods.
-        Builder = "builder",
-        /// The executor.
-        Executor = "executor",
-        /// The builder manager.
-        Buildermgr = "buildermgr",
-        /// Time triggers.
-        Timer = "timer",
-        /// Kubernetes watch triggers.
-        Kubewatcher = "kubewatcher",
-        /// Message queue triggers on Kafka.
-        Kafka = "kafka",
-        /// Message queue triggers on KEDA.
-        Keda = "keda",
-        /// Canary deployments.
-        Canaryconfig = "canaryconfig",
-        /// The log forwarder.
-        Logger = "logger",
-        /// The router.
-        Router = "router",
-        /// The storage service.
-        Storagesvc = "storagesvc",
-        /// The account with which a tenant's functions are called, while callers are authenticated.
-        Caller = "caller",
-        /// The server that offers functions as MCP tools, from Fission v1.26.
-        Mcp = "mcp",
-    }
-}
-
-impl Role {
-    /// Whether it runs in tenants, and not in Fission's namespace.
-    pub(crate) fn is_in_tenant(self) -> bool {
-        matches!(self, Self::Fetcher | Self::Builder | Self::Caller)
-    }
-
-    /// Whether it calls functions through the router.
-    pub fn calls_functions(self) -> bool {
-        matches!(
-            self,
-            Self::Timer | Self::Kubewatcher | Self::Kafka | Self::Mcp
-        )
-    }
-
-    /// Whether it deletes what it made in a tenant that is removed.
-    pub(crate) fn deletes_workloads(self) -> bool {
-        matches!(self, Self::Executor | Self::Buildermgr | Self::Keda)
     }
 }
 

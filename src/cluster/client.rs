@@ -10,7 +10,9 @@ use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 use super::{
-    config::{self, CREDENTIALS_OVER_HTTP, ClusterSource},
+    config::{
+        CREDENTIALS_OVER_HTTP, ClusterSource, {self},
+    },
     credentials,
     failure::{ApiStatus, Failure},
     plugin,

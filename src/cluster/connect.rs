@@ -9,8 +9,8 @@ use hyper_rustls::{
 };
 use hyper_util::{
     client::legacy::{
-        self,
         connect::{HttpConnector, proxy::Tunnel},
+        {self},
     },
     rt::{TokioExecutor, TokioIo, TokioTimer},
 };

@@ -11,7 +11,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::config::AuthInfo;
 use secrecy::ExposeSecret;
 
-use super::plugin::{self, Issued};
+use super::plugin::{
+    Issued, {self},
+};
 
 /// How long what was read from files is used before they are read again.
 pub(super) const FILE_LIFETIME: Duration = Duration::from_secs(60);

@@ -9,8 +9,12 @@ use tokio::{
 
 use super::{
     config::Target,
-    connect::{self, Pool},
-    credentials::{self, Credentials, FILE_LIFETIME},
+    connect::{
+        Pool, {self},
+    },
+    credentials::{
+        Credentials, FILE_LIFETIME, {self},
+    },
     failure::RELOAD_GAP,
 };
 

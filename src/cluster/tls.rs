@@ -14,7 +14,9 @@ use rustls::{
 
 use super::{
     config::Target,
-    credentials::{self, Identity},
+    credentials::{
+        Identity, {self},
+    },
     verifier::{Authority, Trust, Verifier},
 };
 

@@ -11,7 +11,9 @@ use rustls::{
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
         verify_server_cert_signed_by_trust_anchor, verify_server_name,
     },
-    crypto::{self, WebPkiSupportedAlgorithms},
+    crypto::{
+        WebPkiSupportedAlgorithms, {self},
+    },
     pki_types::{CertificateDer, ServerName, UnixTime},
     server::ParsedCertificate,
 };

@@ -3,7 +3,7 @@
 use std::ffi::c_char;
 
 use super::{boundary::*, codes::*, handles, object, reading::give};
-use crate::manager::{Manager, calls::CallRequest};
+use crate::{admission::decision::CallRequest, manager::Manager};
 
 /// What `nsw_admit_call` says of a call. It is the caller's own.
 #[repr(C)]

@@ -6,7 +6,9 @@ use super::{
     boundary::*,
     codes::*,
     handles,
-    options::{self, nsw_options},
+    options::{
+        nsw_options, {self},
+    },
 };
 use crate::{manager::Manager, state::shared::Condition};
 

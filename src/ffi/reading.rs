@@ -6,7 +6,9 @@ use super::{
     boundary::*,
     codes::*,
     handles,
-    object::{self, Value, nsw_object},
+    object::{
+        Value, nsw_object, {self},
+    },
 };
 use crate::{base::error::ErrorKind, manager::Manager, state::shared::Condition};
 

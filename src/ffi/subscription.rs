@@ -10,7 +10,9 @@ use super::{
     boundary::*,
     codes::*,
     handles,
-    object::{self, EVENT_KINDS, nsw_object},
+    object::{
+        EVENT_KINDS, nsw_object, {self},
+    },
 };
 use crate::{
     base::model::Outcome, engine::delivery::subscriber::SubscribeOptions,

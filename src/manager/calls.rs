@@ -9,6 +9,7 @@ use super::{LONGEST_CALL, Manager};
 use crate::{
     admission::{
         callers::{Check, Credential},
+        decision::{CallRequest, Conditions, decide},
         limits::Permit,
         refusal::Refusal,
         triggers::TriggerCall,
@@ -16,38 +17,11 @@ use crate::{
     base::{
         error::{Error, ErrorKind, Result},
         model::Tenant,
-        paths::has_dot_segment,
     },
-    settings::{calls::CallerSettings, chart::ChartSettings},
+    settings::calls::CallerSettings,
     state::shared::Shared,
     usage::meter::{Account, Counts},
 };
-
-/// A call to a function, before it is admitted.
-#[derive(Clone, Copy)]
-#[non_exhaustive]
-pub struct CallRequest<'a> {
-    /// The function's namespace.
-    pub tenant: &'a str,
-    /// The function's name.
-    pub function: &'a str,
-    /// The header `X-Fission-Tenant-Token`.
-    pub token: Option<&'a str>,
-    /// It came by a trigger that its tenant has marked public, and so needs no token.
-    pub is_public: bool,
-}
-
-impl<'a> CallRequest<'a> {
-    /// A call with no token.
-    pub fn new(tenant: &'a str, function: &'a str) -> Self {
-        Self {
-            tenant,
-            function,
-            token: None,
-            is_public: false,
-        }
-    }
-}
 
 /// An admitted call. It counts against its tenant's concurrent calls until it is dropped, and is
 /// usage only if it is finished.
@@ -103,7 +77,7 @@ impl Manager {
         let tenant = self
             .shared
             .read(|state| state.engine.registry().get(request.tenant).cloned())?;
-        match self.judge(request, tenant.as_deref(), timeout.min(LONGEST_CALL)) {
+        match self.try_admit(request, tenant.as_deref(), timeout.min(LONGEST_CALL)) {
             Ok(call) => Ok(Ok(call)),
             Err(NotAdmitted::Refused(refusal)) => {
                 self.shared.billing.meter().count_refusal(refusal.status);
@@ -116,32 +90,16 @@ impl Manager {
         }
     }
 
-    fn judge(
+    fn try_admit(
         &self,
         request: CallRequest<'_>,
         tenant: Option<&Tenant>,
         timeout: Duration,
     ) -> Result<Call, NotAdmitted> {
-        let name = request.tenant;
         let chart = self.shared.chart_to_enforce();
         let chart = chart.map_err(|error| Refusal::cannot_tell(&error.to_string()))?;
-        let (chart, plan) = (chart.as_deref(), tenant.and_then(Tenant::plan));
-        let callers = chart
-            .map(|chart| &chart.callers)
-            .filter(|callers| callers.is_authenticated());
-        if tenant.is_none()
-            && (callers.is_some() || chart.is_some_and(|chart| !chart.plans.is_empty()))
-        {
-            return Err(Refusal::no_tenant(name).into());
-        }
-        if tenant.is_some_and(Tenant::is_suspended) {
-            return Err(Refusal::suspended(name).into());
-        }
-        let limits = |plan| Some(chart?.plans.get(plan)?.limits);
-        let limits = plan.map(|plan| limits(plan).ok_or_else(|| Refusal::unknown_plan(name)));
-        let limits = limits.transpose()?;
-        let caller = callers.filter(|_| !request.is_public);
-        let caller = caller
+        let Conditions { callers, limits } = decide(request, tenant, chart.as_deref())?;
+        let caller = callers
             .map(|callers| self.identify(request, callers, timeout))
             .transpose()?;
         let permit = tenant.zip(limits);
@@ -154,9 +112,9 @@ impl Manager {
             caller,
             permit: permit.transpose()?,
             account: counts.then(|| Account {
-                tenant: tenant.map_or_else(|| name.into(), |tenant| tenant.name.clone()),
+                tenant: tenant.map_or_else(|| request.tenant.into(), |tenant| tenant.name.clone()),
                 uid: tenant.map(Tenant::uid).unwrap_or_default().into(),
-                plan: plan.map(Box::from),
+                plan: tenant.and_then(Tenant::plan).map(Box::from),
                 function: request.function.into(),
             }),
             admitted_at: Instant::now(),
@@ -187,33 +145,11 @@ impl Manager {
     /// process has no token yet, the error is [`ErrorKind::Timeout`].
     pub fn prepare_trigger_call(&self, path: &str, timeout: Duration) -> Result<TriggerCall> {
         self.shared.read(|_| ())?;
-        let confines = |chart: &Arc<ChartSettings>| {
-            chart.between_tenants.enforce || chart.callers.is_authenticated()
-        };
-        let Some(chart) = self.shared.chart_to_enforce()?.filter(confines) else {
-            return Ok(TriggerCall {
-                token: None,
-                follows_redirects: true,
-            });
-        };
-        if has_dot_segment(path) {
-            let message = format!(
-                "the path {path} leads out of its function: take the dot segment out of the trigger"
-            );
-            return Err(Error::new(ErrorKind::Refused, message));
-        }
-        let token = chart.callers.is_authenticated().then(|| {
-            let token = self
-                .shared
+        let chart = self.shared.chart_to_enforce()?;
+        TriggerCall::prepare(path, chart.as_deref(), |audience| {
+            self.shared
                 .calls
-                .own_token(&chart.callers.audience, timeout.min(LONGEST_CALL));
-            let message =
-                "this role has no token for the router yet: its log says if it cannot make one";
-            token.ok_or_else(|| Error::new(ErrorKind::Timeout, message))
-        });
-        Ok(TriggerCall {
-            token: token.transpose()?,
-            follows_redirects: false,
+                .own_token(audience, timeout.min(LONGEST_CALL))
         })
     }
 }

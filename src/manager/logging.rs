@@ -14,7 +14,9 @@ use tracing::{Dispatch, Level, Metadata, field::Field, span, subscriber::Interes
 
 use crate::{
     base::error::{Result, printable},
-    state::threads::{self, Threads},
+    state::threads::{
+        Threads, {self},
+    },
 };
 
 const MAX_QUEUED_LINES: usize = 1024;

@@ -28,6 +28,7 @@ use crate::{
     },
     cluster::{client::Cluster, config::ClusterSource},
     engine::delivery::subscriber::{SubscribeOptions, View},
+    keys::Keys,
     state::shared::{Condition, Inbox, Notice, Shared, closed},
     tasks::{
         archives::RecordsRequest,
@@ -77,6 +78,7 @@ impl Manager {
         };
         manager.bootstrap(&static_tenants)?;
         if cluster.is_none() {
+            *crate::state::threads::lock(&manager.shared.archives.keys) = Keys::Off;
             manager
                 .shared
                 .enforces_nothing

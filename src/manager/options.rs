@@ -7,8 +7,9 @@ use crate::{
     base::{
         error::{Error, Result, printable},
         labels::DEFAULT_SELECTOR,
-        model::{Removal, Role},
+        model::Removal,
         names,
+        roles::{Duty, Role},
         selector::Selector,
     },
     cluster::config::ClusterSource,
@@ -122,7 +123,7 @@ impl Options {
                 "a manager fed by injection has no cluster to provision",
             ));
         }
-        if let Some(role) = self.role.filter(|role| role.is_in_tenant()) {
+        if let Some(role) = self.role.filter(|role| role.has(Duty::RunsInTenant)) {
             return Err(Error::invalid(format!(
                 "role: {role} runs in tenants, and does not follow them"
             )));

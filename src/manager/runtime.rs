@@ -20,11 +20,15 @@ use crate::{
     },
     tasks::{
         announcer::Announcer,
-        archives::{self, RecordsRequest},
+        archives::{
+            RecordsRequest, {self},
+        },
         billing, chart, keys,
         leftovers::former_tenants,
         namespaces, own_token,
-        provision::{self, EnsureRequest},
+        provision::{
+            EnsureRequest, {self},
+        },
         reviews, rights, stale_pods,
     },
 };

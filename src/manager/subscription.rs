@@ -14,7 +14,9 @@ use crate::{
     engine::delivery::subscriber::{SubscribeOptions, SubscriberId, View},
     state::{
         shared::{Inbox, Shared},
-        threads::{self, Threads},
+        threads::{
+            Threads, {self},
+        },
     },
 };
 

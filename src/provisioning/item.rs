@@ -2,8 +2,8 @@
 
 use crate::base::{
     labels::{DEFAULT_SELECTOR, SELECTOR_ANNOTATION},
-    model::Role,
     object::Meta,
+    roles::Role,
     selector::Selector,
 };
 

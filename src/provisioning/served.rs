@@ -10,8 +10,8 @@ use super::{
 };
 use crate::base::{
     labels::{PLAN_LABEL, SUSPENDED_LABEL},
-    model::Role,
     object::{Meta, Object, or_default},
+    roles::Role,
     selector::Selector,
     terms::Terms,
 };

@@ -11,8 +11,9 @@ use super::{
 use crate::{
     base::{
         error::{Error, Result},
-        model::{Removal, Role},
+        model::Removal,
         object::Object,
+        roles::Role,
         selector::Selector,
     },
     rules::{Routes, Rules},
@@ -110,6 +111,15 @@ impl ChartSettings {
             .as_str()
             .map(parse)
             .transpose()
+    }
+
+    /// The defaults, with the fields of this JSON.
+    #[cfg(test)]
+    pub(crate) fn with(json: &str) -> Self {
+        let mut settings: serde_json::Value = json.parse().unwrap();
+        settings["selector"] = "a=b".into();
+        settings["removal"] = "track-only".into();
+        Self::deserialize(settings).unwrap()
     }
 
     /// The account that may invoke a tenant's functions, if calls need one.

@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use super::chart::ChartSettings;
 use crate::base::{
-    model::{Removal, Role},
+    model::Removal,
     object::Meta,
+    roles::{Duty, Role},
     selector::Selector,
 };
 
@@ -123,7 +124,11 @@ impl Policy {
     /// The strategy that subscribers get. A role whose subscribers would delete keeps its tenants
     /// if the chart does.
     pub fn delivered_removal(&self) -> Removal {
-        if self.role.is_some_and(Role::deletes_workloads) && !self.deletes() {
+        if self
+            .role
+            .is_some_and(|role| role.has(Duty::DeletesWorkloads))
+            && !self.deletes()
+        {
             Removal::TrackOnly
         } else {
             self.removal

@@ -11,9 +11,9 @@ use serde::Deserialize;
 use super::quantity::has_default_for;
 use crate::base::{
     error::{Error, Result},
-    model::Role,
     names,
     object::PodSecurity,
+    roles::{Duty, Role},
 };
 
 const FORMAT_VERSION: u64 = 1;
@@ -155,7 +155,7 @@ impl Profile {
                     format!("{service_account:?} cannot name a ServiceAccount"),
                 );
             }
-            if *in_tenant != role.is_in_tenant() {
+            if *in_tenant != role.has(Duty::RunsInTenant) {
                 return refuse(
                     "inTenant",
                     "it must be true for fetcher and builder, and only for them".to_owned(),

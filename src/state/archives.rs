@@ -7,18 +7,8 @@ use tokio::sync::{Notify, watch};
 
 use crate::{
     archives::addresses::Addresses,
-    keys::{KeyRing, Master},
+    keys::{Keys, Master},
 };
-
-#[derive(Default)]
-pub(crate) enum Keys {
-    /// The settings or the Secrets have not been read yet.
-    #[default]
-    Unknown,
-    /// The chart gives tenants no keys, or the Secrets have never been readable.
-    Off,
-    Known(KeyRing),
-}
 
 /// The outer `None` is "not known yet", and the inner one "there is none".
 pub(crate) type LatestMaster = watch::Sender<Option<Option<Master>>>;

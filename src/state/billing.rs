@@ -6,7 +6,9 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use aws_lc_rs::rand::{self, SystemRandom};
+use aws_lc_rs::rand::{
+    SystemRandom, {self},
+};
 use tokio::sync::Notify;
 
 use super::threads::lock;

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     base::{
         error::{Error, ErrorKind, Result},
-        model::Role,
+        roles::Role,
     },
     settings::{calls::UsageSettings, chart::ChartSettings, policy::Policy},
 };

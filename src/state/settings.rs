@@ -3,8 +3,8 @@
 use crate::{
     base::{
         error::{Error, Result},
-        model::Role,
         names::check_namespace,
+        roles::Role,
     },
     settings::{policy::OwnSettings, profile::Profile},
 };

@@ -2,7 +2,9 @@
 
 use std::{
     sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
-    thread::{self, ThreadId},
+    thread::{
+        ThreadId, {self},
+    },
     time::Duration,
 };
 

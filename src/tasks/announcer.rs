@@ -10,7 +10,7 @@ use tokio::{
 
 use super::schedule::RETRY;
 use crate::{
-    base::{VERSION, error::Result, labels::ROLE_LABEL, model::Role, names::is_dns_subdomain},
+    base::{VERSION, error::Result, labels::ROLE_LABEL, names::is_dns_subdomain, roles::Role},
     cluster::{client::Cluster, failure::Failure, query::Query},
     provisioning::announcement::{
         Announcement, COORDINATION, Holder, MAX_WAITING, RENEW_EVERY, RoleProcess,

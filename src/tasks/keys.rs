@@ -14,10 +14,14 @@ use super::{
     stale_pods::NewCredential,
 };
 use crate::{
-    base::{model::Role, names::is_dns_label, object::Object},
+    base::{
+        names::is_dns_label,
+        object::Object,
+        roles::{Duty, Role},
+    },
     cluster::{client::Cluster, query::Query},
-    keys::{KEY_SECRET, KeyRing, KeySecret},
-    state::{archives::Keys, shared::Shared, threads::lock},
+    keys::{KEY_SECRET, KeyRing, KeySecret, Keys},
+    state::{shared::Shared, threads::lock},
 };
 
 /// The process before this one may have ended before it replaced the pods of a key this recent.
@@ -35,10 +39,9 @@ pub(crate) async fn follow(
     new_keys: mpsc::UnboundedSender<(Arc<str>, NewCredential)>,
 ) {
     let watcher = KeyWatcher { shared, new_keys };
-    let uses_keys = matches!(
-        shared.settings.own.role,
-        Some(Role::Executor | Role::Buildermgr | Role::Storagesvc)
-    );
+    let role = shared.settings.own.role;
+    let uses_keys =
+        role.is_some_and(|role| role.has(Duty::SignsForPods) || role == Role::Storagesvc);
     if !(uses_keys || shared.settings.provision) {
         return watcher.turn_off();
     }

@@ -11,9 +11,9 @@ use crate::{
     base::{
         error::Result,
         labels::{ROLE_LABEL, UID_ANNOTATION},
-        model::Role,
         names::is_dns_label,
         object::{Meta, Object},
+        roles::Role,
         selector::Selector,
     },
     cluster::{client::Cluster, query::Query},

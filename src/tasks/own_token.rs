@@ -13,7 +13,7 @@ use super::schedule::RETRY;
 use crate::{
     base::{
         error::{Error, Result},
-        model::Role,
+        roles::Role,
     },
     cluster::client::Cluster,
     state::{calls::OwnToken, shared::Shared},

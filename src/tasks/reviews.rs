@@ -20,7 +20,7 @@ use crate::{
         callers::{Answer, Question, Review, User},
         signature::SigningKeys,
     },
-    base::model::Role,
+    base::roles::Role,
     cluster::{client::Cluster, failure::Failure},
     state::shared::Shared,
 };

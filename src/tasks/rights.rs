@@ -16,7 +16,7 @@ use super::{
     work_queue::WorkQueue,
 };
 use crate::{
-    base::{labels::UID_ANNOTATION, model::Role, names::is_dns_label, object::Object},
+    base::{labels::UID_ANNOTATION, names::is_dns_label, object::Object, roles::Role},
     cluster::client::Cluster,
     provisioning::item::{binding_name, recorded_text},
     state::{health::HealthCheck, shared::Shared},
@@ -189,7 +189,7 @@ impl RightsWatcher<'_> {
         else {
             return Next::Done;
         };
-        let (group, resource) = probe(self.role);
+        let (group, resource) = self.role.probe();
         let right =
             json!({"namespace": &*namespace, "verb": "get", "group": group, "resource": resource});
         let (cause, least) = match self.cluster.may(right).await {
@@ -228,15 +228,5 @@ impl RightsWatcher<'_> {
             );
         }
         Next::Retry(least)
-    }
-}
-
-/// A group and resource that a role may `get` only through its binding in a tenant.
-pub fn probe(role: Role) -> (&'static str, &'static str) {
-    match role {
-        Role::Canaryconfig => ("fission.io", "canaryconfigs"),
-        Role::Logger => ("", "pods"),
-        Role::Mcp => ("fission.io", "functions"),
-        _ => ("fission.io", "packages"),
     }
 }

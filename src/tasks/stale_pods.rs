@@ -19,9 +19,9 @@ use super::{
 use crate::{
     base::{
         labels::{BUILDER_PODS, FUNCTION_PODS},
-        model::Role,
         names::is_dns_label,
         object::{Meta, Object},
+        roles::Role,
     },
     cluster::{client::Cluster, failure::Failure, query::Query},
     state::shared::Shared,

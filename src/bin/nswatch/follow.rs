@@ -19,7 +19,9 @@ use signal_hook::{
 
 use crate::{
     args::Common,
-    output::{self, BAD, Format, GOOD, NOTABLE},
+    output::{
+        BAD, Format, GOOD, NOTABLE, {self},
+    },
     stop::Stop,
 };
 

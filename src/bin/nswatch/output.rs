@@ -1,7 +1,9 @@
 //! Standard output and standard error.
 
 use std::{
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
     time::SystemTime,
 };
 

@@ -5,7 +5,9 @@ use serde_json::json;
 
 use crate::{
     args::Common,
-    output::{self, BAD, Format, GOOD, NOTABLE},
+    output::{
+        BAD, Format, GOOD, NOTABLE, {self},
+    },
     served::Roles,
     stop::Stop,
     tenant::{Row, ServedRow, Tenant},

@@ -7,8 +7,12 @@ use serde_json::json;
 
 use crate::{
     args::{Common, Goal},
-    output::{self, Format},
-    poll::{self, Obstacle},
+    output::{
+        Format, {self},
+    },
+    poll::{
+        Obstacle, {self},
+    },
     served::Roles,
     stop::Stop,
     tenant::{Row, ServedRow, State, Tenant},

@@ -3,7 +3,7 @@
 use crate::{
     base::{
         labels::{MANAGED_BY, OURS, ROLE_LABEL},
-        model::Role,
+        roles::Role,
     },
     cluster::query::Query,
     provisioning::{

@@ -7,7 +7,7 @@ use tokio::sync::Notify;
 
 use super::roster::{Change, Roster};
 use crate::{
-    base::model::Role, cluster::client::Cluster, keys::KEYS_FEATURE, state::shared::Shared,
+    base::roles::Role, cluster::client::Cluster, keys::KEYS_FEATURE, state::shared::Shared,
 };
 
 /// Provisioning waits this long to learn of the master and the roles, and then starts without keys.

@@ -8,8 +8,8 @@ use std::{
 
 use crate::{
     base::{
-        model::Role,
         object::{Meta, Object},
+        roles::Role,
     },
     cluster::client::Cluster,
     provisioning::{

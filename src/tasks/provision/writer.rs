@@ -8,7 +8,9 @@ use std::{
 
 use futures_util::{
     StreamExt,
-    stream::{self, FuturesUnordered},
+    stream::{
+        FuturesUnordered, {self},
+    },
 };
 use http::Method;
 use serde_json::{Value, json};

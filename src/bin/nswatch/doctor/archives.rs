@@ -13,6 +13,7 @@ use super::{
     workloads::Workload,
 };
 use crate::{served::Alive, tenant::Tenant};
+use nswatch::{Role, internals::Duty};
 
 const SECRET: &str = "fission-internal-auth";
 
@@ -33,7 +34,7 @@ pub async fn check(
 ) {
     let storage = workloads
         .iter()
-        .find(|workload| workload.part == "storagesvc");
+        .find(|workload| workload.part == Role::Storagesvc.as_str());
     let Some((storage, settings)) = storage.zip(settings.as_ref()) else {
         return;
     };
@@ -94,7 +95,7 @@ pub async fn check(
 /// The provisioner writes no key while a role that calls tenants' pods could not use it.
 fn cannot_use_keys(alive: &Alive<'_>) -> Option<Finding> {
     let process = alive.processes.iter().find(|process| {
-        matches!(process.role.as_str(), "executor" | "buildermgr")
+        (process.role.parse()).is_ok_and(|role: Role| role.has(Duty::SignsForPods))
             && process.announcement.synced
             && !process.announcement.features.contains("keys")
     })?;

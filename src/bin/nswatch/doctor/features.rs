@@ -10,26 +10,20 @@ use super::{
     workloads::Workload,
 };
 use crate::{served::Roles, tenant::Tenant};
+use nswatch::{Role, internals::Duty};
 
-const ROUTER: &[&str] = &["router"];
-const CALLERS: &[&str] = &["timer", "kubewatcher", "kafka", "mcp"];
-/// The roles that act on a tenant's objects. The router, which is first, keeps a suspended tenant's routes.
-const ACTORS: &[&str] = &[
-    "router",
-    "executor",
-    "buildermgr",
-    "timer",
-    "kubewatcher",
-    "kafka",
-    "keda",
-    "canaryconfig",
-    "mcp",
-];
+type Takes = fn(Role) -> bool;
+const ROUTER: Takes = |role| role == Role::Router;
+const STORAGE: Takes = |role| role == Role::Storagesvc;
+const CALLERS: Takes = Role::calls_functions;
+const ACTORS: Takes = |role| role.has(Duty::ServesObjects);
+/// The router keeps a suspended tenant's routes.
+const OTHER_ACTORS: Takes = |role| ACTORS(role) && !ROUTER(role);
 
 /// Something that is asked for, the roles that it takes, and the feature that each must announce.
 struct Demand {
     what: String,
-    roles: &'static [&'static str],
+    roles: Takes,
     feature: &'static str,
 }
 
@@ -61,11 +55,11 @@ fn demands(settings: &ChartSettings, tenants: &[Tenant]) -> Vec<Demand> {
         ),
         (
             value(settings.archives.isolate, "archives.isolate"),
-            &["storagesvc"],
+            STORAGE,
             "archives",
         ),
         (suspension.clone(), ROUTER, "calls"),
-        (suspension, &ACTORS[1..], "suspension"),
+        (suspension, OTHER_ACTORS, "suspension"),
     ];
     let asked = all.into_iter().filter_map(|(what, roles, feature)| {
         Some(Demand {
@@ -99,7 +93,7 @@ pub fn check(
             &process.announcement.features,
         )
     });
-    // A role that was built with nswatch 0.1, or not ported at all, has no Lease.
+    // A role that is not ported has no Lease.
     let with_lease: HashSet<_> = roles.processes.iter().map(|process| &process.pod).collect();
     let pods = roles.pods.iter().flatten();
     let silent = pods.filter(|(name, pod)| {
@@ -114,9 +108,9 @@ pub fn check(
 
     let mut seen = HashSet::new();
     let findings = processes.into_iter().filter_map(|(role, pod, features)| {
-        let unmet = demands
-            .iter()
-            .filter(|demand| demand.roles.contains(&role) && !features.contains(demand.feature));
+        let unmet = demands.iter().filter(|demand| {
+            role.parse().is_ok_and(demand.roles) && !features.contains(demand.feature)
+        });
         let mut unmet: Vec<_> = unmet.map(|demand| demand.what.as_str()).collect();
         unmet.dedup();
         if unmet.is_empty() || !seen.insert(role) {

@@ -3,7 +3,9 @@
 use nswatch::internals::printable;
 use serde::Serialize;
 
-use crate::output::{self, BAD, Format, GOOD, NOTABLE};
+use crate::output::{
+    BAD, Format, GOOD, NOTABLE, {self},
+};
 
 #[derive(Debug, Serialize)]
 pub struct Finding {

@@ -13,7 +13,9 @@ use nswatch::{
 use super::{
     context::Doctor,
     finding::{Finding, helm_upgrade, shell_word},
-    workloads::{self, PROVISIONER, WEBHOOK, Workload},
+    workloads::{
+        PROVISIONER, WEBHOOK, Workload, {self},
+    },
 };
 use crate::{
     pod::{Pod, Trouble},

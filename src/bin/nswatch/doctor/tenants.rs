@@ -2,7 +2,7 @@
 
 use nswatch::{
     Result,
-    internals::{DesiredState, Meta, probe, survey},
+    internals::{DesiredState, Meta, survey},
 };
 
 use super::{
@@ -14,6 +14,7 @@ use crate::{
     served::Alive,
     tenant::{Row, State, Tenant},
 };
+use nswatch::internals::POD_SECURITY_LABEL;
 
 pub fn terminating(tenant: &Meta) -> Finding {
     let name = shell_word(&tenant.name);
@@ -79,7 +80,7 @@ pub async fn check(
     // Every tenant is bound to the same ClusterRoles, so one speaks for all.
     if let Some(namespace) = sample {
         for (role, account) in desired.accounts() {
-            let (group, resource) = probe(role);
+            let (group, resource) = role.probe();
             findings.extend(
                 check_rights(doctor, account, namespace, &[("get", group, resource)]).await?,
             );
@@ -139,12 +140,18 @@ fn allow_pod_security(refusal: &str, fission_namespace: &str) -> String {
         });
     match named {
         Some((keys, kind)) => {
-            let value = shell_word(&format!("namespaceWebhooks.{kind}={{{}}}", keys.replace(' ', "")));
+            let value = shell_word(&format!(
+                "namespaceWebhooks.{kind}={{{}}}",
+                keys.replace(' ', "")
+            ));
             let upgrade = helm_upgrade(fission_namespace, &format!("--set {value}"));
-            format!("let the guard accept the webhook's change, keeping any keys that are listed already: {upgrade}")
+            format!(
+                "let the guard accept the webhook's change, keeping any keys that are listed already: {upgrade}"
+            )
         }
-        None => "have whatever refuses let the provisioner set the label pod-security.kubernetes.io/enforce, \
-                 set that label when you create a tenant, or empty the chart's isolation.podSecurity"
-            .to_owned(),
+        None => format!(
+            "have whatever refuses let the provisioner set the label {POD_SECURITY_LABEL}, \
+             set that label when you create a tenant, or empty the chart's isolation.podSecurity"
+        ),
     }
 }

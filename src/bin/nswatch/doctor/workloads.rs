@@ -18,22 +18,15 @@ pub const PROVISIONER: &str = "provisioner";
 /// The one part that follows no namespace, and so does not announce itself.
 pub const WEBHOOK: &str = "webhook";
 
-/// The argument that makes fission-bundle, or nswatch, play each part.
-const PARTS: [(&str, &str); 13] = [
-    ("--executorPort", "executor"),
-    ("--routerPort", "router"),
-    ("--builderMgr", "buildermgr"),
-    ("--timer", "timer"),
-    ("--kubewatcher", "kubewatcher"),
-    ("--mqt", "kafka"),
-    ("--mqt_keda", "keda"),
-    ("--canaryConfig", "canaryconfig"),
-    ("--mcpPort", "mcp"),
-    ("--logger", "logger"),
-    ("--storageServicePort", "storagesvc"),
-    ("--webhookPort", WEBHOOK),
-    ("provision", PROVISIONER),
-];
+/// The part that an argument makes fission-bundle, or nswatch, play.
+fn part_for(argument: &str) -> Option<&'static str> {
+    match argument {
+        "--webhookPort" => Some(WEBHOOK),
+        "provision" => Some(PROVISIONER),
+        _ => (Role::ALL.iter())
+            .find_map(|role| (role.argument()? == argument).then(|| role.as_str())),
+    }
+}
 
 pub struct Workload {
     /// Such as `deployment/router`.
@@ -81,7 +74,7 @@ fn part(container: &Value) -> Option<&'static str> {
     let is_ours =
         || text(&container["name"]) == PROVISIONER || words().any(|word| word.ends_with("nswatch"));
     let mut flags = words().filter_map(|word| word.split('=').next());
-    let (_, part) = flags.find_map(|flag| PARTS.into_iter().find(|(known, _)| *known == flag))?;
+    let part = flags.find_map(part_for)?;
     Some(part).filter(|part| *part != PROVISIONER || is_ours())
 }
 

@@ -23,7 +23,9 @@ use crate::{
     args::{Common, Goal, Smoke},
     doctor,
     fields::{FISSION, text},
-    poll::{self, Obstacle},
+    poll::{
+        Obstacle, {self},
+    },
     stop::Stop,
     tenant::Tenant,
     wait,

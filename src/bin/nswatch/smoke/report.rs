@@ -8,7 +8,9 @@ use serde_json::json;
 
 use crate::{
     doctor::finding::Finding,
-    output::{self, BAD, Format, GOOD, NOTABLE},
+    output::{
+        BAD, Format, GOOD, NOTABLE, {self},
+    },
     stop::Stop,
 };
 
