@@ -4,10 +4,7 @@
 //! Fission v1.27's per-namespace keys are derived from the tenant's key too. From the master, they
 //! would stay valid for a later namespace of the same name.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, OnceLock},
-};
+use std::sync::{Arc, OnceLock};
 
 use aws_lc_rs::{hkdf, hmac};
 use base64::{Engine, engine::general_purpose::STANDARD};
@@ -15,6 +12,7 @@ use data_encoding::HEXLOWER;
 use serde_json::{Value, json};
 
 use crate::base::{
+    cow_map::CowMap,
     error::{Error, ErrorKind, Result},
     labels::{CHANGED_ANNOTATION, MANAGED_BY, OURS, UID_ANNOTATION},
     object::Object,
@@ -126,6 +124,7 @@ impl Signature {
 }
 
 /// A Secret with Fission's name for a key.
+#[derive(Clone)]
 pub(crate) enum KeySecret {
     /// In Fission's namespace.
     Master(Option<Master>),
@@ -134,6 +133,7 @@ pub(crate) enum KeySecret {
     Tenant(TenantKey),
 }
 
+#[derive(Clone)]
 pub(crate) struct TenantKey {
     pub uid: String,
     /// What the tenant's new pods get.
@@ -193,15 +193,15 @@ impl Keys {
 }
 
 /// Every such Secret, by its namespace.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct KeyRing {
     pub master: Option<Master>,
-    secrets: HashMap<Arc<str>, KeySecret>,
+    secrets: CowMap<(String, KeySecret)>,
 }
 
 impl KeyRing {
     pub fn get(&self, namespace: &str) -> Option<&KeySecret> {
-        self.secrets.get(namespace)
+        self.secrets.get(namespace).map(|entry| &entry.1)
     }
 
     pub fn tenant_key(&self, namespace: &str) -> Option<&TenantKey> {
@@ -211,27 +211,30 @@ impl KeyRing {
         }
     }
 
-    pub fn insert(&mut self, namespace: Arc<str>, secret: KeySecret) {
+    pub fn insert(&mut self, namespace: &str, secret: KeySecret) {
         match secret {
             KeySecret::Master(master) => self.set_master(master),
-            other => drop(self.secrets.insert(namespace, other)),
+            other => drop(self.secrets.insert(Arc::new((namespace.to_owned(), other)))),
         }
     }
 
     pub fn remove(&mut self, namespace: &str, secret: &KeySecret) {
         match secret {
             KeySecret::Master(_) => self.set_master(None),
-            _ => drop(self.secrets.remove(namespace)),
+            _ => self.secrets.remove(namespace),
         }
     }
 
     fn set_master(&mut self, master: Option<Master>) {
         self.master = master;
-        for secret in self.secrets.values_mut() {
-            if let KeySecret::Tenant(key) = secret {
+        let renewed = self.secrets.values().map(|entry| {
+            let mut entry = (**entry).clone();
+            if let KeySecret::Tenant(key) = &mut entry.1 {
                 key.accepted.take();
             }
-        }
+            entry
+        });
+        self.secrets = renewed.collect();
     }
 
     /// Whether this tenant signed with its per-namespace key.
@@ -248,8 +251,8 @@ impl KeyRing {
     /// The name and UID of the tenant that signed a request that names none. Each key is tried.
     pub fn signer(&self, signature: &Signature) -> Option<(&str, &str)> {
         let master = self.master.as_ref()?;
-        self.secrets.iter().find_map(|(name, secret)| {
-            let KeySecret::Tenant(TenantKey { uid, accepted, .. }) = secret else {
+        self.secrets.values().find_map(|entry| {
+            let (name, KeySecret::Tenant(TenantKey { uid, accepted, .. })) = &**entry else {
                 return None;
             };
             let derive = |master| storage_key(tenant_key(master, name, uid).as_bytes(), None);
@@ -282,7 +285,7 @@ pub(crate) mod tests {
     pub fn hold(ring: &mut KeyRing, namespace: &str, uid: &str, data: Value) {
         let metadata = json!({"namespace": namespace, "labels": {MANAGED_BY: OURS}, "annotations": {UID_ANNOTATION: uid}});
         let secret = serde_json::from_value(json!({"metadata": metadata, "data": data})).unwrap();
-        ring.insert(namespace.into(), KeySecret::of(&secret, "fission"));
+        ring.insert(namespace, KeySecret::of(&secret, "fission"));
     }
 
     pub fn master(current: &str, old: &str) -> Value {

@@ -1,9 +1,9 @@
 //! Which namespace an address belongs to, for a storage service that gets no signatures.
 
-use std::{collections::HashMap, net::IpAddr};
+use std::net::IpAddr;
 
 use super::requests::owner;
-use crate::base::object::Object;
+use crate::base::{cow_map::CowMap, object::Object};
 
 pub(crate) struct PodAddresses {
     namespace: Box<str>,
@@ -29,26 +29,29 @@ impl PodAddresses {
 }
 
 /// Each is `None` while it may be out of date.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Addresses {
     /// By the pod's UID.
-    pub pods: Option<HashMap<String, PodAddresses>>,
+    pub pods: Option<CowMap<(String, PodAddresses)>>,
     /// Each namespace's UID.
-    pub namespaces: Option<HashMap<String, String>>,
+    pub namespaces: Option<CowMap<(String, String)>>,
 }
 
 impl Addresses {
     /// `None` also while pods of two namespaces claim the address.
     pub fn namespace_at(&self, address: IpAddr) -> Option<&str> {
         let address = address.to_canonical();
-        let pods = self.pods.as_ref()?.values();
+        let pods = self.pods.as_ref()?.values().map(|entry| &entry.1);
         let mut claims = pods.filter(|pod| pod.addresses.contains(&address));
         let first = &claims.next()?.namespace;
         claims.all(|pod| pod.namespace == *first).then_some(first)
     }
 
     pub fn owner(&self, namespace: &str) -> Option<String> {
-        Some(owner(namespace, self.namespaces.as_ref()?.get(namespace)?))
+        Some(owner(
+            namespace,
+            &self.namespaces.as_ref()?.get(namespace)?.1,
+        ))
     }
 }
 

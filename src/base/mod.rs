@@ -1,6 +1,7 @@
 //! Plain types, which every other folder may use.
 
 pub(crate) mod backoff;
+pub(crate) mod cow_map;
 pub(crate) mod error;
 pub(crate) mod labels;
 pub(crate) mod lifecycle;

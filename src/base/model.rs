@@ -6,6 +6,7 @@ use std::{
 };
 
 use super::{
+    cow_map::Keyed,
     error::{Error, Result},
     object::PodSecurity,
     terms::Terms,
@@ -234,6 +235,12 @@ impl Tenant {
 
     pub(crate) fn is_labelled(&self) -> bool {
         self.sources.contains(Source::Watcher)
+    }
+}
+
+impl Keyed for Tenant {
+    fn key(&self) -> &str {
+        &self.name
     }
 }
 

@@ -75,11 +75,6 @@ impl Engine {
         events.map(std::mem::take).unwrap_or_default()
     }
 
-    pub fn reserve(&mut self, total: usize) {
-        self.registry.reserve(total);
-        self.dispatcher.reserve(total);
-    }
-
     /// Changes the registry, and passes on what comes of it.
     pub fn observe<T>(&mut self, now: Now, change: impl FnOnce(&mut Registry) -> T) -> T {
         let result = change(&mut self.registry);

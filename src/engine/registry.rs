@@ -1,16 +1,11 @@
 //! Turns observations into transitions. Pure: no I/O, clock or lock.
 
-use std::{
-    borrow::Borrow,
-    collections::VecDeque,
-    hash::{Hash, Hasher},
-    sync::Arc,
-    time::SystemTime,
-};
+use std::{collections::VecDeque, sync::Arc, time::SystemTime};
 
 use foldhash::HashSet;
 
 use crate::base::{
+    cow_map::CowMap,
     error::{Error, ErrorKind, Result},
     lifecycle::{LifecycleEvent, Step, steps},
     model::{Labels, Reason, Removal, Source, Sources, Tenant},
@@ -55,36 +50,13 @@ impl Transition {
     }
 }
 
-/// Lets a set find a tenant by name, in a third of the room that a map would take.
-struct ByName(Arc<Tenant>);
-
-impl Borrow<str> for ByName {
-    fn borrow(&self) -> &str {
-        &self.0.name
-    }
-}
-
-impl Hash for ByName {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.name.hash(state);
-    }
-}
-
-impl PartialEq for ByName {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.name == other.0.name
-    }
-}
-
-impl Eq for ByName {}
-
 pub(crate) struct Registry {
     pub removal: Removal,
     /// The resourceVersion of the namespace that is being handled.
     pub version: u64,
     /// `None` unless someone drains them.
     pub lifecycle: Option<Vec<LifecycleEvent>>,
-    tenants: HashSet<ByName>,
+    tenants: CowMap<Tenant>,
     transitions: VecDeque<Transition>,
 }
 
@@ -94,28 +66,26 @@ impl Registry {
             removal,
             version: 0,
             lifecycle: None,
-            tenants: HashSet::default(),
+            tenants: CowMap::default(),
             transitions: VecDeque::new(),
         }
     }
 
     pub fn get(&self, name: &str) -> Option<&Arc<Tenant>> {
-        self.tenants.get(name).map(|ByName(tenant)| tenant)
+        self.tenants.get(name)
     }
 
     fn all(&self) -> impl Iterator<Item = &Arc<Tenant>> {
-        self.tenants.iter().map(|ByName(tenant)| tenant)
+        self.tenants.values()
+    }
+
+    pub fn snapshot(&self) -> CowMap<Tenant> {
+        self.tenants.clone()
     }
 
     /// The oldest change that the `handle_*` calls have made and that was not polled yet.
     pub fn poll_transition(&mut self) -> Option<Transition> {
         self.transitions.pop_front()
-    }
-
-    /// Makes room for a list at once, so that growing leaves no garbage.
-    pub fn reserve(&mut self, total: usize) {
-        self.tenants
-            .reserve(total.saturating_sub(self.tenants.len()));
     }
 
     pub fn handle_labelled(&mut self, seen: Observed, now: SystemTime) {
@@ -302,8 +272,8 @@ impl Registry {
 
     fn put(&mut self, tenant: Tenant) {
         let tenant = Arc::new(tenant);
-        let old = self.tenants.replace(ByName(tenant.clone()));
-        let old = old.as_ref().map(|ByName(old)| &**old);
+        let old = self.tenants.insert(tenant.clone());
+        let old = old.as_deref();
         self.note(&tenant, || steps(old, Some(&tenant), Reason::Unlabelled));
         let transition = match old {
             Some(_) => Transition::Changed(tenant),

@@ -1,13 +1,15 @@
 //! The handle table: the library's only global state.
 //!
 //! A handle is a kind in its top byte and a serial number below, so one that is not in the table
-//! can still be told apart as ended or invented.
+//! can still be told apart as ended or invented. Calls and results have locks of their own, and a
+//! manager is found without one, so that a call waits for no subscriber.
 
 use std::{
     collections::BTreeMap,
     sync::{Arc, Mutex, MutexGuard},
 };
 
+use arc_swap::ArcSwap;
 use once_cell::sync::Lazy;
 
 use super::{
@@ -22,6 +24,7 @@ use crate::{
 
 const KIND_SHIFT: u32 = 56;
 
+#[derive(Clone)]
 struct HandleMap<T> {
     what: &'static str,
     first: u64,
@@ -30,8 +33,8 @@ struct HandleMap<T> {
 }
 
 impl<T> HandleMap<T> {
-    fn new(what: &'static str, kind: u8) -> Self {
-        let first = (u64::from(kind) << KIND_SHIFT) + 1;
+    const fn new(what: &'static str, kind: u8) -> Self {
+        let first = ((kind as u64) << KIND_SHIFT) + 1;
         Self {
             what,
             first,
@@ -78,18 +81,28 @@ fn not_a(what: &str, handle: u64) -> Fault {
     }
 }
 
+/// Changed only under the lock of [`table`].
+static MANAGERS: Lazy<ArcSwap<HandleMap<Arc<Manager>>>> =
+    Lazy::new(|| ArcSwap::from_pointee(HandleMap::new("manager", b'M')));
+/// The admitted calls that are not finished, each with its manager's handle.
+static CALLS: Mutex<HandleMap<(u64, calls::Call)>> = Mutex::new(HandleMap::new("call", b'C'));
+static RESULTS: Mutex<HandleMap<Arc<nsw_object>>> = Mutex::new(HandleMap::new("result", b'R'));
+
 struct Table {
-    managers: HandleMap<Arc<Manager>>,
     /// Each with its manager's handle.
     subscriptions: HandleMap<(u64, Subscription)>,
-    /// The admitted calls that are not finished, each with its manager's handle.
-    calls: HandleMap<(u64, calls::Call)>,
-    results: HandleMap<Arc<nsw_object>>,
     /// Closed managers and subscriptions whose threads may still run.
     ending: BTreeMap<u64, Arc<Threads>>,
 }
 
 impl Table {
+    fn change_managers<T>(&mut self, change: impl FnOnce(&mut HandleMap<Arc<Manager>>) -> T) -> T {
+        let mut managers = HandleMap::clone(&MANAGERS.load());
+        let result = change(&mut managers);
+        MANAGERS.store(Arc::new(managers));
+        result
+    }
+
     fn end(&mut self, handle: u64, threads: &Arc<Threads>) {
         self.ending.retain(|_, threads| !threads.have_ended());
         self.ending.insert(handle, threads.clone());
@@ -97,32 +110,27 @@ impl Table {
 }
 
 fn table() -> MutexGuard<'static, Table> {
-    static TABLE: Lazy<Mutex<Table>> = Lazy::new(|| {
-        Mutex::new(Table {
-            managers: HandleMap::new("manager", b'M'),
-            subscriptions: HandleMap::new("subscription", b'S'),
-            calls: HandleMap::new("call", b'C'),
-            results: HandleMap::new("result", b'R'),
-            ending: BTreeMap::new(),
-        })
+    static TABLE: Mutex<Table> = Mutex::new(Table {
+        subscriptions: HandleMap::new("subscription", b'S'),
+        ending: BTreeMap::new(),
     });
     lock(&TABLE)
 }
 
 pub(super) fn add_manager(manager: Manager) -> u64 {
-    table().managers.issue(Arc::new(manager))
+    table().change_managers(|managers| managers.issue(Arc::new(manager)))
 }
 
 pub(super) fn manager(handle: u64) -> Call<Arc<Manager>> {
-    table().managers.get(handle).cloned()
+    MANAGERS.load().get(handle).cloned()
 }
 
 /// Takes the handles of its subscriptions and calls with it.
 pub(super) fn take_manager(handle: u64) -> Call<Arc<Manager>> {
     let mut table = table();
-    let manager = table.managers.take(handle)?;
+    let manager = table.change_managers(|managers| managers.take(handle))?;
     table.end(handle, &manager.shared.threads);
-    table.calls.items.retain(|_, (owner, _)| *owner != handle);
+    lock(&CALLS).items.retain(|_, (owner, _)| *owner != handle);
     let owned: Vec<_> = table
         .subscriptions
         .items
@@ -137,7 +145,7 @@ pub(super) fn take_manager(handle: u64) -> Call<Arc<Manager>> {
 pub(super) fn add_subscription(manager: u64, subscription: Subscription) -> Call<u64> {
     let mut table = table();
     // It may have been closed since the caller looked.
-    table.managers.get(manager)?;
+    MANAGERS.load().get(manager)?;
     Ok(table.subscriptions.issue((manager, subscription)))
 }
 
@@ -149,23 +157,23 @@ pub(super) fn take_subscription(handle: u64) -> Call<Subscription> {
 }
 
 pub(super) fn add_call(manager: u64, call: calls::Call) -> Call<u64> {
-    let mut table = table();
-    table.managers.get(manager)?;
-    Ok(table.calls.issue((manager, call)))
+    let mut calls = lock(&CALLS);
+    MANAGERS.load().get(manager)?;
+    Ok(calls.issue((manager, call)))
 }
 
 pub(super) fn take_call(handle: u64) -> Call<calls::Call> {
-    table().calls.take(handle).map(|(_, call)| call)
+    lock(&CALLS).take(handle).map(|(_, call)| call)
 }
 
 /// The threads behind a manager or a subscription; `None` if they ended some time ago.
 pub(super) fn threads(handle: u64) -> Call<Option<Arc<Threads>>> {
     let table = table();
-    if !table.managers.has_issued(handle) && !table.subscriptions.has_issued(handle) {
+    let managers = MANAGERS.load();
+    if !managers.has_issued(handle) && !table.subscriptions.has_issued(handle) {
         return Err(not_a("manager or subscription", handle));
     }
-    let manager = table
-        .managers
+    let manager = managers
         .items
         .get(&handle)
         .map(|manager| &manager.shared.threads);
@@ -181,13 +189,13 @@ pub(super) fn threads(handle: u64) -> Call<Option<Arc<Threads>>> {
 }
 
 pub(super) fn add_result(object: nsw_object) -> u64 {
-    table().results.issue(Arc::new(object))
+    lock(&RESULTS).issue(Arc::new(object))
 }
 
 pub(super) fn result(handle: u64) -> Call<Arc<nsw_object>> {
-    table().results.get(handle).cloned()
+    lock(&RESULTS).get(handle).cloned()
 }
 
 pub(super) fn take_result(handle: u64) -> Call<Arc<nsw_object>> {
-    table().results.take(handle)
+    lock(&RESULTS).take(handle)
 }

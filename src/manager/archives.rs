@@ -11,13 +11,9 @@ use crate::{
             namespace_of,
         },
     },
-    base::{
-        error::{Error, ErrorKind, Result},
-        model::Source,
-    },
+    base::error::{Error, ErrorKind, Result},
     keys::KeySecret,
     settings::chart::ChartSettings,
-    state::threads::lock,
     tasks::archives::RecordsRequest,
 };
 
@@ -26,7 +22,7 @@ impl Manager {
     /// master, and an empty key no signature. It never waits: on [`ErrorKind::Timeout`], ask again.
     pub fn pod_key(&self, namespace: &str) -> Result<Option<String>> {
         let is_static = self.is_static(namespace)?;
-        let keys = lock(&self.shared.archives.keys);
+        let keys = self.shared.archives.keys.load();
         match keys.ring() {
             Ok(Some(ring)) => Ok(match ring.get(namespace) {
                 Some(KeySecret::Tenant(key)) => Some(key.value.clone()),
@@ -43,11 +39,11 @@ impl Manager {
     /// archive, [`Self::may_use_archive`] decides next. It never waits: on [`ErrorKind::Timeout`],
     /// ask again.
     pub fn admit_archive_request(&self, request: &ArchiveRequest<'_>) -> Result<ArchiveVerdict> {
-        self.shared.read(|_| ())?;
+        self.shared.check_open()?;
         let evidence = Evidence {
             isolation: self.isolation(!request.master.is_empty()),
-            keys: &lock(&self.shared.archives.keys),
-            addresses: &lock(&self.shared.archives.addresses),
+            keys: &self.shared.archives.keys.load(),
+            addresses: &self.shared.archives.addresses.load(),
         };
         evidence.decide(request)
     }
@@ -113,12 +109,5 @@ impl Manager {
         let message = "the nswatch chart's settings have not been read";
         let chart = chart.map_err(|_| Error::new(ErrorKind::Timeout, message))?;
         Ok(look(chart.as_deref()))
-    }
-
-    fn is_static(&self, namespace: &str) -> Result<bool> {
-        self.shared.read(|state| {
-            let tenant = state.engine.registry().get(namespace);
-            tenant.is_some_and(|tenant| tenant.sources.contains(Source::Env))
-        })
     }
 }

@@ -15,7 +15,7 @@ use crate::{
 impl Manager {
     /// The totals of the calls that were finished, of those refused, and of billing events.
     pub fn usage(&self) -> Result<Usage> {
-        self.shared.read(|_| ())?;
+        self.shared.check_open()?;
         Ok(self.shared.billing.usage())
     }
 
@@ -49,7 +49,7 @@ impl Manager {
     /// Ends the interval, and waits until the receiver has every event so far. Call it after the
     /// last call has finished and before [`Self::close`], which drops what is still queued.
     pub fn flush_billing(&self, timeout: Duration) -> Result<()> {
-        self.shared.read(|_| ())?;
+        self.shared.check_open()?;
         self.shared.billing.flush(timeout.min(LONGEST_CALL))
     }
 }

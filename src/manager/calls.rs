@@ -74,9 +74,7 @@ impl Manager {
         request: CallRequest<'_>,
         timeout: Duration,
     ) -> Result<Result<Call, Refusal>> {
-        let tenant = self
-            .shared
-            .read(|state| state.engine.registry().get(request.tenant).cloned())?;
+        let tenant = self.shared.tenant(request.tenant)?;
         match self.try_admit(request, tenant.as_deref(), timeout.min(LONGEST_CALL)) {
             Ok(call) => Ok(Ok(call)),
             Err(NotAdmitted::Refused(refusal)) => {
@@ -144,7 +142,7 @@ impl Manager {
     /// on the wire. A path that could lead to another function is [`ErrorKind::Refused`]. While this
     /// process has no token yet, the error is [`ErrorKind::Timeout`].
     pub fn prepare_trigger_call(&self, path: &str, timeout: Duration) -> Result<TriggerCall> {
-        self.shared.read(|_| ())?;
+        self.shared.check_open()?;
         let chart = self.shared.chart_to_enforce()?;
         TriggerCall::prepare(path, chart.as_deref(), |audience| {
             self.shared

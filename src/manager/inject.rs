@@ -62,7 +62,7 @@ pub(super) fn inject(shared: &Shared, json: &str) -> Result<()> {
 
 /// The selector and the strategy stay the manager's own.
 fn apply_settings(shared: &Shared, mut settings: Map<String, Value>) -> Result<()> {
-    shared.read(|_| ())?;
+    shared.check_open()?;
     let own = Policy::new(&shared.settings.own, None, None);
     settings.insert("selector".into(), own.selector.to_string().into());
     settings.insert("removal".into(), own.removal.as_str().into());

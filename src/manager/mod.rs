@@ -10,10 +10,7 @@ pub(crate) mod rules;
 mod runtime;
 pub(crate) mod subscription;
 
-use std::{
-    sync::{Arc, atomic::Ordering},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use options::Options;
 use runtime::FormerTenantsRequest;
@@ -78,11 +75,8 @@ impl Manager {
         };
         manager.bootstrap(&static_tenants)?;
         if cluster.is_none() {
-            *crate::state::threads::lock(&manager.shared.archives.keys) = Keys::Off;
-            manager
-                .shared
-                .enforces_nothing
-                .store(true, Ordering::Relaxed);
+            manager.shared.archives.keys.store(Arc::new(Keys::Off));
+            manager.shared.set_unread_chart(false);
         }
         let notices = options
             .provision
@@ -229,14 +223,7 @@ impl Manager {
     /// there. It is idempotent, and leaves a static namespace to Fission's chart.
     pub fn ensure_namespace_sa(&self, name: &str, timeout: Duration) -> Result<()> {
         check_namespace(name)?;
-        let sources = self.shared.read(|state| {
-            state
-                .engine
-                .registry()
-                .get(name)
-                .map(|tenant| tenant.sources)
-        })?;
-        if sources.is_some_and(|sources| sources.contains(Source::Env)) {
+        if self.is_static(name)? {
             return Ok(());
         }
         let no_cluster = || {
@@ -270,11 +257,16 @@ impl Manager {
         self.receive(&answer)
     }
 
+    fn is_static(&self, name: &str) -> Result<bool> {
+        let tenant = self.shared.tenant(name)?;
+        Ok(tenant.is_some_and(|tenant| tenant.sources.contains(Source::Env)))
+    }
+
     /// A request goes unanswered only when the core ends.
     fn receive<T>(&self, answer: &crossbeam_channel::Receiver<Result<T>>) -> Result<T> {
         answer
             .recv()
-            .unwrap_or_else(|_| self.shared.read(|_| ()).and(Err(closed())))
+            .unwrap_or_else(|_| self.shared.check_open().and(Err(closed())))
     }
 
     /// Feeds one observation, as JSON, to a manager opened on [`ClusterSource::Injected`]:

@@ -26,11 +26,8 @@ impl Manager {
         let object: Object = serde_json::from_str(json).map_err(|error| {
             Error::invalid(format!("the object is not a Kubernetes object: {error}"))
         })?;
-        let is_bound = self.shared.read(|state| {
-            let tenant = state.engine.registry().get(&object.metadata.namespace);
-            tenant.is_some_and(|tenant| tenant.is_followed())
-        })?;
-        if !is_bound {
+        let tenant = self.shared.tenant(&object.metadata.namespace)?;
+        if !tenant.is_some_and(|tenant| tenant.is_followed()) {
             return Ok(ObjectCheck::default());
         }
         let Some(chart) = self.shared.chart_to_enforce()? else {

@@ -1,8 +1,6 @@
-//! What a manager's threads share about keys and archives. It is apart from the engine's lock,
-//! since trying every tenant's key takes milliseconds.
+//! What a manager's threads share about keys and archives. Only the I/O thread writes it.
 
-use std::sync::Mutex;
-
+use arc_swap::ArcSwap;
 use tokio::sync::{Notify, watch};
 
 use crate::{
@@ -15,12 +13,12 @@ pub(crate) type LatestMaster = watch::Sender<Option<Option<Master>>>;
 
 #[derive(Default)]
 pub(crate) struct Archives {
-    pub keys: Mutex<Keys>,
+    pub keys: ArcSwap<Keys>,
     /// What Fission's own Secret holds.
     pub master: LatestMaster,
     /// The same, once every role is ready for tenants to have keys.
     pub master_to_provision: LatestMaster,
-    pub addresses: Mutex<Addresses>,
+    pub addresses: ArcSwap<Addresses>,
     /// Starts the watch of pods, which only a storage service without signatures needs.
     pub needs_addresses: Notify,
 }

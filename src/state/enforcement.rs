@@ -4,7 +4,7 @@ use std::sync::{Arc, atomic::Ordering};
 
 use super::{
     billing::Receiver,
-    shared::{Shared, closed},
+    shared::{Enforced, Shared, closed},
 };
 use crate::{
     base::{
@@ -21,6 +21,10 @@ impl Shared {
         let has_url = policy
             .chart()
             .is_some_and(|chart| chart.usage.has_receiver());
+        let enforced = policy
+            .shared_chart()
+            .map_or(Enforced::Nothing, Enforced::Chart);
+        self.enforced.store(Arc::new(enforced));
         let before = self.policy.send_replace(Some(policy));
         self.billing.set_receiver(if has_url {
             Receiver::Url
@@ -42,12 +46,22 @@ impl Shared {
         });
     }
 
+    /// Says whether a chart that has never been read may turn on something that refuses a call.
+    pub fn set_unread_chart(&self, may_enforce: bool) {
+        let enforced = if may_enforce {
+            Enforced::Unknown
+        } else {
+            Enforced::Nothing
+        };
+        self.enforced.store(Arc::new(enforced));
+    }
+
     /// `None` if the chart is absent or turns nothing on, and an error if that is not known.
     pub fn chart_to_enforce(&self) -> Result<Option<Arc<ChartSettings>>> {
-        match &*self.policy.borrow() {
-            Some(policy) if !policy.is_chart_unknown() => Ok(policy.shared_chart()),
-            _ if self.enforces_nothing.load(Ordering::Relaxed) => Ok(None),
-            _ => Err(Error::config(
+        match &**self.enforced.load() {
+            Enforced::Chart(chart) => Ok(Some(chart.clone())),
+            Enforced::Nothing => Ok(None),
+            Enforced::Unknown => Err(Error::config(
                 "it has not read the nswatch chart's settings",
             )),
         }

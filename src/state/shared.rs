@@ -7,6 +7,7 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
+use arc_swap::{ArcSwap, ArcSwapOption};
 use foldhash::HashMap;
 use tokio::sync::{Notify, mpsc, watch};
 use tracing::Dispatch;
@@ -21,14 +22,15 @@ use super::{
 };
 use crate::{
     base::{
+        cow_map::CowMap,
         error::{Error, ErrorKind, Result},
-        model::{Event, Outcome, Status, SubscriberPhase, SubscriberState},
+        model::{Event, Outcome, Status, SubscriberPhase, SubscriberState, Tenant},
     },
     engine::{
         Engine, Now,
         delivery::{Output, subscriber::SubscriberId},
     },
-    settings::policy::Policy,
+    settings::{chart::ChartSettings, policy::Policy},
     usage::events::lifecycle_event,
 };
 
@@ -72,8 +74,6 @@ pub(crate) struct State {
     pub features: BTreeSet<String>,
     /// The lifecycle events of this change tell of tenants that were there before.
     pub is_listing: bool,
-    /// Why nothing works any more: closed, or a panic.
-    ended: Option<Error>,
     awaited: Vec<Condition>,
     alarm: Option<Instant>,
 }
@@ -115,6 +115,14 @@ impl State {
     }
 }
 
+/// The chart's settings, as far as a call needs to know.
+pub(super) enum Enforced {
+    Unknown,
+    /// The chart is absent, or cannot be read but is known to turn on nothing that refuses a call.
+    Nothing,
+    Chart(Arc<ChartSettings>),
+}
+
 pub(crate) struct Shared {
     pub settings: Settings,
     pub threads: Arc<Threads>,
@@ -129,9 +137,12 @@ pub(crate) struct Shared {
     pub archives: Archives,
     pub calls: Calls,
     pub billing: Billing,
-    /// The chart cannot be read, but is known to turn on nothing that refuses a call.
-    pub enforces_nothing: AtomicBool,
     pub(super) has_billing_callback: AtomicBool,
+    // A call reads these three in place of the state, so that it never waits for a watch.
+    pub(super) enforced: ArcSwap<Enforced>,
+    tenants: ArcSwap<CowMap<Tenant>>,
+    /// Why nothing works any more: closed, or a panic. It is set under the state's lock.
+    ended: ArcSwapOption<Error>,
     state: Mutex<State>,
     progress: Condvar,
     alarm_moved: Notify,
@@ -160,19 +171,23 @@ impl Shared {
             namespaces_version: 0,
             features: BTreeSet::new(),
             is_listing: false,
-            ended: None,
             awaited: Vec::new(),
             alarm: None,
         };
+        let is_known = !settings.needs_chart() && settings.own.role.is_none();
         Self {
-            policy: watch::Sender::new(
-                (!settings.needs_chart() && settings.own.role.is_none()).then_some(policy),
-            ),
+            policy: watch::Sender::new(is_known.then_some(policy)),
             changed: Notify::new(),
             calls: Calls::new(&settings.fission_namespace),
             billing: Billing::new(),
             archives: Archives::default(),
-            enforces_nothing: AtomicBool::new(false),
+            enforced: ArcSwap::from_pointee(if is_known {
+                Enforced::Nothing
+            } else {
+                Enforced::Unknown
+            }),
+            tenants: ArcSwap::default(),
+            ended: ArcSwapOption::empty(),
             has_billing_callback: AtomicBool::new(false),
             settings,
             threads,
@@ -185,30 +200,44 @@ impl Shared {
         }
     }
 
+    pub fn check_open(&self) -> Result<()> {
+        self.ended.load().as_deref().cloned().map_or(Ok(()), Err)
+    }
+
+    /// The registry's tenant of this name, without a lock.
+    pub fn tenant(&self, name: &str) -> Result<Option<Arc<Tenant>>> {
+        self.check_open()?;
+        Ok(self.tenants.load().get(name).cloned())
+    }
+
     pub fn read<T>(&self, look: impl FnOnce(&State) -> T) -> Result<T> {
         let state = lock(&self.state);
-        state.ended.clone().map_or_else(|| Ok(look(&state)), Err)
+        self.check_open().map(|()| look(&state))
     }
 
     /// Makes a change, hands out the deliveries that follow, and wakes whoever waits for it.
     /// No code of the host's runs under the lock.
     pub fn update<T>(&self, change: impl FnOnce(&mut State, Now) -> T) -> Result<T> {
         let mut state = lock(&self.state);
-        if let Some(error) = &state.ended {
-            return Err(error.clone());
-        }
+        self.check_open()?;
         let now = Now {
             instant: Instant::now(),
             wall: SystemTime::now(),
         };
         let done = catch_unwind(AssertUnwindSafe(|| {
-            (change(&mut state, now), state.flush(now.instant))
+            let result = change(&mut state, now);
+            // Before the deliveries, so that whoever hears of a tenant can admit its calls.
+            if !state.engine.touched.is_empty() {
+                self.tenants
+                    .store(Arc::new(state.engine.registry().snapshot()));
+            }
+            (result, state.flush(now.instant))
         }));
         let (result, troubles) = match done {
             Ok(done) => done,
             Err(payload) => {
                 let error = Error::from_panic(&*payload);
-                state.ended = Some(error.clone());
+                self.ended.store(Some(Arc::new(error.clone())));
                 drop(state);
                 self.fail(&error);
                 return Err(error);
@@ -289,9 +318,9 @@ impl Shared {
     pub fn status(&self) -> Status {
         let state = lock(&self.state);
         let mut status = state.health.status(Instant::now());
-        match &state.ended {
-            Some(error) => (status.healthy, status.error) = (false, Some(error.clone())),
-            None => state.engine.dispatcher.fill_status(&mut status),
+        match self.check_open() {
+            Err(error) => (status.healthy, status.error) = (false, Some(error)),
+            Ok(()) => state.engine.dispatcher.fill_status(&mut status),
         }
         status
     }
@@ -299,7 +328,7 @@ impl Shared {
     pub fn wait(&self, condition: &Condition, timeout: Duration) -> Result<()> {
         let mut state = lock(&self.state);
         state.awaited.push(condition.clone());
-        let unmet = |state: &mut State| state.ended.is_none() && !state.meets(condition);
+        let unmet = |state: &mut State| self.check_open().is_ok() && !state.meets(condition);
         let (mut state, _) = self
             .progress
             .wait_timeout_while(state, timeout, unmet)
@@ -311,9 +340,7 @@ impl Shared {
         {
             state.awaited.swap_remove(position);
         }
-        if let Some(error) = &state.ended {
-            return Err(error.clone());
-        }
+        self.check_open()?;
         if state.meets(condition) {
             return Ok(());
         }
@@ -354,7 +381,11 @@ impl Shared {
 
     /// Stops the core after a panic. Subscribers keep what they hold until the host closes it.
     pub fn fail(&self, error: &Error) {
-        lock(&self.state).ended.get_or_insert_with(|| error.clone());
+        let state = lock(&self.state);
+        if self.check_open().is_ok() {
+            self.ended.store(Some(Arc::new(error.clone())));
+        }
+        drop(state);
         tracing::dispatcher::with_default(&self.logs, || tracing::error!("{error}"));
         self.progress.notify_all();
         self.stop.notify_one();
@@ -367,7 +398,7 @@ impl Shared {
 
     pub fn close(&self) {
         let mut state = lock(&self.state);
-        state.ended = Some(closed());
+        self.ended.store(Some(Arc::new(closed())));
         state.inboxes.clear();
         drop(state);
         self.billing.set_receiver(Receiver::Closed);

@@ -1,11 +1,7 @@
 //! What the storage service reads of the cluster: whose each address is, and which Packages name
 //! each archive.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    future::pending,
-    time::Duration,
-};
+use std::{collections::BTreeMap, future::pending, sync::Arc, time::Duration};
 
 use tokio::sync::mpsc;
 
@@ -19,11 +15,12 @@ use crate::{
         requests::References,
     },
     base::{
+        cow_map::CowMap,
         error::{Error, ErrorKind, Result},
         object::Object,
     },
     cluster::{client::Cluster, query::Query},
-    state::{shared::Shared, threads::lock},
+    state::shared::Shared,
 };
 
 /// Asks for the record of each archive that a Package names.
@@ -50,7 +47,7 @@ pub(crate) async fn serve(
             if is_on {
                 Box::pin(follow_addresses(shared, cluster)).await;
             }
-            *lock(&shared.archives.addresses) = Addresses::default();
+            shared.archives.addresses.store(Arc::default());
             pending().await
         };
         while_set(shared, |chart| chart.archives.isolate, follow).await;
@@ -91,25 +88,35 @@ async fn mirror<T>(
     cluster: &Cluster,
     query: Query,
     entry: fn(Object) -> (String, T),
-    place: fn(&mut Addresses) -> &mut Option<HashMap<String, T>>,
+    place: fn(&mut Addresses) -> &mut Option<CowMap<(String, T)>>,
 ) {
     let resource = query.resource;
     let extract = |object| Some(entry(object));
     let mut reflector = Reflector::new(shared, cluster, None, query, extract).never_cached();
     let mut has_warned = false;
+    let mut map: Option<CowMap<_>> = None;
+    let publish = |map: &Option<_>| {
+        let mut all = Addresses::clone(&shared.archives.addresses.load());
+        place(&mut all).clone_from(map);
+        shared.archives.addresses.store(Arc::new(all));
+    };
     loop {
         match reflector.step().await {
             Ok(None) => {}
-            Ok(Some(update)) => match (update, place(&mut lock(&shared.archives.addresses))) {
-                (Update::Listed(all), map) => {
-                    (*map, has_warned) = (Some(all.into_iter().collect()), false);
+            Ok(Some(update)) => {
+                match (update, &mut map) {
+                    (Update::Listed(all), map) => {
+                        (*map, has_warned) = (Some(all.into_iter().collect()), false);
+                    }
+                    (Update::Applied(entry), Some(map)) => drop(map.insert(Arc::new(entry))),
+                    (Update::Deleted((key, _)), Some(map)) => map.remove(&key),
+                    (_, None) => {}
                 }
-                (Update::Applied((key, value)), Some(map)) => drop(map.insert(key, value)),
-                (Update::Deleted((key, _)), Some(map)) => drop(map.remove(&key)),
-                (_, None) => {}
-            },
+                publish(&map);
+            }
             Err((verb, failure)) => {
-                *place(&mut lock(&shared.archives.addresses)) = None;
+                map = None;
+                publish(&map);
                 if !std::mem::replace(&mut has_warned, true) {
                     let error = failure.explain(format_args!("{verb} {resource}"));
                     tracing::warn!("no pod gets an archive for now: {error}");

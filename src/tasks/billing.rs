@@ -1,6 +1,6 @@
 //! Ends each interval of usage, and sends billing events to the chart's URL.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use tokio::{task::spawn_blocking, time::sleep};
@@ -26,9 +26,7 @@ pub(crate) async fn end_intervals(shared: &Shared) {
         shared.billing.end_interval();
         let mut names = Vec::from_iter(shared.calls.limiters().names().cloned());
         names.extend(shared.billing.meter().tenants().cloned());
-        let has_left =
-            |name: &Arc<str>| shared.read(|state| state.engine.registry().get(name).is_none());
-        for name in names.iter().filter(|name| has_left(name) == Ok(true)) {
+        for name in names.iter().filter(|name| shared.tenant(name) == Ok(None)) {
             shared.calls.limiters().forget(name);
             shared.billing.meter().forget(name);
         }

@@ -1,6 +1,6 @@
 //! Follows the chart's ConfigMap, for the settings and the provisioning profile.
 
-use std::{sync::atomic::Ordering, time::Duration};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::sync::watch;
@@ -200,9 +200,7 @@ impl Reader<'_> {
                 // Asked before the error is reported, since the role may start then.
                 if before.as_ref().is_none_or(Policy::is_chart_unknown) && error.needs_operator() {
                     let enforces = self.cluster.may(marker("enforce")).await;
-                    shared
-                        .enforces_nothing
-                        .store(matches!(enforces, Ok(false)), Ordering::Relaxed);
+                    shared.set_unread_chart(!matches!(enforces, Ok(false)));
                 }
                 if before.is_none() && shared.settings.needs_chart() {
                     // Without a policy no list is made, so this is what the first one waits for.

@@ -21,7 +21,7 @@ use crate::{
     },
     cluster::{client::Cluster, query::Query},
     keys::{KEY_SECRET, KeyRing, KeySecret, Keys},
-    state::{shared::Shared, threads::lock},
+    state::shared::Shared,
 };
 
 /// The process before this one may have ended before it replaced the pods of a key this recent.
@@ -57,12 +57,12 @@ pub(crate) async fn follow(
 
 impl KeyWatcher<'_> {
     fn turn_off(&self) {
-        *lock(&self.shared.archives.keys) = Keys::Off;
+        self.shared.archives.keys.store(Arc::new(Keys::Off));
         self.publish_master();
     }
 
     fn publish_master(&self) {
-        let master = match &*lock(&self.shared.archives.keys) {
+        let master = match &**self.shared.archives.keys.load() {
             Keys::Known(ring) => Some(ring.master.clone()),
             _ => Some(None),
         };
@@ -99,15 +99,15 @@ impl KeyWatcher<'_> {
     }
 
     fn apply(&self, update: Update<(Arc<str>, KeySecret)>) {
-        let mut keys = lock(&self.shared.archives.keys);
-        let (mut ring, is_first) = match std::mem::take(&mut *keys) {
-            Keys::Known(ring) => (ring, false),
+        let keys = &self.shared.archives.keys;
+        let (mut ring, is_first) = match &**keys.load() {
+            Keys::Known(ring) => (ring.clone(), false),
             _ => (KeyRing::default(), true),
         };
         match update {
             Update::Applied((namespace, secret)) => {
                 self.note_if_new(&ring, &namespace, &secret, None);
-                ring.insert(namespace, secret);
+                ring.insert(&namespace, secret);
             }
             Update::Deleted((namespace, secret)) => ring.remove(&namespace, &secret),
             Update::Listed(all) => {
@@ -116,11 +116,11 @@ impl KeyWatcher<'_> {
                 let before = std::mem::take(&mut ring);
                 for (namespace, secret) in all {
                     self.note_if_new(&before, &namespace, &secret, after.as_deref());
-                    ring.insert(namespace, secret);
+                    ring.insert(&namespace, secret);
                 }
             }
         }
-        *keys = Keys::Known(ring);
+        keys.store(Arc::new(Keys::Known(ring)));
     }
 
     /// Times in Kubernetes' format sort as text.

@@ -154,7 +154,7 @@ impl NamespaceWatcher<'_> {
 
     async fn apply_list(&self, list: Vec<Observed>) -> Result<(), Failure> {
         let missing = self.shared.update(|state, _| {
-            state.engine.reserve(list.len());
+            state.engine.dispatcher.reserve(list.len());
             state.engine.registry().missing_from(&list)
         });
         let mut list = list.into_iter();
