@@ -102,7 +102,11 @@ fn the_kinds_agree() {
     assert_eq!(words(&go, "judgedKinds = []string{", |c| c == '}'), kinds);
 
     let matched = "{apiGroups: [fission.io], apiVersions: [v1], resources: [";
-    let policies = read("deploy/chart/templates");
+    let templates = Path::new(env!("CARGO_MANIFEST_DIR")).join("deploy/chart/templates");
+    let files = fs::read_dir(templates).unwrap().map(|entry| entry.unwrap());
+    // The guard is about accounts, and not about what is between tenants.
+    let rules = files.filter(|file| !file.file_name().to_string_lossy().contains("guard"));
+    let policies: String = rules.map(|file| read(file.path())).collect();
     assert_eq!(words(&policies, matched, |c| c == ']'), resources);
 }
 
