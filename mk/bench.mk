@@ -4,7 +4,7 @@
 bench: lib ## Run every benchmark beside its peer, and print the ratios
 	$(MAKE) -j1 bench-core bench-provision bench-informers
 
-bench-core: lib ## Latency, first sync, memory, scale, reads, a burst and a watch reset; BENCH=name picks some
+bench-core: lib ## Latency, first sync, memory, scale, reads, admission, a burst and a watch reset; BENCH=name picks some
 	cd tests && go run ./bench $(BENCH)
 
 bench-provision: lib ## Label to provisioned

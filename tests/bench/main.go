@@ -1,6 +1,6 @@
 // Bench measures nswatch beside its peers in one run, and prints the ratios.
 //
-//	go run ./bench [-burst-tenants N] [-reset-tenants N] [reads] [scale] [burst] [latency] [restart] [sync] [reset]
+//	go run ./bench [-burst-tenants N] [-reset-tenants N] [reads] [admit] [scale] [burst] [latency] [restart] [sync] [reset]
 //
 // A missed target is printed, not failed: times are no test.
 package main
@@ -39,6 +39,7 @@ var measures = []struct {
 	run         func(*bench)
 }{
 	{"reads", false, (*bench).reads},
+	{"admit", false, (*bench).admit},
 	{"scale", false, (*bench).scale},
 	{"burst", false, (*bench).burst},
 	{"latency", true, (*bench).latency},

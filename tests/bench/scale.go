@@ -18,8 +18,8 @@ const (
 	scaleRounds = 9
 )
 
-// fakeServer serves count tenants as pages of JSON that were made beforehand, and a silent watch.
-func fakeServer(count int) *httptest.Server {
+// fakeNamespaces serves count tenants as pages of JSON that were made beforehand, and a silent watch.
+func fakeNamespaces(count int) http.HandlerFunc {
 	var pages [][]byte
 	for first := 0; first < count; first += pageSize {
 		var page corev1.NamespaceList
@@ -34,7 +34,7 @@ func fakeServer(count int) *httptest.Server {
 		}
 		pages = append(pages, must(json.Marshal(page)))
 	}
-	return httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Query().Has("watch") {
 			w.(http.Flusher).Flush()
 			<-r.Context().Done()
@@ -42,7 +42,12 @@ func fakeServer(count int) *httptest.Server {
 		}
 		page, _ := strconv.Atoi(r.URL.Query().Get("continue"))
 		_, _ = w.Write(pages[page])
-	}))
+	}
+}
+
+func fakeKubeconfig(server *httptest.Server) []byte {
+	config := "{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}"
+	return fmt.Appendf(nil, config, server.URL)
 }
 
 func (b *bench) scale() {
@@ -50,10 +55,9 @@ func (b *bench) scale() {
 	defer func() { check(os.RemoveAll(dir)) }()
 	kubeconfig := func(count int) string { return filepath.Join(dir, strconv.Itoa(count)) }
 	for _, count := range []int{1, tenants, 10 * tenants} {
-		server := fakeServer(count)
+		server := httptest.NewServer(fakeNamespaces(count))
 		defer server.Close()
-		config := "{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}"
-		check(os.WriteFile(kubeconfig(count), fmt.Appendf(nil, config, server.URL), 0o600))
+		check(os.WriteFile(kubeconfig(count), fakeKubeconfig(server), 0o600))
 	}
 
 	var small, large series
