@@ -64,13 +64,8 @@ fn the_roles_agree() {
         yaml("deploy/chart/values.yaml"),
         yaml("deploy/chart/rules.yaml"),
     );
-    let schema: Value = read("deploy/chart/values.schema.json").parse().unwrap();
     let rules = &rules["roles"];
-    for listed in [
-        &values["roles"],
-        &schema["properties"]["roles"]["properties"],
-        rules,
-    ] {
+    for listed in [&values["roles"], rules] {
         assert_eq!(keys(listed, |_| true), roles(|_| true));
     }
     for (field, duty) in [

@@ -28,13 +28,15 @@ impl PodAddresses {
     }
 }
 
-/// Each is `None` while it may be out of date.
+/// `None` while it may be out of date.
+pub(crate) type Mirror<T> = Option<CowMap<(String, T)>>;
+
 #[derive(Clone, Default)]
 pub(crate) struct Addresses {
     /// By the pod's UID.
-    pub pods: Option<CowMap<(String, PodAddresses)>>,
+    pub pods: Mirror<PodAddresses>,
     /// Each namespace's UID.
-    pub namespaces: Option<CowMap<(String, String)>>,
+    pub namespaces: Mirror<String>,
 }
 
 impl Addresses {

@@ -11,11 +11,10 @@ use super::{
 };
 use crate::{
     archives::{
-        addresses::{Addresses, PodAddresses},
+        addresses::{Addresses, Mirror, PodAddresses},
         requests::References,
     },
     base::{
-        cow_map::CowMap,
         error::{Error, ErrorKind, Result},
         object::Object,
     },
@@ -88,13 +87,13 @@ async fn mirror<T>(
     cluster: &Cluster,
     query: Query,
     entry: fn(Object) -> (String, T),
-    place: fn(&mut Addresses) -> &mut Option<CowMap<(String, T)>>,
+    place: fn(&mut Addresses) -> &mut Mirror<T>,
 ) {
     let resource = query.resource;
     let extract = |object| Some(entry(object));
     let mut reflector = Reflector::new(shared, cluster, None, query, extract).never_cached();
     let mut has_warned = false;
-    let mut map: Option<CowMap<_>> = None;
+    let mut map: Mirror<T> = None;
     let publish = |map: &Option<_>| {
         let mut all = Addresses::clone(&shared.archives.addresses.load());
         place(&mut all).clone_from(map);
