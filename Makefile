@@ -80,6 +80,7 @@ lint: lib ## Run the linters; needs golangci-lint, shellcheck, mypy and actionli
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	unformatted=$$(gofmt -l $(GO_MODULES)); [ -z "$$unformatted" ] || { echo "run gofmt on: $$unformatted" >&2; exit 1; }
 	for module in $(GO_MODULES); do (cd $$module && GOFLAGS="$$(go env GOFLAGS) -race" golangci-lint run --timeout 15m ./...); done
+	cd go && NSWATCH_LINT=1 go test -race ./cmd/nswatch-port -run TestGluePassesTheLinter
 	git grep -lE '^#!.*\b(ba)?sh\b' | xargs shellcheck
 	actionlint
 	mypy --strict --cache-dir build/mypy examples/python

@@ -9,7 +9,7 @@ absolute = for name in $(1); do [[ $${!name:-/} == /* ]] || export "$$name=$$PWD
 
 e2e: cli ## Run a ported Fission on real pods, as root: FISSION_BUNDLE=path FISSION_SRC=path
 	@test -n "$${FISSION_BUNDLE:-}" && test -n "$${FISSION_SRC:-}" \
-		|| { echo "usage: make e2e FISSION_BUNDLE=path/to/fission-bundle FISSION_SRC=path/to/its/checkout (see docs/end-to-end.md)" >&2; exit 2; }
+		|| { echo "usage: make e2e FISSION_BUNDLE=path/to/fission-bundle FISSION_SRC=path/to/its/checkout (see docs/testing.md)" >&2; exit 2; }
 	@$(call absolute,$(E2E_PATHS)); \
 		cd tests/e2e && go test -count=1 -timeout 90m -v -run "TestBundle/($${E2E_RUN:-})"
 
@@ -17,7 +17,7 @@ compare: cli ## Measure a ported v1.27 beside Fission's own tenancy, as root: se
 	@test -n "$${FISSION_BUNDLE:-}" || { echo "usage: make compare FISSION_BUNDLE=path FISSION_SRC=path E2E_STOCK_BUNDLE=path" >&2; exit 2; }
 	@$(call absolute,$(E2E_PATHS)); cd tests/e2e && COMPARE=1 go test -count=1 -timeout 90m -v -run TestBesideFissionsTenancy
 
-conformance: cli ## Run Fission's own integration suite on stock and ported, as root: see docs/conformance.md
+conformance: cli ## Run Fission's own integration suite on stock and ported, as root: see docs/testing.md
 	@$(call absolute,$(CONFORMANCE_PATHS)); cd tests && go run ./conformance
 
 bench-informers: lib ## Watches and memory of go/informers beside an informer per tenant

@@ -42,7 +42,7 @@ func readInputs() (i inputs, _ error) {
 	}
 	beside := filepath.Dir(i.bundles[stock])
 	i.fetcher = path("FISSION_FETCHER", filepath.Join(beside, "fetcher"), "the program built from Fission's cmd/fetcher")
-	i.images = path("CONFORMANCE_IMAGES", "", "a folder of images, as docs/conformance.md describes")
+	i.images = path("CONFORMANCE_IMAGES", "", "a folder of images, as docs/testing.md describes")
 	suites := path("CONFORMANCE_SUITES", beside, "the folder with the suite's test programs")
 	for _, name := range []string{"common", "serial"} {
 		if _, err := os.Stat(filepath.Join(i.checkout, suitesFolder, name)); err == nil {

@@ -1,7 +1,7 @@
 //go:build linux
 
 // Command conformance runs Fission's own integration suite on real pods, on stock Fission and on
-// the port, and prints the results side by side. docs/conformance.md describes its variables.
+// the port, and prints the results side by side. docs/testing.md describes its variables.
 package main
 
 import (

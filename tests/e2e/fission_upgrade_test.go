@@ -17,7 +17,7 @@ import (
 // first, and then Fission's. It is the first step, since Fission cannot be downgraded.
 func (w *world) fissionUpgrade(t *testing.T) {
 	if given.previousBundle == "" || given.previousCheckout == "" {
-		t.Skip("SKIPPED: an upgrade of Fission needs E2E_PREVIOUS_BUNDLE and E2E_PREVIOUS_SRC: see docs/end-to-end.md")
+		t.Skip("SKIPPED: an upgrade of Fission needs E2E_PREVIOUS_BUNDLE and E2E_PREVIOUS_SRC: see docs/testing.md")
 	}
 	const busy, idle, between = "upgraded", "upgraded-idle", "upgraded-between"
 	previous := testutil.Must(minorOf(given.previousCheckout))(t)

@@ -16,7 +16,7 @@ import (
 func (w *world) upgrade(t *testing.T) {
 	if given.stockBundle == "" || given.oldBundle == "" || given.oldChart == "" {
 		w.figure(t, "Upgrade", "SKIPPED")
-		t.Skip("SKIPPED: the upgrade needs E2E_STOCK_BUNDLE, E2E_OLD_BUNDLE and E2E_OLD_CHART: see docs/end-to-end.md")
+		t.Skip("SKIPPED: the upgrade needs E2E_STOCK_BUNDLE, E2E_OLD_BUNDLE and E2E_OLD_CHART: see docs/testing.md")
 	}
 	w.installChart(t, given.oldChart)
 	var stock calls

@@ -36,7 +36,7 @@ func layOutGlue(t *testing.T) (dir, ours string) {
 	for _, release := range releases {
 		folder := fmt.Sprint("release", release.minor)
 		fission := "nswatch-examples/" + folder
-		declared := treeOf(t, "declarations.txt", release.minor, "")
+		declared := treeOf(t, "declarations*.txt", release.minor, "")
 		glue, err := glueFor(release.minor, fission)
 		testutil.Check(t, err)
 		for name, text := range glue {
