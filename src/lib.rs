@@ -52,6 +52,7 @@ pub use manager::{
     rules::ObjectCheck,
     subscription::{Delivery, Subscription},
 };
+pub use settings::chart::TimeLimits;
 pub use state::shared::Condition;
 pub use tasks::provision::PROVISIONER;
 pub use usage::meter::{Counts, FunctionUsage, Usage};

@@ -8,6 +8,7 @@
 # and the access reviews that go with it; reading CustomResourceDefinitions, which
 # means nothing in a namespace; and writing ReplicationControllers, which no
 # release does. The guard relies on the first and the last: see _guard.tpl.
+# It adds writing Events, by which a role tells a tenant what is wrong with an object.
 #
 # Each of `changes` holds from a minor release on. It adds to `tenant`, and its
 # `informers` take the place of the role's. The doctor knows these releases too.
@@ -15,6 +16,7 @@
 verbs:
   - &get [get]
   - &read [get, list, watch]
+  - &report [create, patch]
   - &status [get, update, patch]
   - &record [get, list, watch, create, patch]
   - &run [get, list, watch, create, patch, delete]
@@ -64,6 +66,7 @@ roles:
       - {apiGroups: [""], resources: [pods, services], verbs: *run}
       - {apiGroups: [""], resources: [configmaps, secrets], verbs: *read}
       - {apiGroups: [apps], resources: [deployments], verbs: [list, create, delete]}
+      - {apiGroups: [""], resources: [events], verbs: *report}
     informers:
       fission.io: [environments, packages]
       "": [pods]
@@ -78,6 +81,7 @@ roles:
       - {apiGroups: [fission.io], resources: [environments, functions, httptriggers, packages], verbs: *all}
       - {apiGroups: [fission.io], resources: [httptriggers/status], verbs: *status}
       - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: *all}
+      - {apiGroups: [""], resources: [events], verbs: *report}
     informers:
       fission.io: [functions, httptriggers]
     changes:
@@ -91,6 +95,7 @@ roles:
     tenant:
       - {apiGroups: [fission.io], resources: [environments, functions, packages, timetriggers], verbs: *all}
       - {apiGroups: [fission.io], resources: [timetriggers/status], verbs: *status}
+      - {apiGroups: [""], resources: [events], verbs: *report}
     informers:
       fission.io: [timetriggers]
 
@@ -102,6 +107,7 @@ roles:
       - {apiGroups: [fission.io], resources: [kuberneteswatchtriggers/status], verbs: *status}
       - {apiGroups: [""], resources: [configmaps, events, pods, replicationcontrollers, secrets, services], verbs: *read}
       - {apiGroups: [batch], resources: [jobs], verbs: *read}
+      - {apiGroups: [""], resources: [events], verbs: *report}
     informers:
       fission.io: [kuberneteswatchtriggers]
 
@@ -138,6 +144,7 @@ roles:
       - {apiGroups: [fission.io], resources: [canaryconfigs, httptriggers], verbs: [get, list, watch, update]}
       - {apiGroups: [""], resources: [pods], verbs: *read}
       - {apiGroups: [""], resources: [services], verbs: [list]}
+      - {apiGroups: [""], resources: [events], verbs: *report}
     informers:
       fission.io: [canaryconfigs]
     changes:
@@ -150,6 +157,7 @@ roles:
     calls: true
     tenant:
       - {apiGroups: [fission.io], resources: [functions], verbs: *read}
+      - {apiGroups: [""], resources: [events], verbs: *report}
       - {apiGroups: [fission.io], resources: [functions/status], verbs: *status}
     informers:
       fission.io: [functions]

@@ -19,16 +19,8 @@ isolation:
         default: {cpu: "1", memory: 512Mi}
 
 betweenTenants:
-  enforce: true
   routes:
     mode: prefix
-  ingress:
-    restricted: true
-    annotations: []
-    tlsSecrets: ["{namespace}.*"]
-  topics:
-    restricted: true
-    allowed: ["{namespace}.*"]
 
 callers:
   mode: authenticated
@@ -54,6 +46,3 @@ plans:
 # Set usage.url to receive billing events. Without it there are only metrics.
 usage:
   enabled: true
-
-archives:
-  isolate: true

@@ -1,8 +1,12 @@
+# Never set this. It tells the chart whether Helm took its defaults from an older chart.
+valuesFormat: 3
+
 # Where Fission runs. It must exist, and is never a tenant.
 fissionNamespace: fission
 
 # The release of Fission whose rights the roles get, such as v1.27. If empty, it is the one that
-# is installed as Helm runs, or else v1.24. Raise it before you upgrade Fission.
+# is installed as Helm runs, or else every release. `helm template` needs it.
+# Raise it before you upgrade Fission.
 fissionVersion: ""
 
 # The label that makes a namespace a tenant. Every role follows it.
@@ -56,6 +60,8 @@ removal:
   strategy: dispatch-remove
   # Under dispatch-remove, how long a former tenant keeps its RoleBindings.
   revokeAfterSeconds: 30
+  # The longest that the pods of a suspended, deleted or former tenant may take to end.
+  stopSeconds: 20
   # After a change of tenantLabel, namespaces that have only the old label keep their
   # pods and rights until this names the new label, as KEY=VALUE.
   confirmedLabel: ""
@@ -64,8 +70,18 @@ removal:
 # has). The provisioner can then give itself a tenant's rights in any namespace.
 allowUnguarded: false
 
-# What each tenant gets besides its rights. values-isolation.yaml turns it all on.
+# What each tenant gets besides its rights.
 isolation:
+  # These confine the pods that Fission makes, and no other pod in the namespace.
+  fissionPods:
+    # An object may ask only for a pod that cannot take over its node.
+    baseline: true
+    # The pods cannot reach another namespace's functions, Fission's private ports or link-local addresses.
+    networkPolicy: true
+    # More NetworkPolicyIngressRules and NetworkPolicyEgressRules.
+    extraIngress: []
+    extraEgress: []
+  # The rest holds for every pod in the namespace. values-isolation.yaml turns it all on.
   # The Pod Security level to enforce: baseline, or "" for none.
   podSecurity: ""
   networkPolicy:
@@ -90,29 +106,56 @@ namespaceWebhooks:
 
 betweenTenants:
   # Never serve an object that breaks these rules, however it got there. Otherwise it is only reported.
-  enforce: false
+  enforce: true
   references:
     # A tenant's Fission objects may name only its own namespace, and these.
     enabled: true
     sharedNamespaces: []
   routes:
+    # owned: a route may not overlap another namespace's that is serving.
     # any: no limit.
     # prefix: a tenant's paths are under <pathPrefix><namespace>.
     # host: a tenant's host is <namespace><hostSuffix>.
-    mode: any
+    mode: owned
     pathPrefix: /
     hostSuffix: ""
   # Two allow-lists. In an entry, {namespace} is the tenant's name and a last * matches any rest.
   # "{namespace}-*" would let the tenant a match the names of a-b. "{namespace}.*" does not.
   ingress:
     # An HTTPTrigger's Ingress may have only these annotation keys and TLS Secrets.
-    restricted: false
+    restricted: true
     annotations: []
-    tlsSecrets: []
+    tlsSecrets: ["{namespace}.*"]
   topics:
     # A message queue trigger may name only these topics.
-    restricted: false
-    allowed: []
+    restricted: true
+    allowed: ["{namespace}.*"]
+  images:
+    # The prefixes of Fission's packageRegistry, from v1.26. Under each, a tenant may name only its
+    # own images. Those of the Fission that is installed as Helm runs are added.
+    registries: []
+
+# For each tenant. An object that is stored already keeps working.
+limits:
+  objects:
+    canaryconfigs: 200
+    environments: 100
+    functions: 2000
+    httptriggers: 2000
+    kuberneteswatchtriggers: 100
+    messagequeuetriggers: 200
+    packages: 3000
+    timetriggers: 500
+    # Of any workload, since a quota cannot tell Fission's pods from others.
+    pods: 2000
+  # The size of one object. A Package may hold two archives of under 256 KiB.
+  objectKiB: 128
+  packageKiB: 1024
+  # The pods that one object may keep running, and those that it may scale to.
+  minPods: 100
+  maxPods: 1000
+  # After this long, a build fails.
+  buildSeconds: 1800
 
 callers:
   # anyone: the router admits every call.
@@ -151,7 +194,9 @@ archives:
   # Give each tenant a key of its own for Fission's internalAuth (from v1.23).
   keys: true
   # Keep tenants from each other's archives even where no key proves who asks.
-  isolate: false
+  isolate: true
+  # How long the archives of a deleted tenant are kept, so that it can be restored.
+  keepSeconds: 604800
 
 # Both need the Prometheus Operator. Their labels are for your Prometheus to select them by.
 monitoring:

@@ -66,15 +66,22 @@ data:
   settings.json: |
     {
       "archives": {
-        "isolate": false,
+        "isolate": true,
+        "keepSeconds": 604800,
         "keys": true
       },
       "betweenTenants": {
-        "enforce": false,
+        "baselinePods": true,
+        "enforce": true,
+        "images": {
+          "registries": []
+        },
         "ingress": {
           "annotations": [],
-          "restricted": false,
-          "tlsSecrets": []
+          "restricted": true,
+          "tlsSecrets": [
+            "{namespace}.*"
+          ]
         },
         "references": {
           "enabled": true,
@@ -82,12 +89,14 @@ data:
         },
         "routes": {
           "hostSuffix": "",
-          "mode": "any",
+          "mode": "owned",
           "pathPrefix": "/"
         },
         "topics": {
-          "allowed": [],
-          "restricted": false
+          "allowed": [
+            "{namespace}.*"
+          ],
+          "restricted": true
         }
       },
       "callers": {
@@ -99,24 +108,49 @@ data:
       "customer": {
         "serviceAccount": "fission-caller"
       },
+      "fissionPods": {
+        "baseline": true,
+        "extraEgress": [],
+        "extraIngress": [],
+        "networkPolicy": true
+      },
       "fissionRelease": 24,
+      "limits": {
+        "buildSeconds": 1800,
+        "maxPods": 1000,
+        "minPods": 100,
+        "objectKiB": 128,
+        "objects": {
+          "canaryconfigs": 200,
+          "environments": 100,
+          "functions": 2000,
+          "httptriggers": 2000,
+          "kuberneteswatchtriggers": 100,
+          "messagequeuetriggers": 200,
+          "packages": 3000,
+          "pods": 2000,
+          "timetriggers": 500
+        },
+        "packageKiB": 1024
+      },
       "plans": {},
       "previousSelectors": [],
       "provisioner": "executor",
       "removal": "dispatch-remove",
       "routes": {
         "hostSuffix": "",
-        "mode": "any",
+        "mode": "owned",
         "pathPrefix": "/"
       },
       "selector": "fission.io/managed=true",
+      "stopSeconds": 20,
       "usage": {
         "enabled": false,
         "intervalSeconds": 10,
         "tokenSecret": "",
         "url": ""
       },
-      "version": 1
+      "version": 2
     }
 ---
 # Source: nswatch/templates/archives.yaml
@@ -149,6 +183,19 @@ rules:
     resources: ["secrets"]
     verbs: ["get","update"]
     resourceNames: ["fission-internal-auth"]
+---
+# Source: nswatch/templates/archives.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatch-read-addresses
+  labels:
+    app.kubernetes.io/part-of: nswatch
+rules:
+  # Where requests are not signed, a pod's address says whose they are.
+  - apiGroups: [""]
+    resources: ["pods"]
+    verbs: ["list","watch"]
 ---
 # Source: nswatch/templates/customer.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -231,7 +278,7 @@ rules:
       - nswatch-tenant-timer
   - apiGroups: ["nswatch.fission.io"]
     resources: ["settings"]
-    verbs: ["read"]
+    verbs: ["read","enforce"]
 ---
 # Source: nswatch/templates/provisioner.yaml
 # Apart from the role above, so that an upgrade can bind it after its guard is written.
@@ -287,6 +334,9 @@ rules:
   - apiGroups: ["apps"]
     resources: ["deployments"]
     verbs: ["list","create","delete"]
+  - apiGroups: [""]
+    resources: ["events"]
+    verbs: ["create","patch"]
 ---
 # Source: nswatch/templates/roles.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -335,6 +385,9 @@ rules:
   - apiGroups: [""]
     resources: ["services"]
     verbs: ["list"]
+  - apiGroups: [""]
+    resources: ["events"]
+    verbs: ["create","patch"]
 ---
 # Source: nswatch/templates/roles.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -537,6 +590,9 @@ rules:
   - apiGroups: ["batch"]
     resources: ["jobs"]
     verbs: ["get","list","watch"]
+  - apiGroups: [""]
+    resources: ["events"]
+    verbs: ["create","patch"]
 ---
 # Source: nswatch/templates/roles.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -593,6 +649,9 @@ rules:
   - apiGroups: ["networking.k8s.io"]
     resources: ["ingresses"]
     verbs: ["get","list","watch","create","update","patch","delete"]
+  - apiGroups: [""]
+    resources: ["events"]
+    verbs: ["create","patch"]
 ---
 # Source: nswatch/templates/roles.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -634,6 +693,9 @@ rules:
   - apiGroups: ["fission.io"]
     resources: ["timetriggers/status"]
     verbs: ["get","update","patch"]
+  - apiGroups: [""]
+    resources: ["events"]
+    verbs: ["create","patch"]
 ---
 # Source: nswatch/templates/roles.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -664,7 +726,7 @@ rules:
     verbs: ["list","watch"]
   - apiGroups: ["nswatch.fission.io"]
     resources: ["settings"]
-    verbs: ["read"]
+    verbs: ["read","enforce"]
 ---
 # Source: nswatch/templates/archives.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -677,6 +739,17 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nswatch-
 subjects:
   - {kind: ServiceAccount, name: "fission-buildermgr", namespace: "fission"}
   - {kind: ServiceAccount, name: "fission-executor", namespace: "fission"}
+  - {kind: ServiceAccount, name: "fission-storagesvc", namespace: "fission"}
+---
+# Source: nswatch/templates/archives.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: nswatch-read-addresses
+  labels:
+    app.kubernetes.io/part-of: nswatch
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nswatch-read-addresses}
+subjects:
   - {kind: ServiceAccount, name: "fission-storagesvc", namespace: "fission"}
 ---
 # Source: nswatch/templates/roles.yaml
@@ -1456,6 +1529,96 @@ items:
     subjects:
       - {kind: ServiceAccount, name: "fission-executor", namespace: "fission"}
 ---
+# Source: nswatch/templates/allow-lists.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nswatch-ingress
+  labels:
+    app.kubernetes.io/part-of: nswatch
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [fission.io], apiVersions: [v1], resources: [httptriggers], operations: [CREATE, UPDATE]}
+  # A trigger made before the policy may still be changed in other ways, as a canary's weights are.
+  matchConditions:
+    - name: ingress
+      expression: object.?spec.?createingress.orValue(false) == true || object.?spec.?routeConfig.?provider.orValue("") in ["ingress", "gateway"]
+    - name: ingress-changes
+      expression: >-
+        oldObject == null ||
+        object.?spec.?createingress != oldObject.?spec.?createingress ||
+        object.?spec.?ingressconfig != oldObject.?spec.?ingressconfig ||
+        object.?spec.?routeConfig != oldObject.?spec.?routeConfig
+  variables:
+    - name: annotations
+      expression: >-
+        [].map(entry, string(entry).replace("{namespace}", request.namespace))
+    - name: secrets
+      expression: >-
+        ["{namespace}.*"].map(entry, string(entry).replace("{namespace}", request.namespace))
+  validations:
+    - reason: Forbidden
+      messageExpression: >-
+        "each key of spec.ingressconfig.annotations must match the nswatch chart's betweenTenants.ingress.annotations" + " (allowed here: " + (size(variables.annotations) == 0 ? "none" : variables.annotations.join(", ")) + ")"
+      expression: >-
+        object.spec.?ingressconfig.?annotations.orValue(null) == null ||
+        object.spec.ingressconfig.annotations.all(key, variables.annotations.exists(entry, entry.endsWith("*") ? key.startsWith(entry.substring(0, size(entry) - 1)) : key == entry))
+    - reason: Forbidden
+      messageExpression: >-
+        "spec.ingressconfig.tls must match the nswatch chart's betweenTenants.ingress.tlsSecrets" + " (allowed here: " + (size(variables.secrets) == 0 ? "none" : variables.secrets.join(", ")) + ")"
+      expression: >-
+        object.spec.?ingressconfig.?tls.orValue("") == "" || variables.secrets.exists(entry, entry.endsWith("*") ? object.spec.ingressconfig.tls.startsWith(entry.substring(0, size(entry) - 1)) : object.spec.ingressconfig.tls == entry)
+    - reason: Forbidden
+      messageExpression: >-
+        "each key of spec.routeConfig.annotations must match the nswatch chart's betweenTenants.ingress.annotations" + " (allowed here: " + (size(variables.annotations) == 0 ? "none" : variables.annotations.join(", ")) + ")"
+      expression: >-
+        object.spec.?routeConfig.?annotations.orValue(null) == null ||
+        object.spec.routeConfig.annotations.all(key, variables.annotations.exists(entry, entry.endsWith("*") ? key.startsWith(entry.substring(0, size(entry) - 1)) : key == entry))
+    - reason: Forbidden
+      messageExpression: >-
+        "spec.routeConfig.tls must match the nswatch chart's betweenTenants.ingress.tlsSecrets" + " (allowed here: " + (size(variables.secrets) == 0 ? "none" : variables.secrets.join(", ")) + ")"
+      expression: >-
+        object.spec.?routeConfig.?tls.orValue("") == "" || variables.secrets.exists(entry, entry.endsWith("*") ? object.spec.routeConfig.tls.startsWith(entry.substring(0, size(entry) - 1)) : object.spec.routeConfig.tls == entry)
+---
+# Source: nswatch/templates/allow-lists.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nswatch-topics
+  labels:
+    app.kubernetes.io/part-of: nswatch
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    # Of any messageQueueType and mqtkind, since Fission's Kafka role looks at neither.
+    resourceRules:
+      - {apiGroups: [fission.io], apiVersions: [v1], resources: [messagequeuetriggers], operations: [CREATE, UPDATE]}
+  matchConditions:
+    - name: spec-changes
+      expression: oldObject == null || object.?spec != oldObject.?spec
+  variables:
+    - name: topics
+      expression: >-
+        ["{namespace}.*"].map(entry, string(entry).replace("{namespace}", request.namespace))
+  validations:
+    - reason: Forbidden
+      messageExpression: >-
+        "spec.topic must match the nswatch chart's betweenTenants.topics.allowed" + " (allowed here: " + (size(variables.topics) == 0 ? "none" : variables.topics.join(", ")) + ")"
+      expression: >-
+        object.?spec.?topic.orValue("") == "" || variables.topics.exists(entry, entry.endsWith("*") ? object.spec.topic.startsWith(entry.substring(0, size(entry) - 1)) : object.spec.topic == entry)
+    - reason: Forbidden
+      messageExpression: >-
+        "spec.respTopic must match the nswatch chart's betweenTenants.topics.allowed" + " (allowed here: " + (size(variables.topics) == 0 ? "none" : variables.topics.join(", ")) + ")"
+      expression: >-
+        object.?spec.?respTopic.orValue("") == "" || variables.topics.exists(entry, entry.endsWith("*") ? object.spec.respTopic.startsWith(entry.substring(0, size(entry) - 1)) : object.spec.respTopic == entry)
+    - reason: Forbidden
+      messageExpression: >-
+        "spec.errorTopic must match the nswatch chart's betweenTenants.topics.allowed" + " (allowed here: " + (size(variables.topics) == 0 ? "none" : variables.topics.join(", ")) + ")"
+      expression: >-
+        object.?spec.?errorTopic.orValue("") == "" || variables.topics.exists(entry, entry.endsWith("*") ? object.spec.errorTopic.startsWith(entry.substring(0, size(entry) - 1)) : object.spec.errorTopic == entry)
+---
 # Source: nswatch/templates/references.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -1505,6 +1668,74 @@ spec:
         object.?spec.?namespace.orValue("") in variables.allowed ||
         oldObject != null && oldObject.?spec == object.?spec
 ---
+# Source: nswatch/templates/trigger-paths.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nswatch-trigger-paths
+  labels:
+    app.kubernetes.io/part-of: nswatch
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [fission.io], apiVersions: [v1], resources: [timetriggers, kuberneteswatchtriggers, messagequeuetriggers], operations: [CREATE, UPDATE]}
+  matchConditions:
+    - name: spec-changes
+      expression: oldObject == null || object.?spec != oldObject.?spec
+  variables:
+    - name: subpath
+      expression: >-
+        request.resource.resource == "timetriggers" ? string(object.?spec.?subpath.orValue("")) : ""
+  validations:
+    - reason: Forbidden
+      message: spec.functionref.name must be a function's name, with only letters, digits, "-", "." and "_"
+      expression: >-
+        object.?spec.?functionref.?name.orValue("").matches("^([a-zA-Z0-9][-a-zA-Z0-9._]*)?$")
+    - reason: Forbidden
+      message: spec.subpath must start with / or ?, and hold no . or .. segment, which could lead to another function
+      expression: >-
+        variables.subpath.matches("^($|[/?])") && !variables.subpath.matches("(?i)^[^?#]*(/|%2f)([.]|%2e){1,2}($|[/?#]|%2f)")
+    # There the path has no namespace, so the name and the subpath could spell another tenant's function.
+    - reason: Forbidden
+      message: in the namespace default, spec.subpath may hold only a query, since a path could lead to another tenant's function
+      expression: >-
+        request.namespace != "default" || variables.subpath.matches("^/?($|[?])")
+---
+# Source: nswatch/templates/allow-lists.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: nswatch-ingress
+  labels:
+    app.kubernetes.io/part-of: nswatch
+spec:
+  policyName: nswatch-ingress
+  validationActions: [Deny]
+  matchResources:
+    namespaceSelector:
+      matchExpressions:
+        - key: "fission.io/managed"
+          operator: In
+          values: ["true"]
+---
+# Source: nswatch/templates/allow-lists.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: nswatch-topics
+  labels:
+    app.kubernetes.io/part-of: nswatch
+spec:
+  policyName: nswatch-topics
+  validationActions: [Deny]
+  matchResources:
+    namespaceSelector:
+      matchExpressions:
+        - key: "fission.io/managed"
+          operator: In
+          values: ["true"]
+---
 # Source: nswatch/templates/references.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -1514,6 +1745,23 @@ metadata:
     app.kubernetes.io/part-of: nswatch
 spec:
   policyName: nswatch-references
+  validationActions: [Deny]
+  matchResources:
+    namespaceSelector:
+      matchExpressions:
+        - key: "fission.io/managed"
+          operator: In
+          values: ["true"]
+---
+# Source: nswatch/templates/trigger-paths.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: nswatch-trigger-paths
+  labels:
+    app.kubernetes.io/part-of: nswatch
+spec:
+  policyName: nswatch-trigger-paths
   validationActions: [Deny]
   matchResources:
     namespaceSelector:

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	stock "k8s.io/client-go/informers"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -28,7 +29,9 @@ type Config struct {
 	RESTConfig *rest.Config
 	// Metadata defaults to a client of RESTConfig.
 	Metadata metadata.Interface
-	Logger   *slog.Logger
+	// Events defaults to one too.
+	Events corev1client.EventsGetter
+	Logger *slog.Logger
 	// Open is native.Open, which this package cannot import.
 	Open func(nswatch.Options) (nswatch.NamespaceManager, error)
 	// Metrics is Fission's own registry. It may be nil.
@@ -46,6 +49,7 @@ type Manager interface {
 	nswatch.Biller
 	nswatch.PodKeys
 	nswatch.ArchiveJudge
+	nswatch.TimeLimiter
 }
 
 // Hooks is what a role adds to the runtime. Any field may be left out.
@@ -89,7 +93,8 @@ type Runtime struct {
 	statusAddr string
 	stopped    context.CancelFunc
 	// started is closed once the role serves its first tenants.
-	started chan struct{}
+	started  chan struct{}
+	warnings *warnings
 
 	mu        sync.Mutex
 	informers []cache.SharedIndexInformer
@@ -105,6 +110,11 @@ func New(ctx context.Context, config Config) (*Runtime, error) {
 	}
 	if config.Metadata == nil {
 		if config.Metadata, err = metadata.NewForConfig(config.RESTConfig); err != nil {
+			return nil, err
+		}
+	}
+	if config.Events == nil {
+		if config.Events, err = corev1client.NewForConfig(config.RESTConfig); err != nil {
 			return nil, err
 		}
 	}
@@ -124,6 +134,7 @@ func New(ctx context.Context, config Config) (*Runtime, error) {
 		byKind:     map[string]cache.SharedIndexInformer{},
 		factories:  map[string]stock.SharedInformerFactory{},
 	}
+	r.warnings = newWarnings(ctx, config)
 	r.Stopped, r.stopped = context.WithCancel(context.WithoutCancel(ctx))
 	return r, nil
 }

@@ -478,6 +478,15 @@ typedef uint32_t nsw_event_kind;
 // Number, of `nsw_get_usage`: billing events that a full buffer has dropped. Since 0.2.
 #define NSW_FIELD_DROPPED 47
 
+// Number, of `nsw_time_limits`: nanoseconds that one build may take. Since 0.3.
+#define NSW_FIELD_BUILD_TIME 48
+
+// Number, of `nsw_time_limits`: nanoseconds that a pod may take to end, once its tenant is suspended or has left. Since 0.3.
+#define NSW_FIELD_STOP_TIME 49
+
+// Number, of `nsw_time_limits`: nanoseconds for which a deleted tenant's archives are kept. Since 0.3.
+#define NSW_FIELD_KEEP_TIME 50
+
 // Number: 0 if the request is admitted, and else the HTTP status to answer with.
 #define NSW_FIELD_HTTP_STATUS 200
 

@@ -43,6 +43,7 @@ type Manager struct {
 	nswatch.FormerTenantLister
 	nswatch.PodKeys
 	nswatch.ArchiveJudge
+	nswatch.TimeLimiter
 
 	t        testing.TB
 	inject   func([]byte) error
@@ -90,6 +91,7 @@ func New(t testing.TB, options nswatch.Options) *Manager {
 		FormerTenantLister:  core.(nswatch.FormerTenantLister),
 		PodKeys:             core.(nswatch.PodKeys),
 		ArchiveJudge:        core.(nswatch.ArchiveJudge),
+		TimeLimiter:         core.(nswatch.TimeLimiter),
 		t:                   t,
 		inject:              inject,
 		namespaces:          map[string]*corev1.Namespace{},

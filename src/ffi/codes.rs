@@ -195,6 +195,12 @@ pub const NSW_FIELD_BYTES_OUT: nsw_field = 45;
 pub const NSW_FIELD_REFUSALS: nsw_field = 46;
 /// Number, of `nsw_get_usage`: billing events that a full buffer has dropped. Since 0.2.
 pub const NSW_FIELD_DROPPED: nsw_field = 47;
+/// Number, of `nsw_time_limits`: nanoseconds that one build may take. Since 0.3.
+pub const NSW_FIELD_BUILD_TIME: nsw_field = 48;
+/// Number, of `nsw_time_limits`: nanoseconds that a pod may take to end, once its tenant is suspended or has left. Since 0.3.
+pub const NSW_FIELD_STOP_TIME: nsw_field = 49;
+/// Number, of `nsw_time_limits`: nanoseconds for which a deleted tenant's archives are kept. Since 0.3.
+pub const NSW_FIELD_KEEP_TIME: nsw_field = 50;
 
 /// As a timeout: wait for ever.
 pub const NSW_FOREVER: u32 = u32::MAX;

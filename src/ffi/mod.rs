@@ -11,6 +11,7 @@ mod boundary;
 mod calls;
 mod codes;
 mod handles;
+mod limits;
 mod manager;
 mod object;
 mod options;
@@ -22,7 +23,7 @@ mod tests;
 /// The ABI under its C names, for the fuzz target.
 pub mod exports {
     pub use super::{
-        archives::*, billing::*, calls::*, codes::*, manager::*, object::nsw_object,
+        archives::*, billing::*, calls::*, codes::*, limits::*, manager::*, object::nsw_object,
         options::nsw_options, reading::*, subscription::*,
     };
 }

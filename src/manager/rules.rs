@@ -1,10 +1,13 @@
 //! The Rust API for the rules between tenants, and for saying what a host enforces.
 
 use super::Manager;
-use crate::base::{
-    error::{Error, Result},
-    names::is_dns_label,
-    object::Object,
+use crate::{
+    base::{
+        error::{Error, Result},
+        names::is_dns_label,
+        object::Object,
+    },
+    settings::chart::TimeLimits,
 };
 
 const MAX_FEATURES: usize = 32;
@@ -38,6 +41,12 @@ impl Manager {
             is_refused: chart.between_tenants.enforce && !violations.is_empty(),
             violations,
         })
+    }
+
+    /// The chart's time limits, or their defaults while it has not been read.
+    pub fn time_limits(&self) -> TimeLimits {
+        let chart = self.shared.chart_to_enforce().unwrap_or_default();
+        TimeLimits::of(chart.as_deref())
     }
 
     /// Adds to this process's announcement that its host has put something in place, such as

@@ -1,6 +1,6 @@
 //! The chart's ConfigMap: the provisioning profile, and the settings that every role shares.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Deserializer};
 
@@ -27,6 +27,9 @@ const SETTINGS_KEY: &str = "settings.json";
 #[derive(Clone, Debug, Deserialize, PartialEq)]
 #[serde(rename_all = "camelCase")]
 pub struct ChartSettings {
+    /// 1 in release 0.2.
+    #[serde(default)]
+    version: u32,
     /// The tenants' label.
     #[serde(deserialize_with = "parsed")]
     pub selector: Selector,
@@ -66,6 +69,57 @@ pub struct ChartSettings {
     /// How archives are kept apart.
     #[serde(default)]
     pub archives: ArchiveSettings,
+    /// What one tenant may have.
+    #[serde(default)]
+    pub limits: LimitSettings,
+    /// How the pods that Fission makes are confined.
+    #[serde(default)]
+    pub fission_pods: FissionPods,
+    #[serde(default)]
+    stop_seconds: Option<u32>,
+}
+
+/// The chart's `limits`. Its admission policy alone holds objects to their sizes.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
+#[serde(default, rename_all = "camelCase")]
+pub struct LimitSettings {
+    /// The most objects of each resource.
+    pub objects: BTreeMap<String, u32>,
+    build_seconds: Option<u32>,
+}
+
+/// The chart's `isolation.fissionPods`.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FissionPods {
+    /// NetworkPolicies confine them.
+    pub network_policy: bool,
+}
+
+/// How long a role lets things last in a labelled tenant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TimeLimits {
+    /// One build.
+    pub build: Duration,
+    /// The end of a pod, once its tenant is suspended or has left.
+    pub stop: Duration,
+    /// The archives of a deleted tenant.
+    pub keep_archives: Duration,
+}
+
+impl TimeLimits {
+    /// What the chart does not say is as in its default values.
+    pub(crate) fn of(chart: Option<&ChartSettings>) -> Self {
+        let read = |setting: fn(&ChartSettings) -> Option<u32>, default| {
+            Duration::from_secs(chart.and_then(setting).unwrap_or(default).into())
+        };
+        Self {
+            build: read(|chart| chart.limits.build_seconds, 1800),
+            stop: read(|chart| chart.stop_seconds, 20),
+            keep_archives: read(|chart| chart.archives.keep_seconds, 604_800),
+        }
+    }
 }
 
 /// The chart's `customer`.
@@ -77,12 +131,13 @@ struct CustomerSettings {
 
 /// The chart's `archives`.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct ArchiveSettings {
     /// Archives are kept apart even where no key proves who asks.
     pub isolate: bool,
     /// Each tenant gets a key of its own.
     pub keys: bool,
+    keep_seconds: Option<u32>,
 }
 
 /// A mistyped confirmation confirms nothing, and is no reason to refuse the rest.
@@ -130,6 +185,12 @@ impl ChartSettings {
             service_account: customer.service_account.clone(),
             in_tenant: true,
         })
+    }
+
+    /// Whether this is the chart of release 0.2, which isolates tenants only if asked to, and
+    /// leaves no marker when it is uninstalled.
+    pub fn is_outdated(&self) -> bool {
+        self.version < 2
     }
 
     /// Whether namespaces that have only an earlier label may be let go.

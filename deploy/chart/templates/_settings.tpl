@@ -21,13 +21,40 @@
 {{/* As in values.yaml, which a template cannot read, and which `helm upgrade --reuse-values` takes from the older chart. */}}
 {{- define "nswatch.defaults" -}}
 betweenTenants:
-  enforce: false
-  ingress: {restricted: false, annotations: [], tlsSecrets: []}
-  topics: {restricted: false, allowed: []}
+  enforce: true
+  ingress: {restricted: true, annotations: [], tlsSecrets: ["{namespace}.*"]}
+  topics: {restricted: true, allowed: ["{namespace}.*"]}
+  images: {registries: []}
 callers: {mode: anyone, audience: nswatch, cacheSeconds: 30}
 customer: {serviceAccount: fission-caller}
 usage: {enabled: false, intervalSeconds: 10, url: "", tokenSecret: ""}
-archives: {keys: true, isolate: false}
+archives: {keys: true, isolate: true, keepSeconds: 604800}
+limits:
+  objects: {canaryconfigs: 200, environments: 100, functions: 2000, httptriggers: 2000, kuberneteswatchtriggers: 100, messagequeuetriggers: 200, packages: 3000, timetriggers: 500, pods: 2000}
+  objectKiB: 128
+  packageKiB: 1024
+  minPods: 100
+  maxPods: 1000
+  buildSeconds: 1800
+isolation:
+  fissionPods: {baseline: true, networkPolicy: true, extraIngress: [], extraEgress: []}
+removal: {stopSeconds: 20}
+{{- end }}
+
+{{/* The prefixes of the package registry, as Fission's chart gave them to the builder manager. They are kept, so that the cluster is asked only once. */}}
+{{- define "nswatch.installedRegistries" -}}
+{{- if not (hasKey . "registries") }}
+{{- $found := list }}
+{{- range lookup "apps/v1" "Deployment" .Values.fissionNamespace "buildermgr" | dig "spec" "template" "spec" "containers" list }}
+{{- range .env }}
+{{- if and .value (has .name (list "PACKAGE_REGISTRY_REPOSITORY_PREFIX" "PACKAGE_REGISTRY_PUBLISHED_PREFIX")) }}
+{{- $found = append $found (trim .value) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- $_ := set . "registries" $found }}
+{{- end }}
+{{- toJson .registries }}
 {{- end }}
 
 {{/* The values that settings.json repeats, each of them whole. */}}
@@ -36,6 +63,15 @@ archives: {keys: true, isolate: false}
 {{- range $key, $defaults := include "nswatch.defaults" . | fromYaml }}
 {{- $_ := set $settings $key (get $.Values $key | default dict | deepCopy | mergeOverwrite $defaults) }}
 {{- end }}
+{{- $_ := set $settings "fissionPods" $settings.isolation.fissionPods }}
+{{- $_ := set $settings "stopSeconds" $settings.removal.stopSeconds }}
+{{- $settings = omit $settings "isolation" "removal" }}
+{{- $_ := set $settings.betweenTenants "baselinePods" $settings.fissionPods.baseline }}
+{{- $registries := list }}
+{{- range concat $settings.betweenTenants.images.registries (include "nswatch.installedRegistries" . | fromJsonArray) }}
+{{- $registries = append $registries (trimSuffix "/" .) }}
+{{- end }}
+{{- $_ := set $settings.betweenTenants.images "registries" (uniq $registries) }}
 {{- range $name, $plan := .Values.plans }}
 {{- /* An upgrade removes a plan by setting it to null. */}}
 {{- if kindIs "map" $plan }}

@@ -51,7 +51,7 @@ data:
   profile.json: |
     {{- toPrettyJson $profile | nindent 4 }}
   settings.json: |
-    {{- include "nswatch.settings" . | fromJson | merge (dict "version" 1
+    {{- include "nswatch.settings" . | fromJson | merge (dict "version" 2
       "selector" (include "nswatch.selector" .)
       "confirmedSelector" (.Values.removal.confirmedLabel | default "")
       "previousSelectors" (include "nswatch.previousSelectors" . | fromJsonArray)

@@ -1,5 +1,5 @@
 {{- $routes := .Values.betweenTenants.routes }}
-{{- if and (include "nswatch.hasPolicies" .) (ne $routes.mode "any") }}
+{{- if and (include "nswatch.hasPolicies" .) (has $routes.mode (list "prefix" "host")) }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
