@@ -65,8 +65,8 @@ pub mod internals {
         base::{
             error::{is_denied, printable, retry_after, with_causes},
             labels::{
-                CHART_LABEL, MANAGED_BY, OURS, PLAN_LABEL, POD_SECURITY_LABEL, ROLE_LABEL,
-                SUSPENDED_LABEL, UPSTREAM_LABEL,
+                BUILDER_PODS, CHART_LABEL, FUNCTION_PODS, MADE_BY_LABEL, MANAGED_BY, OURS,
+                PLAN_LABEL, POD_SECURITY_LABEL, ROLE_LABEL, SUSPENDED_LABEL, UPSTREAM_LABEL,
             },
             names::check_namespace,
             object::{Meta, Object},

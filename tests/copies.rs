@@ -99,8 +99,11 @@ fn the_kinds_agree() {
     let matched = "{apiGroups: [fission.io], apiVersions: [v1], resources: [";
     let templates = Path::new(env!("CARGO_MANIFEST_DIR")).join("deploy/chart/templates");
     let files = fs::read_dir(templates).unwrap().map(|entry| entry.unwrap());
-    // The guard is about accounts, and not about what is between tenants.
-    let rules = files.filter(|file| !file.file_name().to_string_lossy().contains("guard"));
+    // The guard is about accounts, and the limits bind no stored object.
+    let rules = files.filter(|file| {
+        let name = file.file_name().to_string_lossy().into_owned();
+        !name.contains("guard") && name != "limits.yaml"
+    });
     let policies: String = rules.map(|file| read(file.path())).collect();
     assert_eq!(words(&policies, matched, |c| c == ']'), resources);
 }

@@ -66,6 +66,7 @@ roles:
       - {apiGroups: [""], resources: [pods, services], verbs: *run}
       - {apiGroups: [""], resources: [configmaps, secrets], verbs: *read}
       - {apiGroups: [apps], resources: [deployments], verbs: [list, create, delete]}
+      - {apiGroups: [apps], resources: [replicasets], verbs: [list, delete]}
       - {apiGroups: [""], resources: [events], verbs: *report}
     informers:
       fission.io: [environments, packages]

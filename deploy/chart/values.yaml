@@ -60,8 +60,8 @@ removal:
   strategy: dispatch-remove
   # Under dispatch-remove, how long a former tenant keeps its RoleBindings.
   revokeAfterSeconds: 30
-  # The longest that the pods of a suspended, deleted or former tenant may take to end.
-  stopSeconds: 20
+  # The longest grace period of the pods that Fission makes in a tenant.
+  stopSeconds: 40
   # After a change of tenantLabel, namespaces that have only the old label keep their
   # pods and rights until this names the new label, as KEY=VALUE.
   confirmedLabel: ""

@@ -1,4 +1,4 @@
-# Rendered from deploy/chart by tools/render-rbac. Do not edit. Needs Kubernetes 1.30 or later.
+# Rendered from deploy/chart by tools/render-rbac. Do not edit. It is for Fission v1.22 to v1.24, on Kubernetes 1.30 or later.
 ---
 # Source: nswatch/templates/profile.yaml
 apiVersion: v1
@@ -143,7 +143,7 @@ data:
         "pathPrefix": "/"
       },
       "selector": "fission.io/managed=true",
-      "stopSeconds": 20,
+      "stopSeconds": 40,
       "usage": {
         "enabled": false,
         "intervalSeconds": 10,
@@ -240,6 +240,19 @@ rules:
     resources: ["functions"]
     verbs: ["invoke"]
 ---
+# Source: nswatch/templates/marker.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatch-installed
+  annotations: {helm.sh/resource-policy: keep}
+  labels:
+    app.kubernetes.io/part-of: nswatch
+rules:
+  - apiGroups: ["nswatch.fission.io"]
+    resources: ["settings"]
+    verbs: ["read","enforce"]
+---
 # Source: nswatch/templates/provisioner.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -276,9 +289,6 @@ rules:
       - nswatch-tenant-mcp
       - nswatch-tenant-router
       - nswatch-tenant-timer
-  - apiGroups: ["nswatch.fission.io"]
-    resources: ["settings"]
-    verbs: ["read","enforce"]
 ---
 # Source: nswatch/templates/provisioner.yaml
 # Apart from the role above, so that an upgrade can bind it after its guard is written.
@@ -334,6 +344,9 @@ rules:
   - apiGroups: ["apps"]
     resources: ["deployments"]
     verbs: ["list","create","delete"]
+  - apiGroups: ["apps"]
+    resources: ["replicasets"]
+    verbs: ["list","delete"]
   - apiGroups: [""]
     resources: ["events"]
     verbs: ["create","patch"]
@@ -724,9 +737,6 @@ rules:
   - apiGroups: ["rbac.authorization.k8s.io"]
     resources: ["rolebindings"]
     verbs: ["list","watch"]
-  - apiGroups: ["nswatch.fission.io"]
-    resources: ["settings"]
-    verbs: ["read","enforce"]
 ---
 # Source: nswatch/templates/archives.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -751,6 +761,27 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nswatch-read-addresses}
 subjects:
   - {kind: ServiceAccount, name: "fission-storagesvc", namespace: "fission"}
+---
+# Source: nswatch/templates/marker.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: nswatch-installed
+  annotations: {helm.sh/resource-policy: keep}
+  labels:
+    app.kubernetes.io/part-of: nswatch
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nswatch-installed}
+subjects:
+  - {kind: ServiceAccount, name: "fission-buildermgr", namespace: "fission"}
+  - {kind: ServiceAccount, name: "fission-canaryconfig", namespace: "fission"}
+  - {kind: ServiceAccount, name: "fission-executor", namespace: "fission"}
+  - {kind: ServiceAccount, name: "fission-fluentbit", namespace: "fission"}
+  - {kind: ServiceAccount, name: "fission-kafka", namespace: "fission"}
+  - {kind: ServiceAccount, name: "fission-keda", namespace: "fission"}
+  - {kind: ServiceAccount, name: "fission-kubewatcher", namespace: "fission"}
+  - {kind: ServiceAccount, name: "fission-router", namespace: "fission"}
+  - {kind: ServiceAccount, name: "fission-storagesvc", namespace: "fission"}
+  - {kind: ServiceAccount, name: "fission-timer", namespace: "fission"}
 ---
 # Source: nswatch/templates/roles.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -1619,6 +1650,154 @@ spec:
       expression: >-
         object.?spec.?errorTopic.orValue("") == "" || variables.topics.exists(entry, entry.endsWith("*") ? object.spec.errorTopic.startsWith(entry.substring(0, size(entry) - 1)) : object.spec.errorTopic == entry)
 ---
+# Source: nswatch/templates/limits.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nswatch-limits
+  labels:
+    app.kubernetes.io/part-of: nswatch
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [fission.io], apiVersions: [v1], resources: [canaryconfigs, environments, functions, httptriggers, kuberneteswatchtriggers, messagequeuetriggers, packages, timetriggers], operations: [CREATE, UPDATE]}
+  # The roles must always be able to write a status, or a build's result.
+  matchConditions:
+    - name: not-fission
+      expression: >-
+        !request.userInfo.username.startsWith("system:serviceaccount:fission:")
+  variables:
+    - name: isPackage
+      expression: request.resource.resource == "packages"
+    # A build's log does not count against its owner's edit.
+    - name: size
+      expression: >-
+        size(bytes("%s".format([[dyn(object.?spec.orValue("")), dyn(object.?metadata.?labels.orValue("")), dyn(object.?metadata.?annotations.orValue("")), dyn(object.?metadata.?finalizers.orValue("")), dyn(object.?metadata.?ownerReferences.orValue("")), ]]))) +
+        (oldObject != null && oldObject.?status == object.?status ? 0 : size(bytes("%s".format([[dyn(object.?status.orValue("")), ]]))))
+  # An object that is over a limit already may still be changed, as long as it does not grow.
+  validations:
+    - reason: Forbidden
+      messageExpression: >-
+        "the object has about " + string(variables.size / 1024) + " KiB, but the nswatch chart's " + (variables.isPackage ?
+        "limits.packageKiB is 1024" : "limits.objectKiB is 128")
+      expression: >-
+        variables.size <= 1024 * (variables.isPackage ? 1024 : 128) ||
+        oldObject != null && variables.size <= size(bytes("%s".format([[dyn(oldObject.?spec.orValue("")), dyn(oldObject.?metadata.?labels.orValue("")), dyn(oldObject.?metadata.?annotations.orValue("")), dyn(oldObject.?metadata.?finalizers.orValue("")), dyn(oldObject.?metadata.?ownerReferences.orValue("")), ]])))
+    - reason: Forbidden
+      message: spec.concurrency may be at most 1000, which is the nswatch chart's limits.maxPods
+      expression: >-
+        object.?spec.?concurrency.orValue(0) <= 1000 || oldObject != null && object.?spec.?concurrency.orValue(0) <= oldObject.?spec.?concurrency.orValue(0)
+    - reason: Forbidden
+      message: spec.InvokeStrategy.ExecutionStrategy.MaxScale may be at most 1000, which is the nswatch chart's limits.maxPods
+      expression: >-
+        object.?spec.?InvokeStrategy.?ExecutionStrategy.?MaxScale.orValue(0) <= 1000 || oldObject != null && object.?spec.?InvokeStrategy.?ExecutionStrategy.?MaxScale.orValue(0) <= oldObject.?spec.?InvokeStrategy.?ExecutionStrategy.?MaxScale.orValue(0)
+    - reason: Forbidden
+      message: spec.maxReplicaCount may be at most 1000, which is the nswatch chart's limits.maxPods
+      expression: >-
+        object.?spec.?maxReplicaCount.orValue(0) <= 1000 || oldObject != null && object.?spec.?maxReplicaCount.orValue(0) <= oldObject.?spec.?maxReplicaCount.orValue(0)
+    - reason: Forbidden
+      message: spec.poolsize may be at most 100, which is the nswatch chart's limits.minPods
+      expression: >-
+        object.?spec.?poolsize.orValue(0) <= 100 || oldObject != null && object.?spec.?poolsize.orValue(0) <= oldObject.?spec.?poolsize.orValue(0)
+    - reason: Forbidden
+      message: spec.retainPods may be at most 100, which is the nswatch chart's limits.minPods
+      expression: >-
+        object.?spec.?retainPods.orValue(0) <= 100 || oldObject != null && object.?spec.?retainPods.orValue(0) <= oldObject.?spec.?retainPods.orValue(0)
+    - reason: Forbidden
+      message: spec.InvokeStrategy.ExecutionStrategy.MinScale may be at most 100, which is the nswatch chart's limits.minPods
+      expression: >-
+        object.?spec.?InvokeStrategy.?ExecutionStrategy.?MinScale.orValue(0) <= 100 || oldObject != null && object.?spec.?InvokeStrategy.?ExecutionStrategy.?MinScale.orValue(0) <= oldObject.?spec.?InvokeStrategy.?ExecutionStrategy.?MinScale.orValue(0)
+    - reason: Forbidden
+      message: spec.minReplicaCount may be at most 100, which is the nswatch chart's limits.minPods
+      expression: >-
+        object.?spec.?minReplicaCount.orValue(0) <= 100 || oldObject != null && object.?spec.?minReplicaCount.orValue(0) <= oldObject.?spec.?minReplicaCount.orValue(0)
+---
+# Source: nswatch/templates/pods.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nswatch-pods
+  labels:
+    app.kubernetes.io/part-of: nswatch
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [fission.io], apiVersions: [v1], resources: [environments, functions, messagequeuetriggers], operations: [CREATE, UPDATE]}
+  matchConditions:
+    - name: pod-changes
+      expression: oldObject == null || object.?spec != oldObject.?spec || object.metadata.?annotations != oldObject.metadata.?annotations
+  variables:
+    - name: pods
+      expression: >-
+        [(object.?spec.?podspec.orValue(null) == null ? dyn({}) : object.?spec.?podspec.value()), (object.?spec.?runtime.?podspec.orValue(null) == null ? dyn({}) : object.?spec.?runtime.?podspec.value()), (object.?spec.?builder.?podspec.orValue(null) == null ? dyn({}) : object.?spec.?builder.?podspec.value()), ]
+    - name: containers
+      expression: >-
+        [(object.?spec.?runtime.?container.orValue(null) == null ? dyn({}) : object.?spec.?runtime.?container.value()), (object.?spec.?builder.?container.orValue(null) == null ? dyn({}) : object.?spec.?builder.?container.value()), ] +
+        (object.?spec.?podspec.?containers.orValue(null) == null ? dyn([]) : object.?spec.?podspec.?containers.value()) +
+        (object.?spec.?podspec.?initContainers.orValue(null) == null ? dyn([]) : object.?spec.?podspec.?initContainers.value()) +
+        (object.?spec.?podspec.?ephemeralContainers.orValue(null) == null ? dyn([]) : object.?spec.?podspec.?ephemeralContainers.value()) +
+        (object.?spec.?runtime.?podspec.?containers.orValue(null) == null ? dyn([]) : object.?spec.?runtime.?podspec.?containers.value()) +
+        (object.?spec.?runtime.?podspec.?initContainers.orValue(null) == null ? dyn([]) : object.?spec.?runtime.?podspec.?initContainers.value()) +
+        (object.?spec.?runtime.?podspec.?ephemeralContainers.orValue(null) == null ? dyn([]) : object.?spec.?runtime.?podspec.?ephemeralContainers.value()) +
+        (object.?spec.?builder.?podspec.?containers.orValue(null) == null ? dyn([]) : object.?spec.?builder.?podspec.?containers.value()) +
+        (object.?spec.?builder.?podspec.?initContainers.orValue(null) == null ? dyn([]) : object.?spec.?builder.?podspec.?initContainers.value()) +
+        (object.?spec.?builder.?podspec.?ephemeralContainers.orValue(null) == null ? dyn([]) : object.?spec.?builder.?podspec.?ephemeralContainers.value())
+    - name: contexts
+      expression: (variables.pods + variables.containers).map(it, it.?securityContext.orValue(null) != null, it.securityContext)
+  validations:
+    - reason: Forbidden
+      message: a pod may not set hostNetwork, hostPID or hostIPC, by the nswatch chart's isolation.fissionPods.baseline
+      expression: >-
+        variables.pods.all(it, it.?hostNetwork.orValue(false) != true && it.?hostPID.orValue(false) != true && it.?hostIPC.orValue(false) != true)
+    - reason: Forbidden
+      message: a container may not be privileged, by the nswatch chart's isolation.fissionPods.baseline
+      expression: >-
+        variables.contexts.all(it, it.?privileged.orValue(false) != true && it.?windowsOptions.?hostProcess.orValue(false) != true)
+    - reason: Forbidden
+      message: a container may add only the capabilities AUDIT_WRITE, CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, MKNOD, NET_BIND_SERVICE, SETFCAP, SETGID, SETPCAP, SETUID, SYS_CHROOT, by the nswatch chart's isolation.fissionPods.baseline
+      expression: >-
+        variables.contexts.all(it, (it.?capabilities.?add.orValue(null) == null ? dyn([]) : it.?capabilities.?add.value()).all(name, name in ["AUDIT_WRITE","CHOWN","DAC_OVERRIDE","FOWNER","FSETID","KILL","MKNOD","NET_BIND_SERVICE","SETFCAP","SETGID","SETPCAP","SETUID","SYS_CHROOT"]))
+    - reason: Forbidden
+      message: a pod may not have a hostPath, or any volume but configMap, csi, downwardAPI, emptyDir, ephemeral, image, persistentVolumeClaim, projected, secret, by the nswatch chart's isolation.fissionPods.baseline
+      expression: >-
+        variables.pods.all(it, (it.?volumes.orValue(null) == null ? dyn([]) : it.?volumes.value()).all(volume, volume.all(field, field in ["configMap","csi","downwardAPI","emptyDir","ephemeral","image","persistentVolumeClaim","projected","secret","name"])))
+    - reason: Forbidden
+      message: a container may not set a hostPort, by the nswatch chart's isolation.fissionPods.baseline
+      expression: >-
+        variables.containers.all(it, (it.?ports.orValue(null) == null ? dyn([]) : it.?ports.value()).all(port, port.?hostPort.orValue(0) == 0))
+    - reason: Forbidden
+      message: a probe or hook may not name a host, by the nswatch chart's isolation.fissionPods.baseline
+      expression: >-
+        variables.containers.all(it, it.?livenessProbe.?httpGet.?host.orValue("") == "" && it.?livenessProbe.?tcpSocket.?host.orValue("") == "" && it.?readinessProbe.?httpGet.?host.orValue("") == "" && it.?readinessProbe.?tcpSocket.?host.orValue("") == "" && it.?startupProbe.?httpGet.?host.orValue("") == "" && it.?startupProbe.?tcpSocket.?host.orValue("") == "" && it.?lifecycle.?preStop.?httpGet.?host.orValue("") == "" && it.?lifecycle.?preStop.?tcpSocket.?host.orValue("") == "")
+    - reason: Forbidden
+      message: a container may not have a postStart hook, during which it cannot be stopped, by the nswatch chart's isolation.fissionPods.baseline
+      expression: >-
+        variables.containers.all(it, it.?lifecycle.?postStart.orValue(null) == null)
+    - reason: Forbidden
+      message: a seccompProfile or appArmorProfile may not be Unconfined, by the nswatch chart's isolation.fissionPods.baseline
+      expression: >-
+        variables.contexts.all(it, it.?seccompProfile.?type.orValue("") != "Unconfined" && it.?appArmorProfile.?type.orValue("") != "Unconfined")
+    - reason: Forbidden
+      message: seLinuxOptions may name no user or role, and only a container's type, by the nswatch chart's isolation.fissionPods.baseline
+      expression: >-
+        variables.contexts.all(it, it.?seLinuxOptions.?user.orValue("") == "" && it.?seLinuxOptions.?role.orValue("") == "" && it.?seLinuxOptions.?type.orValue("") in ["", "container_t", "container_init_t", "container_kvm_t", "container_engine_t"])
+    - reason: Forbidden
+      message: procMount must be Default, by the nswatch chart's isolation.fissionPods.baseline
+      expression: >-
+        variables.contexts.all(it, it.?procMount.orValue("Default") == "Default")
+    - reason: Forbidden
+      message: a pod may set only safe sysctls, by the nswatch chart's isolation.fissionPods.baseline
+      expression: >-
+        variables.contexts.all(it, (it.?sysctls.orValue(null) == null ? dyn([]) : it.?sysctls.value()).all(sysctl, sysctl.name in ["kernel.shm_rmid_forced","net.ipv4.ip_local_port_range","net.ipv4.ip_local_reserved_ports","net.ipv4.ip_unprivileged_port_start","net.ipv4.ping_group_range","net.ipv4.tcp_fin_timeout","net.ipv4.tcp_keepalive_intvl","net.ipv4.tcp_keepalive_probes","net.ipv4.tcp_keepalive_time","net.ipv4.tcp_rmem","net.ipv4.tcp_syncookies","net.ipv4.tcp_wmem"]))
+    - reason: Forbidden
+      message: an annotation may not lift AppArmor or choose a pod's network, by the nswatch chart's isolation.fissionPods.baseline
+      expression: >-
+        !has(object.metadata.annotations) || object.metadata.annotations.all(key,
+        !["cni.projectcalico.org/", "k8s.v1.cni.cncf.io/", "v1.multus-cni.io/"].exists(start, key.startsWith(start)) &&
+        (!key.startsWith("container.apparmor.security.beta.kubernetes.io/") || object.metadata.annotations[key].matches("^($|runtime/default$|localhost/)")))
+---
 # Source: nswatch/templates/references.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -1728,6 +1907,40 @@ metadata:
     app.kubernetes.io/part-of: nswatch
 spec:
   policyName: nswatch-topics
+  validationActions: [Deny]
+  matchResources:
+    namespaceSelector:
+      matchExpressions:
+        - key: "fission.io/managed"
+          operator: In
+          values: ["true"]
+---
+# Source: nswatch/templates/limits.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: nswatch-limits
+  labels:
+    app.kubernetes.io/part-of: nswatch
+spec:
+  policyName: nswatch-limits
+  validationActions: [Deny]
+  matchResources:
+    namespaceSelector:
+      matchExpressions:
+        - key: "fission.io/managed"
+          operator: In
+          values: ["true"]
+---
+# Source: nswatch/templates/pods.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: nswatch-pods
+  labels:
+    app.kubernetes.io/part-of: nswatch
+spec:
+  policyName: nswatch-pods
   validationActions: [Deny]
   matchResources:
     namespaceSelector:

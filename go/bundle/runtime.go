@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	stock "k8s.io/client-go/informers"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -70,6 +71,8 @@ type Hooks struct {
 	Updated, Removed nswatch.HandlerFunc
 	// Refused hears of each object that the informers begin to hide. It must not block.
 	Refused func(kind string, object metav1.Object)
+	// Deploying may edit or refuse each Deployment that the role writes through Client.
+	Deploying func(*appsv1.Deployment) error
 	// Synced runs once the first tenants are known, before the role makes anything.
 	Synced func(context.Context)
 	// Confirm returns once the role can serve the objects that its informers have of a tenant.

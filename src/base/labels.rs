@@ -21,6 +21,8 @@ pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 pub const OURS: &str = "nswatch";
 /// Names the role of a binding, or of a Lease.
 pub const ROLE_LABEL: &str = "nswatch.fission.io/role";
+/// Names the role that made a tenant's workload.
+pub const MADE_BY_LABEL: &str = "nswatch.fission.io/made-by";
 /// Tells a binding of this namespace from one of an earlier namesake.
 pub(crate) const UID_ANNOTATION: &str = "nswatch.fission.io/tenant-uid";
 /// The selector under which a binding was made. It is left out for the default one.
@@ -40,6 +42,6 @@ pub(crate) const COPIED_FROM: &str = "hnc.x-k8s.io/inherited-from";
 /// The chart that made a workload, with its version.
 pub const CHART_LABEL: &str = "chart";
 /// Selects the executor's pods.
-pub(crate) const FUNCTION_PODS: &str = "executorType";
+pub const FUNCTION_PODS: &str = "executorType";
 /// Selects the builder manager's pods.
-pub(crate) const BUILDER_PODS: &str = "owner=buildermgr";
+pub const BUILDER_PODS: &str = "owner=buildermgr";

@@ -94,6 +94,10 @@ pub struct LimitSettings {
 pub struct FissionPods {
     /// NetworkPolicies confine them.
     pub network_policy: bool,
+    /// More rules for traffic into them.
+    pub extra_ingress: Vec<serde_json::Value>,
+    /// More rules for traffic out of them.
+    pub extra_egress: Vec<serde_json::Value>,
 }
 
 /// How long a role lets things last in a labelled tenant.
@@ -116,7 +120,7 @@ impl TimeLimits {
         };
         Self {
             build: read(|chart| chart.limits.build_seconds, 1800),
-            stop: read(|chart| chart.stop_seconds, 20),
+            stop: read(|chart| chart.stop_seconds, 40),
             keep_archives: read(|chart| chart.archives.keep_seconds, 604_800),
         }
     }

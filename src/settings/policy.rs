@@ -96,10 +96,6 @@ impl Policy {
         self.is_chart_unknown
     }
 
-    pub fn has_chart(&self) -> bool {
-        self.chart.is_some()
-    }
-
     /// Whether the selector in force is the chart's.
     pub fn follows_chart(&self) -> bool {
         self.chart

@@ -22,6 +22,8 @@ use crate::{
 };
 
 const RECHECK: Duration = Duration::from_secs(5);
+const TO_FINISH: &str =
+    "If the chart is gone for good, delete the ClusterRoleBinding nswatch-installed";
 
 /// What the chart's ConfigMap holds.
 pub struct Chart {
@@ -134,17 +136,20 @@ impl Reader<'_> {
     /// Returns false if the ConfigMap is missing from a chart that has settings, or may have.
     async fn handle_read(&mut self, config_map: Option<&Object>) -> bool {
         let namespace = &self.shared.settings.fission_namespace;
-        let settings = match config_map {
-            Some(config_map) => {
+        let settings = config_map.and_then(|it| ChartSettings::of(it).transpose());
+        let has_settings = settings.is_some();
+        let settings = match settings {
+            Some(settings) => {
                 self.seemed_absent = false;
-                ChartSettings::of(config_map)
+                settings.map(Some)
             }
             None if self.has_no_settings().await => Ok(None),
             None => Err(Error::config(format!(
-                "the ConfigMap {namespace}/{CONFIG_MAP} is missing: install the nswatch chart again, or name the namespace that it is in"
+                "the ConfigMap {namespace}/{CONFIG_MAP} or its settings are missing: install the nswatch chart again, \
+                 or name the namespace that it is in. {TO_FINISH}"
             ))),
         };
-        let is_known = config_map.is_some() || settings.is_ok();
+        let is_known = has_settings || settings.is_ok();
         self.apply(settings).await;
         if self.needs_profile() {
             match profile_in(config_map, namespace) {
@@ -163,6 +168,8 @@ impl Reader<'_> {
         let means_defaults = error.is_forbidden() && self.has_no_settings().await;
         self.apply(if means_defaults {
             Ok(None)
+        } else if error.is_forbidden() {
+            Err(Error::config(format!("{error}. {TO_FINISH}")))
         } else {
             Err(error.clone())
         })
@@ -176,19 +183,15 @@ impl Reader<'_> {
         self.shared.settings.provision && self.shared.settings.profile.is_none()
     }
 
-    /// A chart with settings grants the marker `read`, along with the right to watch
-    /// namespaces. Settings are given up only on a second no, as a server that is starting says no
-    /// to all.
+    /// A chart with settings grants the marker `read`, which outlasts it until an operator deletes
+    /// that too. Settings are given up only on a second no, as a server that is starting says no to
+    /// all, and never those of a chart that leaves no marker.
     async fn has_no_settings(&mut self) -> bool {
         let seems_absent = matches!(self.cluster.may(marker("read")).await, Ok(false));
-        let has_some = self
-            .shared
-            .policy
-            .borrow()
-            .as_ref()
-            .is_some_and(Policy::has_chart);
         let seemed_absent = std::mem::replace(&mut self.seemed_absent, seems_absent);
-        seems_absent && (seemed_absent || !has_some)
+        let policy = self.shared.policy.borrow();
+        let last = policy.as_ref().and_then(Policy::chart);
+        seems_absent && last.is_none_or(|last| seemed_absent && !last.is_outdated())
     }
 
     async fn apply(&self, settings: Result<Option<ChartSettings>>) {

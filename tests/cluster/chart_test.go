@@ -14,6 +14,9 @@ import (
 const policyAPI = "--api-versions=admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy"
 
 func render(t *testing.T, values string, flags ...string) (string, error) {
+	if !strings.Contains(values, "fissionVersion") {
+		flags = append(flags, "--set=fissionVersion=v1.27")
+	}
 	return plane.Helm(t.Context(), values, append([]string{"template", "nswatch", cluster.Chart(), "--values", "-"}, flags...)...)
 }
 
@@ -33,7 +36,8 @@ func TestChartRefusesBadValuesByName(t *testing.T) {
 		`fissionNamespace: 'a" || true || "'`:                      "fissionNamespace",
 		`fissionVersion: v1.21`:                                    "fissionVersion",
 		`fissionVersion: 1.27`:                                     "fissionVersion",
-		`roles: {mcp: {enabled: true}}`:                            "only from v1.26",
+		`fissionVersion: ""`:                                       "cannot look at the cluster",
+		`{fissionVersion: v1.25, roles: {mcp: {enabled: true}}}`:   "only from v1.26",
 		`tenantLabel: {value: "a,b"}`:                              "value",
 		`roles: {routr: {enabled: false}}`:                         "routr",
 		`roles: {executor: {enabled: false}}`:                      "roles.executor.enabled",
@@ -65,23 +69,20 @@ func TestChartRefusesBadValuesByName(t *testing.T) {
 
 func TestEachFeatureBringsOnlyItsOwnRights(t *testing.T) {
 	const (
-		enforce = `verbs: ["read","enforce"]`
-		quotas  = `resources: ["resourcequotas"]`
 		ranges  = `resources: ["limitranges"]`
 		reviews = `resources: ["tokenreviews"]`
 		secret  = `resourceNames: ["meter"]`
 	)
 	for values, want := range map[string][]string{
 		defaultValues:                   nil,
-		`plans: {a: {}, removed: null}`: {enforce, quotas},
-		`plans: {a: {limitRange: {limits: [{type: Pod, max: {cpu: 1}}]}}}`:              {enforce, quotas, ranges},
-		`callers: {mode: authenticated}`:                                                {enforce, reviews},
-		`betweenTenants: {enforce: true}`:                                               {enforce},
+		`plans: {a: {}, removed: null}`: nil,
+		`plans: {a: {limitRange: {limits: [{type: Pod, max: {cpu: 1}}]}}}`:              {ranges},
+		`callers: {mode: authenticated}`:                                                {reviews},
 		`usage: {enabled: true, url: "https://[::1]:8/events?a=b", tokenSecret: meter}`: {secret},
 	} {
 		manifest, err := render(t, values, policyAPI)
 		testutil.Check(t, err)
-		for _, right := range []string{enforce, quotas, ranges, reviews, secret} {
+		for _, right := range []string{ranges, reviews, secret} {
 			if got := strings.Contains(manifest, right); got != slices.Contains(want, right) {
 				t.Errorf("%s: %s is granted: %v", values, right, got)
 			}
@@ -100,7 +101,7 @@ func TestTrackOnlyLeavesFormerTenantsWritable(t *testing.T) {
 func uninstall(t *testing.T) {
 	t.Helper()
 	installed = nil
-	testutil.Check(t, errOf(plane.Helm(t.Context(), "", "uninstall", "nswatch", "--namespace", fissionNS, "--ignore-not-found")))
+	testutil.Check(t, plane.UninstallChart(t.Context()))
 	// With --output=name, an empty list of policies on Kubernetes 1.30 prints a line too.
 	remaining, err := plane.Kubectl(t.Context(), "", "get", "--all-namespaces", "--output=jsonpath={.items[*].metadata.name}", "--selector=app.kubernetes.io/part-of=nswatch",
 		"validatingadmissionpolicies,validatingadmissionpolicybindings,clusterroles,clusterrolebindings,roles,rolebindings,configmaps")

@@ -2,6 +2,7 @@ package cluster_test
 
 import (
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -46,9 +47,7 @@ func TestUpgradeFromTheReleasedChartKeepsTheProfileAndGuardsBeforeItGrants(t *te
 	if notes := upgrade(t, "{}"); strings.Contains(notes, "WARNING") {
 		t.Errorf("nothing has changed, but Helm says:\n%s", notes)
 	}
-	if got := chartData(t, "profile.json"); got != profile {
-		t.Errorf("the profile became:\n%s\nwas:\n%s", got, profile)
-	}
+	testutil.Check(t, testutil.Holds(*parse[any](t, chartData(t, "profile.json")), *parse[any](t, profile)))
 	guardsCameFirst(t, "nswatch-report", "nswatch-announce", "nswatch-announcements")
 
 	// The released chart's values lack the newer ones, which must get their defaults.
@@ -60,7 +59,7 @@ func TestUpgradeFromTheReleasedChartKeepsTheProfileAndGuardsBeforeItGrants(t *te
 	}
 	settings := *parse[cluster.Values](t, upgraded)
 	for key, want := range *parse[cluster.Values](t, `{confirmedSelector: "", previousSelectors: [], provisioner: executor, removal: dispatch-remove,
-		routes: {hostSuffix: "", mode: prefix, pathPrefix: /}, selector: fission.io/managed=true, version: 1}`) {
+		routes: {hostSuffix: "", mode: prefix, pathPrefix: /}, selector: fission.io/managed=true, version: 2}`) {
 		if !reflect.DeepEqual(settings[key], want) {
 			t.Errorf("settings.json has %s: %v, want %v", key, settings[key], want)
 		}
@@ -68,14 +67,59 @@ func TestUpgradeFromTheReleasedChartKeepsTheProfileAndGuardsBeforeItGrants(t *te
 }
 
 func TestUpgradeFromTheLastChartKeepsEverySetting(t *testing.T) {
-	useReleasedChart(t, "0.2", strangersValues(t))
+	useReleasedChart(t, "0.2", strangersValues(t)+`
+fissionVersion: v1.24
+archives: {isolate: true}`)
 	stored := map[string]string{"profile.json": chartData(t, "profile.json"), "settings.json": chartData(t, "settings.json")}
-	if notes := upgrade(t, "{}"); strings.Contains(notes, "WARNING") {
-		t.Errorf("nothing has changed, but Helm says:\n%s", notes)
+	upgrade(t, "{}")
+	for key, text := range stored {
+		was := *parse[cluster.Values](t, text)
+		delete(was, "version")
+		testutil.Check(t, testutil.Holds(*parse[any](t, chartData(t, key)), was))
 	}
-	for key, was := range stored {
-		testutil.Check(t, testutil.Holds(*parse[any](t, chartData(t, key)), *parse[any](t, was)))
+}
+
+func TestUpgradeSaysWhatWouldStopAndWhatReusedValuesLeaveOpen(t *testing.T) {
+	useReleasedChart(t, "0.2", "callers: {cacheSeconds: 7}")
+	tenant := newTenant(t)
+	putFissionObject(t, tenant, "environments", "on-node", `{runtime: {podspec: {hostPID: true}}}`)
+	putFissionObject(t, tenant, "messagequeuetriggers", "shared", `{topic: orders}`)
+	putFissionObject(t, tenant, "messagequeuetriggers", "own", `{topic: `+tenant+`.orders}`)
+	wantReported := func(check string, wantNote bool) {
+		t.Helper()
+		var report struct{ Findings, Notes []finding }
+		startCommand(t, operator, "doctor", tenant, "--output", "json").exits(t, 1, &report)
+		var named []string
+		for _, f := range report.Findings {
+			if f.Check == check {
+				named = append(named, strings.Fields(f.Message)[2])
+			}
+		}
+		hasNote := slices.ContainsFunc(report.Notes, func(f finding) bool { return f.Check == "isolation-off" })
+		if !slices.Equal(named, []string{"on-node", "shared"}) || hasNote != wantNote {
+			t.Errorf("want %s for two objects, and a note: %v; got %+v", check, wantNote, report)
+		}
 	}
+	wantReported("stops-at-upgrade", true)
+
+	notes := upgrade(t, "{}")
+	for _, want := range []string{"archives.isolate", "betweenTenants.enforce", "betweenTenants.routes.mode", "--reset-then-reuse-values"} {
+		if !strings.Contains(notes, want) {
+			t.Errorf("Helm does not name %s:\n%s", want, notes)
+		}
+	}
+	// Helm forgets a value at the second null.
+	upgrade(t, "callers: null")
+	helm := []string{"upgrade", "nswatch", cluster.Chart(), "--namespace", fissionNS}
+	if _, err := plane.Helm(t.Context(), "", append(helm, "--reuse-values", "--set", "callers=null")...); err == nil || !strings.Contains(err.Error(), "callers is empty") {
+		t.Errorf("err = %v", err)
+	}
+
+	notes = testutil.Must(plane.Helm(t.Context(), "", append(helm, "--reset-then-reuse-values")...))(t)
+	if strings.Contains(notes, "WARNING") {
+		t.Errorf("the defaults are in force, but Helm says:\n%s", notes)
+	}
+	wantReported("broken-rule", false)
 }
 
 // No role runs here: the policies alone keep such a tenant working and confined.

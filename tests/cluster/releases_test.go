@@ -47,7 +47,12 @@ func TestEachReleaseGetsItsRightsAndNoLaterOnes(t *testing.T) {
 }
 
 func TestChartFindsTheInstalledReleaseAndTheDoctorMissesItsRights(t *testing.T) {
-	useChart(t, defaultValues)
+	// With no Fission to look at, the roles get what any release needs.
+	useChart(t, `fissionVersion: ""`)
+	account{fissionNS, "fission-router"}.can(t, "", "list endpointslices.discovery.k8s.io")
+	account{fissionNS, "fission-buildermgr"}.can(t, "", "list pods")
+
+	useChart(t, "fissionVersion: v1.24")
 	deployStandIn(t, "executor")
 	patch := `{"metadata": {"labels": {"chart": "fission-all-1.26.0"}}}`
 	testutil.Check(t, errOf(plane.Client.AppsV1().Deployments(fissionNS).Patch(t.Context(), "executor", types.MergePatchType, []byte(patch), metav1.PatchOptions{})))
@@ -61,6 +66,7 @@ func TestChartFindsTheInstalledReleaseAndTheDoctorMissesItsRights(t *testing.T) 
 	}
 	useChart(t, `fissionVersion: ""`)
 	account{fissionNS, "fission-router"}.can(t, "", "list endpointslices.discovery.k8s.io")
+	account{fissionNS, "fission-buildermgr"}.loses(t, "", "list pods")
 	if isReported() {
 		t.Error("the doctor still says so")
 	}

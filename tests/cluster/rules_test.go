@@ -27,6 +27,13 @@ func ruleCases(resource string, allowed, refused []string) (cases []ruleCase) {
 	return cases
 }
 
+func each(format string, values ...string) (specs []string) {
+	for _, value := range values {
+		specs = append(specs, fmt.Sprintf(format, value))
+	}
+	return specs
+}
+
 // putFissionObject creates an object that lasts as long as the test.
 func putFissionObject(t *testing.T, namespace, resource, name, spec string) {
 	t.Helper()
@@ -80,14 +87,9 @@ betweenTenants:
   enforce: true
   references: {sharedNamespaces: [runtimes]}
   routes: {mode: prefix}
+  images: {registries: [registry.example.com/org/packages/, "images.example.com:5000"]}
   ingress: {restricted: true, annotations: [example.com/*, exact], tlsSecrets: ["{namespace}.*"]}
   topics: {restricted: true, allowed: ["{namespace}.*", "in-{namespace}-{namespace}", news]}`)
-	each := func(format string, values ...string) (specs []string) {
-		for _, value := range values {
-			specs = append(specs, fmt.Sprintf(format, value))
-		}
-		return specs
-	}
 	const ingress, subpath, name = `{prefix: /OWN, createingress: true, ingressconfig: {%s}}`, `{subpath: %q}`, `{functionref: {name: %q}}`
 	const route = `{prefix: /OWN, routeConfig: {provider: %s}}`
 	cases := slices.Concat(
@@ -117,6 +119,8 @@ betweenTenants:
 			each(subpath, "", "/", "/a/b.c", "/...", "/..a", "?to=/../", "/a#/..", "/%252e%252e"),
 			each(subpath, "2", "#a", "..", "/..", "/../b", "/./", "/%2E./b", "/a%2F..%2fb", "/..?a", "/..#", "/a\n/..")),
 		ruleCases("timetriggers", each(name, "", "a-1.b_C"), each(name, ".", "..", "-a", "a/b", "a%2fb", "a?b", "a\n", "é")),
+		podCases(),
+		imageCases(),
 	)
 	createNamespace(t, "router-healthz", nil)
 	wantSameVerdicts(t, map[string][]ruleCase{
@@ -127,7 +131,9 @@ betweenTenants:
 }
 
 func TestCoreAndPoliciesAgreeOnHostsAndOnRulesThatAreOff(t *testing.T) {
-	useChart(t, `betweenTenants: {references: {enabled: false}, routes: {mode: host, hostSuffix: .example.com}}`)
+	useChart(t, `
+isolation: {fissionPods: {baseline: false}}
+betweenTenants: {references: {enabled: false}, routes: {mode: host, hostSuffix: .example.com}, ingress: {restricted: false}, topics: {restricted: false}}`)
 	const ingress = `{host: OWN.example.com, createingress: %v, ingressconfig: {host: %q, tls: any, annotations: {any: x}}}`
 	const route = `{host: OWN.example.com, routeConfig: {provider: %s, hostnames: [%s]}}`
 	wantSameVerdicts(t, map[string][]ruleCase{newNamespace(t, "tenant"): slices.Concat(
@@ -137,7 +143,7 @@ func TestCoreAndPoliciesAgreeOnHostsAndOnRulesThatAreOff(t *testing.T) {
 		ruleCases("httptriggers",
 			[]string{fmt.Sprintf(route, "ingress", ""), fmt.Sprintf(route, "gateway", "OWN.example.com")},
 			[]string{fmt.Sprintf(route, "gateway", ""), fmt.Sprintf(route, "ingress", "other.example.com"), fmt.Sprintf(route, "gateway", `OWN.example.com, "*"`)}),
-		ruleCases("functions", []string{`{environment: {namespace: other}}`}, nil),
+		ruleCases("functions", []string{`{environment: {namespace: other}}`, `{podspec: {hostPID: true}}`}, nil),
 		ruleCases("kuberneteswatchtriggers", []string{`{}`}, nil),
 		ruleCases("messagequeuetriggers", []string{`{topic: any}`}, nil),
 	)})

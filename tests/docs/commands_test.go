@@ -62,7 +62,7 @@ func tryTool(stdin, name string, args ...string) error {
 }
 
 func renderChart(stdin string, flags ...string) error {
-	return tryTool(stdin, "helm", slices.Concat([]string{"template", cluster.Chart(),
+	return tryTool(stdin, "helm", slices.Concat([]string{"template", cluster.Chart(), "--set", "fissionVersion=v1.27",
 		"--api-versions", "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy"}, flags)...)
 }
 

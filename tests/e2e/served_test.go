@@ -21,7 +21,7 @@ import (
 func (w *world) startWithNoChart(t *testing.T) {
 	const tenant = "waiting"
 	w.chart = nil
-	testutil.Must(w.Helm(t.Context(), "", "uninstall", "nswatch", "--namespace", cluster.FissionNamespace, "--ignore-not-found"))(t)
+	testutil.Check(t, w.UninstallChart(t.Context()))
 	ranBefore := len(testutil.Must(w.roles())(t)) > 0
 	if w.installFission(t, release{bundle: given.bundle}); ranBefore {
 		w.restartRoles(t)

@@ -64,10 +64,10 @@ func (w *world) upgrade(t *testing.T) {
 	}
 }
 
-// upgradeChart keeps the earlier release's values, which lack those that were added since.
+// upgradeChart takes the step of CHANGELOG.md, which turns the new defaults on.
 func (w *world) upgradeChart(t *testing.T) {
 	w.chart = nil
-	testutil.Must(w.Helm(t.Context(), "", "upgrade", "nswatch", cluster.Chart(), "--namespace", cluster.FissionNamespace, "--reuse-values"))(t)
+	testutil.Must(w.Helm(t.Context(), "", "upgrade", "nswatch", cluster.Chart(), "--namespace", cluster.FissionNamespace, "--reset-then-reuse-values"))(t)
 }
 
 // during calls a pool's function and a newdeploy one, until both answer after a change.

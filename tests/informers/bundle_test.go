@@ -97,11 +97,6 @@ func (r *role) awaitConfirmed(t *testing.T, namespace string) {
 	}
 }
 
-func uninstallChart(t *testing.T) {
-	_, err := c.Helm(t.Context(), "", "uninstall", "nswatch", "--namespace", cluster.FissionNamespace)
-	testutil.Check(t, err)
-}
-
 func TestStaticNamespacesAreServedBeforeAndAfterTheChart(t *testing.T) {
 	static, tenant := newNamespace(t, nil), newNamespace(t, nil)
 	createPod(t, static)
@@ -112,7 +107,7 @@ func TestStaticNamespacesAreServedBeforeAndAfterTheChart(t *testing.T) {
 		_, err := c.Kubectl(t.Context(), "", append([]string{"--namespace", static, "create"}, strings.Fields(command)...)...)
 		testutil.Check(t, err)
 	}
-	uninstallChart(t)
+	testutil.Check(t, c.UninstallChart(t.Context()))
 	t.Cleanup(func() { testutil.Check(t, c.InstallChart(context.Background(), nil)) })
 	testutil.Check(t, c.Label(t.Context(), tenant))
 
@@ -142,7 +137,7 @@ func TestStaticNamespacesAreServedBeforeAndAfterTheChart(t *testing.T) {
 	heard.awaitLast(t, tenant, "added")
 
 	// An open watch outlives its rights, but not the API server.
-	uninstallChart(t)
+	testutil.Check(t, c.UninstallChart(t.Context()))
 	testutil.Check(t, c.RestartAPIServer())
 	setCount(t, static, 7)
 	testutil.Check(t, cluster.Eventually(t.Context(), func() error {

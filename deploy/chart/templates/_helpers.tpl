@@ -6,16 +6,21 @@ labels:
   app.kubernetes.io/part-of: nswatch
 {{- end }}
 
-{{/* The minor number of Fission's release. It is kept, so that the cluster is asked only once. */}}
-{{- define "nswatch.fissionRelease" -}}
-{{- if not (hasKey . "fissionRelease") }}
+{{/* The minor number of Fission's release, or nothing if it is not known. It is kept, so that the cluster is asked only once. */}}
+{{- define "nswatch.knownRelease" -}}
+{{- if not (hasKey . "knownRelease") }}
 {{- $version := .Values.fissionVersion }}
 {{- if not $version }}
 {{- $version = lookup "apps/v1" "Deployment" .Values.fissionNamespace "executor" | dig "metadata" "labels" "chart" "" }}
 {{- end }}
-{{- $_ := set . "fissionRelease" (regexFind "1[.][0-9]+" $version | trimPrefix "1." | default "24") }}
+{{- $_ := set . "knownRelease" (regexFind "(^|-)v?1[.](2[2-9]|[3-9][0-9])($|[.])" $version | regexFind "[0-9]{2}") }}
 {{- end }}
-{{- .fissionRelease }}
+{{- .knownRelease }}
+{{- end }}
+
+{{/* An unknown release gets the rights of all, up to the newest. */}}
+{{- define "nswatch.fissionRelease" -}}
+{{- include "nswatch.knownRelease" . | default "27" }}
 {{- end }}
 
 {{/* The enabled roles, each with its entry of rules.yaml for Fission's release, and its serviceAccount. */}}
@@ -27,7 +32,9 @@ labels:
 {{- range $change := $rules.changes }}
 {{- if ge (include "nswatch.fissionRelease" $ | int) (int $change.from) }}
 {{- $_ := set $rules "tenant" (concat $rules.tenant ($change.moreInTenant | default list)) }}
-{{- $_ := set $rules "informers" ($change.informers | default $rules.informers) }}
+{{- with $change.informers }}
+{{- $_ := set $rules "informers" (merge . (ternary $rules.informers dict (empty (include "nswatch.knownRelease" $)))) }}
+{{- end }}
 {{- end }}
 {{- end }}
 {{- $_ := set $roles $name (set $rules "serviceAccount" $role.serviceAccount) }}
@@ -93,15 +100,6 @@ metadata:
   namespace: {{ quote .root.Values.fissionNamespace }}
   {{- end }}
   {{- include "nswatch.labels" .root | nindent 2 }}
-{{- end }}
-
-{{/* Opens nothing. It tells a role that cannot read the settings that there are some, and whether it must then refuse. */}}
-{{- define "nswatch.settingsMarker" -}}
-{{- $settings := include "nswatch.settings" . | fromJson }}
-{{- $refuses := or (eq $settings.callers.mode "authenticated") $settings.plans $settings.betweenTenants.enforce $settings.archives.isolate -}}
-- apiGroups: ["nswatch.fission.io"]
-  resources: ["settings"]
-  verbs: ["read"{{ if $refuses }},"enforce"{{ end }}]
 {{- end }}
 
 {{/* A policy's binding. With an operator, In or NotIn, it holds only in or only outside namespaces with .selectors. */}}

@@ -38,7 +38,7 @@ limits:
   buildSeconds: 1800
 isolation:
   fissionPods: {baseline: true, networkPolicy: true, extraIngress: [], extraEgress: []}
-removal: {stopSeconds: 20}
+removal: {stopSeconds: 40}
 {{- end }}
 
 {{/* The prefixes of the package registry, as Fission's chart gave them to the builder manager. They are kept, so that the cluster is asked only once. */}}

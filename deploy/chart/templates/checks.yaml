@@ -1,4 +1,25 @@
 {{- /* What values.schema.json cannot say. This file renders nothing. */ -}}
+
+{{- /*
+Helm deletes a value that a file leaves empty, with all that earlier files gave it, so its default may not be meant.
+It is also missing if --reuse-values took an older chart's defaults. Then only what is in force can tell.
+*/}}
+{{- define "nswatch.checkPresent" }}
+{{- range $key, $default := .defaults }}
+{{- $inForce := get $.inForce $key }}
+{{- if not (hasKey $.values $key) }}
+{{- if or $.isWhole (and (hasKey $.inForce $key) (ne (toJson $inForce) (toJson $default))) }}
+{{- fail (printf "%s%s is empty, which Helm reads as an order to forget what other values files set there: delete that line, or give it a value" $.path $key) }}
+{{- end }}
+{{- else if kindIs "map" $default }}
+{{- include "nswatch.checkPresent" (dict "defaults" $default "values" (get $.values $key) "inForce" ($inForce | default dict) "isWhole" $.isWhole "path" (print $.path $key ".")) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- $inForce := lookup "v1" "ConfigMap" .Values.fissionNamespace "nswatch" | dig "data" "settings.json" "{}" | fromJson }}
+{{- include "nswatch.checkPresent" (dict "defaults" (set (include "nswatch.defaults" . | fromYaml) "plans" dict) "values" .Values
+  "inForce" (pick $inForce "callers" "usage" "plans") "isWhole" .Values.valuesFormat "path" "") }}
+
 {{- if not (or (include "nswatch.hasPolicies" .) .Values.allowUnguarded) }}
 {{- fail "this cluster has no ValidatingAdmissionPolicy (admissionregistration.k8s.io/v1, Kubernetes 1.30), so nothing would confine the provisioner. Upgrade it, or accept that with --set allowUnguarded=true. For `helm template`, add --api-versions admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy" }}
 {{- end }}
@@ -16,7 +37,11 @@
 {{- end }}
 
 {{- /* Only a Helm that talks to the cluster sees kube-system. */}}
-{{- if and (ne .Values.fissionNamespace .Release.Namespace) (lookup "v1" "Namespace" "" "kube-system") (not (lookup "v1" "Namespace" "" .Values.fissionNamespace)) }}
+{{- $seesCluster := lookup "v1" "Namespace" "" "kube-system" }}
+{{- if not (or $seesCluster .Values.fissionVersion) }}
+{{- fail "fissionVersion is empty, and Helm cannot look at the cluster, as in `helm template` or Argo CD: set it to your release of Fission, such as v1.27" }}
+{{- end }}
+{{- if and (ne .Values.fissionNamespace .Release.Namespace) $seesCluster (not (lookup "v1" "Namespace" "" .Values.fissionNamespace)) }}
 {{- fail (printf "fissionNamespace is %s, which does not exist: set it to where Fission runs, or install with --namespace %s --create-namespace" .Values.fissionNamespace .Values.fissionNamespace) }}
 {{- end }}
 

@@ -48,7 +48,6 @@ rules:
     resources: ["projects"]
     verbs: ["updatepsa"]
   {{- end }}
-  {{- include "nswatch.settingsMarker" . | nindent 2 }}
 ---
 # Apart from the role above, so that an upgrade can bind it after its guard is written.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -100,6 +100,15 @@ func (c *Cluster) InstallChartFrom(ctx context.Context, chart string, values Val
 	return c.WaitForPolicies(ctx)
 }
 
+// UninstallChart removes the release, and then what Helm keeps of it, as the manual does.
+func (c *Cluster) UninstallChart(ctx context.Context) error {
+	if _, err := c.Helm(ctx, "", "uninstall", "nswatch", "--namespace", FissionNamespace, "--ignore-not-found"); err != nil {
+		return err
+	}
+	_, err := c.Kubectl(ctx, "", "delete", "networkpolicies,clusterroles,clusterrolebindings", "--all-namespaces", "--selector", "app.kubernetes.io/part-of=nswatch")
+	return err
+}
+
 // WaitForPolicies returns once every admission policy written so far is
 // enforced. The API server loads them all together, about once a second, so it
 // is enough to see it enforce one more.

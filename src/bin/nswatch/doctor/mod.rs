@@ -23,7 +23,7 @@ use finding::{Diagnosis, Finding};
 use namespaces::Namespaces;
 use nswatch::{
     ErrorKind, Result,
-    internals::{Cluster, is_denied, load_chart},
+    internals::{ChartSettings, Cluster, Rules, is_denied, load_chart},
 };
 use roles::Deployed;
 
@@ -131,11 +131,24 @@ pub async fn examine(common: &Common, cluster: &Cluster, only: Option<&str>) -> 
         .collect();
     doctor.record("the tenants' pods", pods::check(&doctor, &with_pods).await);
     let rules = settings.map(|settings| &settings.between_tenants);
-    if let Some(rules) = rules {
-        doctor.record(
-            "the tenants' objects",
-            objects::check(&doctor, rules, &namespaces, alive.as_ref()).await,
-        );
+    if chart.is_some() {
+        // The chart of release 0.1 has no settings.
+        let none = Rules::default();
+        let rules = rules.unwrap_or(&none);
+        let is_outdated = settings.is_none_or(ChartSettings::is_outdated);
+        let upgraded = is_outdated.then(|| rules.upgraded());
+        let found = objects::check(
+            &doctor,
+            rules,
+            upgraded.as_ref(),
+            &namespaces,
+            alive.as_ref(),
+        )
+        .await;
+        doctor.record("the tenants' objects", found);
+        doctor
+            .notes
+            .extend(settings.and_then(objects::note_turned_off));
     }
     doctor.record("routes", routes::check(&doctor, &namespaces, rules).await);
     doctor.record("the fork's leftovers", leftovers::check(&doctor).await);

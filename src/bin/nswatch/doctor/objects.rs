@@ -2,7 +2,7 @@
 
 use nswatch::{
     Result,
-    internals::{Meta, Object, Query, Rules},
+    internals::{ChartSettings, Meta, Object, Query, Rules},
 };
 
 use super::{
@@ -18,9 +18,11 @@ use crate::{
 /// From this release, Fission refuses every reference to another namespace.
 const REFUSES_REFERENCES: [u64; 2] = [1, 24];
 
+/// `upgraded` has the rules that this release's chart would bring, if an earlier one is installed.
 pub async fn check(
     doctor: &Doctor<'_>,
     rules: &Rules,
+    upgraded: Option<&Rules>,
     namespaces: &Namespaces,
     alive: Option<&Alive<'_>>,
 ) -> Result<Vec<Finding>> {
@@ -60,6 +62,18 @@ pub async fn check(
                 let fix = format!("correct it, or delete it: kubectl delete {}", target());
                 findings.push(Finding::new("broken-rule", namespace, message, fix));
             }
+            let coming = upgraded.map_or(Vec::new(), |rules| rules.violations(kind, &object));
+            if !coming.is_empty() && (violations.is_empty() || !rules.enforce) {
+                let message = format!(
+                    "the {kind} {name} would stop working under this release's chart: {}",
+                    coming.join("; ")
+                );
+                let fix = format!(
+                    "allow it in the chart's values, or correct it: kubectl edit {}",
+                    target()
+                );
+                findings.push(Finding::new("stops-at-upgrade", namespace, message, fix));
+            }
             let mut shared = rules.shared_references(kind, &object).into_iter();
             findings.extend(shared.find_map(|(field, other)| {
                 let cause = why_unusable(field, other, namespaces, refusing)?;
@@ -73,6 +87,29 @@ pub async fn check(
             .await?;
     }
     Ok(findings)
+}
+
+/// Notes the protections that the operator, or `--reuse-values`, has left off.
+pub fn note_turned_off(settings: &ChartSettings) -> Option<Finding> {
+    let mut off = settings.between_tenants.turned_off();
+    for (is_on, value) in [
+        (settings.routes.mode != "any", "betweenTenants.routes.mode"),
+        (settings.archives.isolate, "archives.isolate"),
+        (
+            settings.fission_pods.network_policy,
+            "isolation.fissionPods.networkPolicy",
+        ),
+    ] {
+        off.extend((!is_on).then_some(value));
+    }
+    (!off.is_empty()).then(|| {
+        Finding::new(
+            "isolation-off",
+            "",
+            format!("tenants are not safe from each other, since these values differ from this release's defaults: {}", off.join(", ")),
+            "take them out of your values, and upgrade the chart with --reset-then-reuse-values",
+        )
+    })
 }
 
 /// `refusing` is a running version of Fission that refuses all such references.

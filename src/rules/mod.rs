@@ -3,6 +3,11 @@
 //! The policies judge only writes to a labelled namespace. These judge an object whenever it was
 //! made. `tests/cluster/rules_test.go` holds the two to the same verdicts.
 
+mod images;
+mod pods;
+#[cfg(test)]
+mod tests;
+
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -26,6 +31,9 @@ pub struct Rules {
     routes: Routes,
     ingress: Ingress,
     topics: Topics,
+    images: images::Images,
+    /// The chart's `isolation.fissionPods.baseline`.
+    baseline_pods: bool,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
@@ -83,7 +91,8 @@ impl AllowList {
 impl Rules {
     /// The kinds that can break a rule, each with its resource. `tests/copies.rs` holds Go and the
     /// chart to them.
-    pub const KINDS: [(&str, &str); 6] = [
+    pub const KINDS: [(&str, &str); 7] = [
+        ("Environment", "environments"),
         ("Function", "functions"),
         ("Package", "packages"),
         ("HTTPTrigger", "httptriggers"),
@@ -91,6 +100,43 @@ impl Rules {
         ("KubernetesWatchTrigger", "kuberneteswatchtriggers"),
         ("MessageQueueTrigger", "messagequeuetriggers"),
     ];
+
+    /// The chart's values that are off here, and on by default.
+    pub fn turned_off(&self) -> Vec<&'static str> {
+        [
+            (self.enforce, "betweenTenants.enforce"),
+            (self.references.enabled, "betweenTenants.references.enabled"),
+            (self.ingress.restricted, "betweenTenants.ingress.restricted"),
+            (self.topics.restricted, "betweenTenants.topics.restricted"),
+            (self.baseline_pods, "isolation.fissionPods.baseline"),
+        ]
+        .into_iter()
+        .filter_map(|(is_on, value)| (!is_on).then_some(value))
+        .collect()
+    }
+
+    /// These rules, with the chart's present defaults where those of release 0.2 were off.
+    pub fn upgraded(&self) -> Self {
+        let mut rules = self.clone();
+        for (restricted, list) in [
+            (
+                &mut rules.ingress.restricted,
+                &mut rules.ingress.tls_secrets,
+            ),
+            (&mut rules.topics.restricted, &mut rules.topics.allowed),
+        ] {
+            if !std::mem::replace(restricted, true) && list.0.is_empty() {
+                list.0.push("{namespace}.*".to_owned());
+            }
+        }
+        (rules.enforce, rules.baseline_pods) = (true, true);
+        rules
+    }
+
+    /// The prefixes under which a tenant may name only its own images.
+    pub fn registries(&self) -> &[String] {
+        &self.images.registries
+    }
 
     /// The namespaces that every tenant may refer to.
     pub fn shared_namespaces(&self) -> &[String] {
@@ -116,6 +162,21 @@ impl Rules {
             violations: Vec::new(),
         };
         review.references(kind, &self.references);
+        if self.baseline_pods {
+            for fault in pods::faults(kind, object) {
+                let rule = format!(
+                    "{}, by the nswatch chart's isolation.fissionPods.baseline",
+                    fault.rule
+                );
+                review
+                    .violations
+                    .push(sentence(&fault.field, &fault.value, &rule));
+            }
+        }
+        if let Some((field, image)) = self.images.foreign(object) {
+            let rule = "in the registry of packages a tenant may name only its own images";
+            review.report(&field, image, rule);
+        }
         match kind {
             "HTTPTrigger" => {
                 review.route(&self.routes);
@@ -154,10 +215,8 @@ impl<'a> Review<'a> {
     }
 
     fn report(&mut self, field: &str, value: &str, rule: &str) {
-        let shown: String = value.chars().take(CHARACTERS_SHOWN).collect();
-        let cut = if shown.len() < value.len() { "..." } else { "" };
         self.violations
-            .push(format!("spec.{field} has {shown:?}{cut}, but {rule}"));
+            .push(sentence(&format!("spec.{field}"), value, rule));
     }
 
     fn require(&mut self, field: &str, rule: &str, holds: impl Fn(&str) -> bool) {
@@ -335,235 +394,12 @@ fn other_namespaces<'a>(kind: &str, tenant: &str, spec: &'a Value) -> Vec<(&'sta
     named
 }
 
-fn unlisted(list: &str) -> String {
-    format!("the nswatch chart's betweenTenants.{list} does not allow that")
+fn sentence(field: &str, value: &str, rule: &str) -> String {
+    let shown: String = value.chars().take(CHARACTERS_SHOWN).collect();
+    let cut = if shown.len() < value.len() { "..." } else { "" };
+    format!("{field} has {shown:?}{cut}, but {rule}")
 }
 
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    fn violations(rules: &Value, tenant: &str, kind: &str, spec: &Value) -> Vec<String> {
-        let object = json!({"metadata": {"namespace": tenant}, "spec": spec});
-        let rules = Rules::deserialize(rules).unwrap();
-        rules.violations(kind, &Object::deserialize(object).unwrap())
-    }
-
-    /// Each case has a spec of the tenant acme, and the fields that are at fault.
-    fn check(rules: &Value, kind: &str, cases: &[(Value, &[&str])]) {
-        for (spec, want) in cases {
-            let found = violations(rules, "acme", kind, spec);
-            let fields: Vec<_> = found
-                .iter()
-                .map(|text| &text[5..text.find(' ').unwrap()])
-                .collect();
-            assert_eq!(fields, *want, "{spec}: {found:?}");
-        }
-    }
-
-    #[test]
-    fn references_stay_in_the_tenant_or_a_shared_namespace() {
-        let rules = json!({"references": {"enabled": true, "sharedNamespaces": ["runtimes"]}});
-        let to = |name| json!({"namespace": name});
-        check(
-            &rules,
-            "Function",
-            &[
-                (
-                    json!({"environment": to("runtimes"), "package": {"packageref": to("acme")}, "secrets": [to("")], "configmaps": null}),
-                    &[],
-                ),
-                (
-                    json!({"environment": to("other"), "package": {"packageref": to("acme2")}}),
-                    &["environment.namespace", "package.packageref.namespace"],
-                ),
-                (
-                    json!({"secrets": [to("acme"), to("a"), to("b")], "configmaps": [to("a")]}),
-                    &["secrets", "configmaps"],
-                ),
-            ],
-        );
-        check(
-            &rules,
-            "KubernetesWatchTrigger",
-            &[
-                (to("acme"), &[]),
-                (to("other"), &["namespace"]),
-                (to(""), &["namespace"]),
-            ],
-        );
-    }
-
-    #[test]
-    fn routes_stay_under_the_tenants_prefix_or_host() {
-        let rules = json!({"routes": {"mode": "prefix", "pathPrefix": "/t/"}});
-        check(
-            &rules,
-            "HTTPTrigger",
-            &[
-                (
-                    json!({"prefix": "/t/acme", "relativeurl": "/t/acme/{id:[0-9]+}/a..b", "ingressconfig": {"path": "/"}}),
-                    &[],
-                ),
-                (json!({}), &["relativeurl"]),
-                (json!({"relativeurl": "/t/acme2"}), &["relativeurl"]),
-                (
-                    json!({"relativeurl": "/t/acme", "prefix": "/"}),
-                    &["prefix"],
-                ),
-                (json!({"relativeurl": "/t/acme/../b"}), &["relativeurl"]),
-                (
-                    json!({"relativeurl": "/t/acme/{x:a)|(?:.*}"}),
-                    &["relativeurl"],
-                ),
-                (
-                    json!({"prefix": "/t/acme", "createingress": true, "ingressconfig": {"path": "/"}}),
-                    &["ingressconfig.path"],
-                ),
-            ],
-        );
-        let rules = json!({"routes": {"mode": "prefix", "pathPrefix": "/"}});
-        let found = violations(&rules, "auth", "HTTPTrigger", &json!({"prefix": "/auth"}));
-        assert!(found[0].contains("belongs to the router"));
-
-        let rules = json!({"routes": {"mode": "host", "hostSuffix": ".example"}});
-        let with = |host| json!({"host": "acme.example", "createingress": true, "ingressconfig": {"host": host}});
-        check(
-            &rules,
-            "HTTPTrigger",
-            &[
-                (with(""), &[]),
-                (with("*"), &["ingressconfig.host"]),
-                (json!({}), &["host"]),
-            ],
-        );
-    }
-
-    #[test]
-    fn an_allow_list_knows_only_the_tenants_name_and_a_last_star() {
-        let rules = json!({
-            "topics": {"restricted": true, "allowed": ["{namespace}.*", "a*c", "news"]},
-            "ingress": {"restricted": true, "annotations": ["example.com/*"], "tlsSecrets": ["tls-{namespace}"]},
-        });
-        check(
-            &rules,
-            "MessageQueueTrigger",
-            &[
-                (
-                    json!({"topic": "acme.in", "respTopic": "news", "errorTopic": "a*c"}),
-                    &[],
-                ),
-                (
-                    json!({"topic": "acme-in", "respTopic": "news2", "errorTopic": "abc"}),
-                    &["topic", "respTopic", "errorTopic"],
-                ),
-                (
-                    json!({"topic": "{namespace}.in", "messageQueueType": "rabbitmq"}),
-                    &["topic"],
-                ),
-            ],
-        );
-        let with = |creates, key: &str, tls| json!({"createingress": creates, "ingressconfig": {"annotations": {key: "x"}, "tls": tls}});
-        check(
-            &rules,
-            "HTTPTrigger",
-            &[
-                (with(true, "example.com/a", "tls-acme"), &[]),
-                (
-                    with(true, "example.org/a", "tls-other"),
-                    &["ingressconfig.annotations", "ingressconfig.tls"],
-                ),
-                (with(false, "example.org/a", "tls-other"), &[]),
-            ],
-        );
-    }
-
-    #[test]
-    fn a_trigger_stays_in_its_functions_path_whatever_the_values() {
-        let is_fine = |tenant, subpath| {
-            violations(
-                &json!({}),
-                tenant,
-                "TimeTrigger",
-                &json!({"subpath": subpath}),
-            )
-            .is_empty()
-        };
-        for subpath in [
-            "",
-            "/",
-            "/a/b.c",
-            "/...",
-            "/..a",
-            "?to=/../",
-            "/a#/..",
-            "/%252e%252e",
-        ] {
-            assert!(is_fine("acme", subpath), "{subpath}");
-        }
-        for subpath in [
-            "2",
-            "..",
-            "/..",
-            "/../b",
-            "/./",
-            "/%2E./b",
-            "/a%2F..%2fb",
-            "/..?a",
-            "/..#",
-        ] {
-            assert!(!is_fine("acme", subpath), "{subpath}");
-        }
-        assert!(is_fine("default", "/?a=/b") && !is_fine("default", "/b"));
-        let named = |name| json!({"functionref": {"name": name}});
-        for kind in [
-            "TimeTrigger",
-            "KubernetesWatchTrigger",
-            "MessageQueueTrigger",
-        ] {
-            let fault: &[_] = &["functionref.name"];
-            check(
-                &json!({}),
-                kind,
-                &[
-                    (named("a-1.b"), &[]),
-                    (named(".."), fault),
-                    (named("a/b"), fault),
-                    (named("a%2fb"), fault),
-                ],
-            );
-        }
-    }
-
-    #[test]
-    fn rules_that_are_off_and_specs_of_any_shape_give_nothing() {
-        let loose = json!({"environment": {"namespace": "b"}, "topic": "b", "createingress": true, "ingressconfig": {"tls": "b"}});
-        for (kind, _) in Rules::KINDS {
-            for spec in [
-                &loose,
-                &json!(null),
-                &json!([1]),
-                &json!({"secrets": [1], "package": "x"}),
-            ] {
-                assert_eq!(violations(&json!({}), "acme", kind, spec), [""; 0]);
-            }
-        }
-    }
-
-    #[test]
-    fn a_violation_is_one_short_line() {
-        let name = "é\n".repeat(100_000);
-        let found = violations(
-            &json!({}),
-            "acme",
-            "TimeTrigger",
-            &json!({"functionref": {"name": name}}),
-        );
-        assert!(
-            found[0].len() < 400 && !found[0].contains('\n'),
-            "{found:?}"
-        );
-    }
+fn unlisted(list: &str) -> String {
+    format!("the nswatch chart's betweenTenants.{list} does not allow that")
 }
