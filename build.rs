@@ -3,7 +3,7 @@
 use std::{env, error::Error, path::PathBuf};
 
 /// In the order in which the header should read.
-const SOURCES: [&str; 10] = [
+const SOURCES: &[&str] = &[
     "codes",
     "boundary",
     "object",
@@ -14,6 +14,7 @@ const SOURCES: [&str; 10] = [
     "calls",
     "billing",
     "archives",
+    "limits",
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {

@@ -761,6 +761,10 @@ nsw_status nsw_archive_migration(uint64_t manager,
                                  uint64_t *result,
                                  struct nsw_error *err);
 
+// Gives a result with BUILD_TIME, STOP_TIME and KEEP_TIME: the chart's values, or their defaults
+// while it has not been read. Since 0.3.
+nsw_status nsw_time_limits(uint64_t manager, uint64_t *result, struct nsw_error *err);
+
 #ifdef __cplusplus
 }  // extern "C"
 #endif  // __cplusplus
