@@ -13,11 +13,11 @@ import (
 var (
 	safeContainers = []string{
 		`securityContext: null, ports: null`, `securityContext: {privileged: false, procMount: Default, runAsUser: 0}`,
-		`securityContext: {capabilities: {add: [CHOWN], drop: [ALL]}, seccompProfile: {type: RuntimeDefault}, seLinuxOptions: {type: container_t, level: s0}}`,
+		`securityContext: {capabilities: {add: [KILL], drop: [ALL]}, seccompProfile: {type: RuntimeDefault}, seLinuxOptions: {type: container_t, level: s0}}`,
 		`ports: [{containerPort: 80, hostPort: 0}], readinessProbe: {httpGet: {port: 80}}, lifecycle: {preStop: {sleep: {seconds: 1}}}`,
 	}
 	unsafeContainers = slices.Concat(
-		each(`securityContext: {%s}`, `privileged: true`, `capabilities: {add: [CHOWN, SYS_ADMIN]}`, `capabilities: {add: [NET_RAW]}`, `capabilities: {add: [ALL]}`,
+		each(`securityContext: {%s}`, `privileged: true`, `capabilities: {add: [KILL, SYS_ADMIN]}`, `capabilities: {add: [NET_RAW]}`, `capabilities: {add: [ALL]}`,
 			`procMount: Unmasked`, `seccompProfile: {type: Unconfined}`, `appArmorProfile: {type: Unconfined}`,
 			`seLinuxOptions: {type: spc_t}`, `seLinuxOptions: {user: root}`, `seLinuxOptions: {role: sysadm_r}`, `windowsOptions: {hostProcess: true}`),
 		[]string{
@@ -63,7 +63,7 @@ func imageCases() []ruleCase {
 	)
 }
 
-// Kubernetes' own level is the reference: whatever it refuses of these pods, we refuse too.
+// Kubernetes' own level is the reference: it admits each pod that we do.
 func TestTenantsPodsMeetBaselineAndTheirOtherWorkloadsAreLeftAlone(t *testing.T) {
 	useChart(t, defaultValues)
 	tenant, strict := newTenant(t), newNamespace(t, "strict")
@@ -73,10 +73,10 @@ func TestTenantsPodsMeetBaselineAndTheirOtherWorkloadsAreLeftAlone(t *testing.T)
 		return errOf(plane.Client.CoreV1().Pods(namespace).Create(t.Context(), &corev1.Pod{ObjectMeta: named("a"), Spec: *parse[corev1.PodSpec](t, spec)}, dryCreate))
 	}
 	const container = `{containers: [{name: a, image: a, %s}]}`
-	privileged := each(container, unsafeContainers[0])[0]
-	checkVerdicts(t, tenant, verdict{"functions", "{podspec: " + privileged + "}", "may not be privileged"})
-	testutil.Check(t, createPod(tenant, privileged))
-	testutil.Eventually(t, func() error { return refusal(createPod(strict, privileged), "PodSecurity") })
+	const onNode = `{containers: [{name: a, image: a}], hostPID: true}`
+	checkVerdicts(t, tenant, verdict{"functions", "{podspec: " + onNode + "}", "hostPID"})
+	testutil.Check(t, createPod(tenant, onNode))
+	testutil.Eventually(t, func() error { return refusal(createPod(strict, onNode), "PodSecurity") })
 	for _, spec := range slices.Concat(each(container, safeContainers...), each(`{containers: [{name: a, image: a}], %s}`, safePods...)) {
 		testutil.Check(t, createPod(strict, spec))
 	}

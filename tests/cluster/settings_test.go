@@ -266,6 +266,12 @@ func TestStaticNamespacesAreServedWithoutTheChartAndTenantsOnceItArrives(t *test
 	}
 	heard.is(t, static, "added", "added")
 	heard.is(t, tenant)
+	// Counted now, since a role may also miss a right while Helm is half way.
+	for a, log := range logs {
+		if count := strings.Count(log.String(), "as the nswatch chart does"); count != 1 {
+			t.Errorf("%s said %d times what was missing", a.name, count)
+		}
+	}
 
 	useChart(t, defaultValues)
 	heard.is(t, tenant, "added", "added")
@@ -273,10 +279,7 @@ func TestStaticNamespacesAreServedWithoutTheChartAndTenantsOnceItArrives(t *test
 		testutil.Check(t, m.WaitHealthy(patient(t)))
 	}
 	heard.is(t, static, "added", "added")
-	for a, log := range logs {
-		if count := strings.Count(log.String(), "as the nswatch chart does"); count != 1 {
-			t.Errorf("%s said %d times what was missing", a.name, count)
-		}
+	for _, log := range logs {
 		// StartNSWatcher stays track-only, and the chart says dispatch-remove.
 		log.says(t, disagrees)
 	}
