@@ -57,6 +57,9 @@ type InformerSpec struct {
 	Scope *informers.Scope
 	Selectors
 	informers.Options
+	Delivery Delivery
+	// Wrap, if set, returns the informer that the role sees in place of the one that reads.
+	Wrap func(cache.SharedIndexInformer) cache.SharedIndexInformer
 }
 
 // Informer returns a new informer of example's type in all tenants. It panics if
@@ -66,7 +69,7 @@ func (r *Runtime) Informer(clientset any, example runtime.Object, resync time.Du
 	if err != nil {
 		panic(err)
 	}
-	spec := InformerSpec{reflect.TypeOf(example).Elem().Name(), r.Tenants, only, informers.Options{Mode: r.Mode, Resync: resync}}
+	spec := InformerSpec{Kind: reflect.TypeOf(example).Elem().Name(), Scope: r.Tenants, Selectors: only, Options: informers.Options{Mode: r.Mode, Resync: resync}}
 	if _, builtIn := clientset.(kubernetes.Interface); builtIn {
 		spec.AlsoNamespaces = WorkingNamespaces()
 	}
@@ -77,6 +80,10 @@ func (r *Runtime) Informer(clientset any, example runtime.Object, resync time.Du
 	}
 	spec.Tweak = func(list *metav1.ListOptions) { list.LabelSelector, list.FieldSelector = spec.Label, spec.Field }
 	informer := informers.New(spec.Scope, source, example, spec.Options)
+	if spec.Wrap != nil {
+		informer = spec.Wrap(informer)
+	}
+	informer = containedInformer{informer, r, spec.Kind, spec.Delivery}
 	for _, hooks := range r.hooks {
 		if add := hooks.Handlers[spec.Kind]; add != nil {
 			if err := add(informer); err != nil {

@@ -8,13 +8,12 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/cache"
 
 	"nswatch"
 	"nswatch/bundle"
 	"nswatch/bundle/cleanup"
+	"nswatch/internal/fair"
 )
 
 const builderSelector = "owner=buildermgr"
@@ -24,6 +23,7 @@ type Builds struct {
 	*bundle.Runtime
 	// lastSuspended has the time at which each tenant was last seen suspended.
 	lastSuspended sync.Map
+	turns         fair.Gate
 }
 
 // New adds the builder manager's hooks to r.
@@ -34,12 +34,7 @@ func New(r *bundle.Runtime) *Builds {
 			spec.Label = builderSelector
 		}
 	}})
-	cleanup.Add(r, cleanup.Leftovers{
-		Resources:        []schema.GroupVersionResource{cleanup.Deployments, cleanup.Services},
-		Selector:         builderSelector,
-		Ours:             func(object metav1.ObjectMeta) bool { return object.Labels["envNamespace"] == object.Namespace },
-		HandledOnRemoval: true,
-	})
+	cleanup.Add(r, cleanup.Builders)
 	return b
 }
 

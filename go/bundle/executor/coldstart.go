@@ -35,6 +35,13 @@ func ColdStart[T any](ctx context.Context, e *Executor, function Object, environ
 	if e.withholds(function) {
 		return none, fmt.Errorf("the function %q is suspended, or breaks the rules between tenants: %w", cache.MetaObjectToName(function), ErrNotServed)
 	}
+	// The pool manager remembers an environment for a while, and would make its pool again.
+	if e.Tenants.Hides("Environment", environment) {
+		return none, fmt.Errorf("the environment %q is refused, and its Events say why: %w", environment, ErrNotServed)
+	}
+	if !e.IsAsInStock(namespace) {
+		DropReserved(function)
+	}
 
 	type outcome struct {
 		service T
@@ -78,6 +85,6 @@ func (e *Executor) awaitJoin(ctx context.Context, namespace string, environment 
 		}
 		_, cached := e.Lookup("Environment", environment)
 		// A container function has no environment.
-		return cached || environment.Name == ""
+		return cached || environment.Name == "" || e.Tenants.Hides("Environment", environment)
 	})
 }

@@ -7,14 +7,13 @@ import (
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
 	"nswatch/bundle"
 	"nswatch/bundle/cleanup"
 	"nswatch/bundle/copies"
 	"nswatch/informers"
+	"nswatch/internal/fair"
 )
 
 // workloadSelector picks what the executor has made.
@@ -34,6 +33,8 @@ type Executor struct {
 	*bundle.Runtime
 	// Tenants that have a function, one that refers to a Secret, and one that refers to a ConfigMap.
 	eventUsers, secretUsers, configMapUsers *mountUsers
+
+	poolTurns fair.Gate
 
 	cleanedUp context.Context
 	// EndCleanUp says that the executor has deleted what the one before it left.
@@ -55,15 +56,7 @@ func New(r *bundle.Runtime, config Config) *Executor {
 		hooks.HealthURL = fmt.Sprintf("http://127.0.0.1:%d/healthz", config.Port)
 	}
 	r.Add(hooks)
-	cleanup.Add(r, cleanup.Leftovers{
-		Resources: []schema.GroupVersionResource{cleanup.Autoscalers, cleanup.Deployments, cleanup.Services, cleanup.Pods},
-		Selector:  workloadSelector,
-		// Pods that a Deployment owns go with it; a specialized pod has this too.
-		Ours:      func(object metav1.ObjectMeta) bool { return object.Annotations["executorInstanceId"] != "" },
-		Owner:     "Function",
-		MadeFor:   func(object metav1.ObjectMeta, uid types.UID) bool { return object.Labels["functionUid"] == string(uid) },
-		Finalizer: config.Finalizer,
-	})
+	cleanup.Add(r, cleanup.Functions(config.Finalizer))
 	return e
 }
 

@@ -3,45 +3,54 @@ package triggers
 
 import (
 	"net/http"
-	"slices"
+	"sync"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/lru"
 
 	"nswatch"
 	"nswatch/bundle"
 	"nswatch/bundle/cleanup"
 	"nswatch/calls"
+	"nswatch/internal/transport"
 )
 
 // Triggers serves the timer, kubewatcher, Kafka and MCP roles.
-type Triggers struct{ *bundle.Runtime }
+type Triggers struct {
+	*bundle.Runtime
+	backlog   *backlog
+	toolSlots sync.Map
+
+	counting    sync.Mutex
+	errorCounts *lru.Cache
+}
+
+const (
+	// loggedBytes is kept of an answer that only goes to the log.
+	loggedBytes = 64 << 10
+	// passedBytes is more than Kafka's producer or the MCP server passes on, so neither takes a part for the whole.
+	passedBytes = 2 << 20
+)
 
 // New adds the hooks of such a role to r.
 func New(r *bundle.Runtime) *Triggers {
 	r.Add(bundle.Hooks{Features: []string{nswatch.FeatureTriggers}})
-	return &Triggers{r}
+	t := &Triggers{Runtime: r, errorCounts: lru.New(errorsCounted)}
+	t.startBacklog()
+	return t
 }
 
 // Client wraps the role's client of the router.
 func (t *Triggers) Client(client *http.Client) *http.Client {
-	return calls.TriggerClient(t.Manager, client)
+	kept := int64(loggedBytes)
+	if t.Role == nswatch.RoleKafka || t.Role == nswatch.RoleMCP {
+		kept = passedBytes
+	}
+	guarded := calls.TriggerClient(t.Manager, client)
+	guarded.Transport = transport.FromFunction(guarded.Transport, kept)
+	return guarded
 }
 
 // AddKeda adds the hooks of the KEDA role, whose connectors call the router from tenants' pods.
 func AddKeda(r *bundle.Runtime) {
-	keda := schema.GroupVersion{Group: "keda.sh", Version: "v1alpha1"}
-	cleanup.Add(r, cleanup.Leftovers{
-		Resources: []schema.GroupVersionResource{keda.WithResource("scaledobjects"), cleanup.Deployments, keda.WithResource("triggerauthentications")},
-		Ours: func(object metav1.ObjectMeta) bool {
-			return slices.ContainsFunc(object.OwnerReferences, func(owner metav1.OwnerReference) bool {
-				return owner.APIVersion == "fission.io/v1" && owner.Kind == "MessageQueueTrigger"
-			})
-		},
-		Owner: "MessageQueueTrigger",
-		MadeFor: func(object metav1.ObjectMeta, uid types.UID) bool {
-			return slices.ContainsFunc(object.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == uid })
-		},
-	})
+	cleanup.Add(r, cleanup.Connectors)
 }

@@ -18,7 +18,7 @@ import (
 )
 
 func quiet() *Triggers {
-	return &Triggers{&bundle.Runtime{Config: bundle.Config{Logger: slog.New(slog.DiscardHandler)}}}
+	return &Triggers{Runtime: &bundle.Runtime{Config: bundle.Config{Logger: slog.New(slog.DiscardHandler)}}}
 }
 
 func TestPatientWatchOutlastsFailuresAndEndsWithItsTrigger(t *testing.T) {
