@@ -16,6 +16,7 @@ import (
 // A package may import only from the rows above its own. A name with a last slash stands for all
 // that is below it. The bundle's rows come before native, since Fission's other programs have no cgo.
 var rows = []string{
+	"internal/fair",
 	". internal/",
 	"archives calls informers observe",
 	"bundle",

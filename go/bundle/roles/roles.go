@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"nswatch"
@@ -25,6 +26,8 @@ type Config struct {
 	bundle.Config
 	// Release is Fission's minor version, such as 27.
 	Release int
+	// Scheme has Fission's types.
+	Scheme *runtime.Scheme
 	// Port is the router's or the executor's.
 	Port int
 	// Mounts is that of executor.Config.
@@ -57,6 +60,7 @@ func Start(ctx context.Context, config Config) (p Process, err error) {
 		return p, err
 	}
 	p.Runtime = r
+	contain(r, config)
 	pods := corev1.SchemeGroupVersion.WithKind("Pod")
 	switch config.Role {
 	case nswatch.RoleRouter:
