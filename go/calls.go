@@ -14,6 +14,8 @@ type Call struct {
 	Token string
 	// Public says that the call came by a route that needs no token.
 	Public bool
+	// Source is the peer's IP address, for a call to /fission-function/ that has no signature.
+	Source string
 }
 
 // Verdict is the answer to a Call.
@@ -40,8 +42,8 @@ type CallResult struct {
 
 // CallAdmitter authenticates, limits and counts calls. Package calls puts it behind net/http.
 type CallAdmitter interface {
-	// AdmitCall waits only while a token is reviewed, for at most ten seconds. An
-	// error means that it cannot tell, so the call must be refused.
+	// AdmitCall waits only while a token is reviewed or a Source looked for, for at most
+	// ten seconds. An error means that it cannot tell, so the call must be refused.
 	AdmitCall(ctx context.Context, call Call) (Verdict, error)
 	// FinishCall frees an admitted call's place among the concurrent ones, and counts it.
 	FinishCall(id uint64, result CallResult) error

@@ -169,7 +169,7 @@ typedef uint32_t nsw_field;
 
 // What `nsw_admit_call` says of a call. It is the caller's own.
 typedef struct nsw_verdict {
-  // For `nsw_finish_call`. It is 0 if the call is refused, or is neither limited nor counted.
+  // For `nsw_finish_call`. It is 0 if the call is refused, or there is nothing to count.
   uint64_t call;
   // 0 if the call is admitted. Otherwise the HTTP status to answer with.
   uint32_t status;
@@ -677,6 +677,20 @@ nsw_status nsw_admit_call(uint64_t manager,
                           struct nsw_verdict *verdict,
                           struct nsw_error *err);
 
+// As `nsw_admit_call`, for a call to /fission-function/ that has no signature. `source` is the IP
+// address of the connection's peer, and `default_pod_namespace` is FISSION_FUNCTION_NAMESPACE, or
+// null. It never waits. The status is also `NSW_ERR_TIMEOUT` while the source may be a pod whose
+// address has not been reported: ask again, and after some seconds set `has_waited`. Since 0.3.
+nsw_status nsw_admit_direct_call(uint64_t manager,
+                                 const char *tenant,
+                                 const char *function,
+                                 const char *token,
+                                 const char *source,
+                                 const char *default_pod_namespace,
+                                 uint32_t has_waited,
+                                 struct nsw_verdict *verdict,
+                                 struct nsw_error *err);
+
 // Ends an admitted call, with the response's HTTP status and the sizes of both bodies. Call it
 // exactly once for each, however it ended. It does nothing if `call` is 0. Since 0.2.
 nsw_status nsw_finish_call(uint64_t call,
@@ -707,6 +721,24 @@ nsw_status nsw_check_object(uint64_t manager,
 // Adds to this process's announcement that its host has put something in place, such as "calls".
 // `nswatch doctor` reports a role that lacks what the chart has turned on. Since 0.2.
 nsw_status nsw_announce_feature(uint64_t manager, const char *name, struct nsw_error *err);
+
+// For a router, from one thread at a time: which HTTPTriggers may have their routes. `news` is a
+// JSON object of what has changed since the last call, and each key may be left out:
+//   removed        the "namespace" and "name" of each trigger that has gone
+//   triggers       each new or changed "object", and whether it "works", having its functions
+//   record         the text of the stored record of owners, which is empty if there is none
+//   features       Fission's file config.yaml as it is, with every call
+//   decide         true once the router has told of all its first triggers
+//   complete       true with the first decision, if no tenant's triggers are still to come
+//   canStore       true if the router could store the record now
+//   followSources  true if it will use `nsw_admit_direct_call`
+// Gives a result whose VALUE is a JSON object:
+//   verdicts       for each trigger whose verdict has changed, its "namespace" and "name", a
+//                  "reason" if it is refused, and "onlyIngress" if its route is still served
+//   recordIn       the "namespace", "name" and "key" of the ConfigMap to follow, if there is one
+//   record         the text to store there, unless the ConfigMap has changed meanwhile
+// Since 0.3.
+nsw_status nsw_judge_routes(uint64_t manager, const char *news, uint64_t *result, struct nsw_error *err);
 
 // Gives a result with the totals: RECORDS and REFUSALS for calls, and QUEUED, DELIVERED and DROPPED
 // for billing events. Each record has TENANT, NAME, CALLS, DURATION, BYTES_IN and BYTES_OUT. There

@@ -197,6 +197,19 @@ rules:
     resources: ["pods"]
     verbs: ["list","watch"]
 ---
+# Source: nswatch/templates/calls.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nswatch-read-sources
+  labels:
+    app.kubernetes.io/part-of: nswatch
+rules:
+  # Where a call to /fission-function/ is not signed, a pod's address says whose it is.
+  - apiGroups: [""]
+    resources: ["pods"]
+    verbs: ["list","watch"]
+---
 # Source: nswatch/templates/customer.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -762,6 +775,17 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nswatch-
 subjects:
   - {kind: ServiceAccount, name: "fission-storagesvc", namespace: "fission"}
 ---
+# Source: nswatch/templates/calls.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: nswatch-read-sources
+  labels:
+    app.kubernetes.io/part-of: nswatch
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nswatch-read-sources}
+subjects:
+  - {kind: ServiceAccount, name: "fission-router", namespace: "fission"}
+---
 # Source: nswatch/templates/marker.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -935,6 +959,21 @@ subjects:
   - {kind: ServiceAccount, name: "fission-storagesvc", namespace: "fission"}
   - {kind: ServiceAccount, name: "fission-timer", namespace: "fission"}
 ---
+# Source: nswatch/templates/calls.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: nswatch-routes
+  namespace: "fission"
+  labels:
+    app.kubernetes.io/part-of: nswatch
+rules:
+  # The record of who owns each route. The router creates it by an apply, which RBAC can hold to one name.
+  - apiGroups: [""]
+    resources: ["configmaps"]
+    verbs: ["list","watch","create","patch"]
+    resourceNames: ["nswatch-routes"]
+---
 # Source: nswatch/templates/fission-namespace.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -975,6 +1014,18 @@ rules:
   - apiGroups: ["coordination.k8s.io"]
     resources: ["leases"]
     verbs: ["list","watch","delete"]
+---
+# Source: nswatch/templates/calls.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: nswatch-routes
+  namespace: "fission"
+  labels:
+    app.kubernetes.io/part-of: nswatch
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nswatch-routes}
+subjects:
+  - {kind: ServiceAccount, name: "fission-router", namespace: "fission"}
 ---
 # Source: nswatch/templates/fission-namespace.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,6 +1,8 @@
 package calls
 
 import (
+	"cmp"
+	"net"
 	"net/http"
 	"strconv"
 	"time"
@@ -18,6 +20,8 @@ func IsPublic(annotations map[string]string) bool { return annotations[PublicAnn
 type Target struct {
 	Tenant, Function string
 	Public           bool
+	// Direct says that the route is one under /fission-function/, and asks for no signature.
+	Direct bool
 }
 
 // Handler passes the calls that are admitted to next, and counts them. It
@@ -29,6 +33,10 @@ type Target struct {
 func Handler(admitter nswatch.CallAdmitter, target Target, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		call := nswatch.Call{Tenant: target.Tenant, Function: target.Function, Public: target.Public, Token: r.Header.Get(TokenHeader)}
+		if target.Direct {
+			host, _, _ := net.SplitHostPort(r.RemoteAddr)
+			call.Source = cmp.Or(host, "unknown")
+		}
 		removeOurs(r.Header)
 		removeOurs(r.Trailer)
 

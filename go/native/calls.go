@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	"nswatch"
@@ -15,6 +16,9 @@ import (
 
 // reviewTimeout bounds the wait for the API server to judge a token, or to make one.
 const reviewTimeout = 10 * time.Second
+
+// sourceTimeout bounds the wait for a new pod's address to be reported.
+const sourceTimeout = 8 * time.Second
 
 var _ interface {
 	nswatch.CallAdmitter
@@ -40,10 +44,18 @@ func poll(ctx context.Context, try func() error) error {
 
 func (m *manager) AdmitCall(ctx context.Context, call nswatch.Call) (nswatch.Verdict, error) {
 	var verdict C.nsw_verdict
+	began := time.Now()
 	err := poll(ctx, func() error {
 		var args arguments
 		tenant, function := args.text("Tenant", call.Tenant), args.text("Function", call.Function)
 		token := args.optionalText("Token", call.Token)
+		if call.Source != "" {
+			source := args.text("Source", call.Source)
+			elsewhere := args.optionalText("FISSION_FUNCTION_NAMESPACE", os.Getenv("FISSION_FUNCTION_NAMESPACE"))
+			return args.call(func(err *C.nsw_error) C.nsw_status {
+				return C.nsw_admit_direct_call(m.handle, tenant, function, token, source, elsewhere, flag(time.Since(began) > sourceTimeout), &verdict, err)
+			})
+		}
 		return args.call(func(err *C.nsw_error) C.nsw_status {
 			return C.nsw_admit_call(m.handle, tenant, function, token, flag(call.Public), 0, &verdict, err)
 		})

@@ -1,6 +1,6 @@
 //! Whether a call may reach its function, and on which conditions.
 
-use super::refusal::Refusal;
+use super::{refusal::Refusal, sources::DirectCall};
 use crate::{
     base::model::Tenant,
     settings::{
@@ -21,6 +21,8 @@ pub struct CallRequest<'a> {
     pub token: Option<&'a str>,
     /// It came by a trigger that its tenant has marked public, and so needs no token.
     pub is_public: bool,
+    /// It came by no trigger, and with no signature.
+    pub direct: Option<DirectCall<'a>>,
 }
 
 impl<'a> CallRequest<'a> {
@@ -31,22 +33,30 @@ impl<'a> CallRequest<'a> {
             function,
             token: None,
             is_public: false,
+            direct: None,
         }
     }
 }
 
 /// What a call that is not refused outright must still pass, in this order.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(crate) struct Conditions<'a> {
+    /// It must come from a pod that may call the function directly.
+    pub source: Option<DirectCall<'a>>,
     /// Its caller must prove who it is, and have the right.
     pub callers: Option<&'a CallerSettings>,
     /// Its tenant must be within these.
     pub limits: Option<Limits>,
 }
 
+/// Where callers are authenticated, their tokens decide. An older chart lets the router read no pods.
+pub(crate) fn judges_sources(chart: &ChartSettings) -> bool {
+    chart.between_tenants.enforce && !chart.callers.is_authenticated() && !chart.is_outdated()
+}
+
 /// `tenant` is `None` for a namespace that is no tenant, and `chart` if no chart is in force.
 pub(crate) fn decide<'a>(
-    request: CallRequest<'_>,
+    request: CallRequest<'a>,
     tenant: Option<&Tenant>,
     chart: Option<&'a ChartSettings>,
 ) -> Result<Conditions<'a>, Refusal> {
@@ -54,10 +64,14 @@ pub(crate) fn decide<'a>(
     let callers = chart
         .map(|chart| &chart.callers)
         .filter(|callers| callers.is_authenticated());
+    let source = request.direct.filter(|_| chart.is_some_and(judges_sources));
     let Some(tenant) = tenant else {
         return match callers.is_some() || chart.is_some_and(|chart| !chart.plans.is_empty()) {
             true => Err(Refusal::no_tenant(name)),
-            false => Ok(Conditions::default()),
+            false => Ok(Conditions {
+                source,
+                ..Conditions::default()
+            }),
         };
     };
     if tenant.is_suspended() {
@@ -69,6 +83,7 @@ pub(crate) fn decide<'a>(
             .ok_or_else(|| Refusal::unknown_plan(name))
     });
     Ok(Conditions {
+        source,
         callers: callers.filter(|_| !request.is_public),
         limits: limits.transpose()?,
     })
@@ -122,10 +137,14 @@ mod tests {
                 is_public,
                 ..CallRequest::new("acme", "hello")
             };
-            let got = decide(request, tenant, chart).map(|Conditions { callers, limits }| {
-                let most = limits.and_then(|limits| limits.concurrent_calls);
-                (callers.is_some(), most.map(u32::from))
-            });
+            let got = decide(request, tenant, chart).map(
+                |Conditions {
+                     callers, limits, ..
+                 }| {
+                    let most = limits.and_then(|limits| limits.concurrent_calls);
+                    (callers.is_some(), most.map(u32::from))
+                },
+            );
             assert_eq!(got.map_err(|refusal| refusal.status), want, "case {case}");
         }
     }

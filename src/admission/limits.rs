@@ -13,6 +13,7 @@ pub(crate) type Permit = Arc<()>;
 
 #[derive(Default)]
 struct Limiter {
+    uid: Box<str>,
     limits: Limits,
     rate: Option<DefaultDirectRateLimiter>,
     permit: Permit,
@@ -23,8 +24,19 @@ pub(crate) struct Limiters(HashMap<Arc<str>, Limiter>);
 
 impl Limiters {
     /// A call that is refused uses up nothing.
-    pub fn admit(&mut self, tenant: &Arc<str>, limits: Limits) -> Result<Permit, Refusal> {
+    pub fn admit(
+        &mut self,
+        tenant: &Arc<str>,
+        uid: &str,
+        limits: Limits,
+    ) -> Result<Permit, Refusal> {
         let limiter = self.0.entry(tenant.clone()).or_default();
+        if *limiter.uid != *uid {
+            *limiter = Limiter {
+                uid: uid.into(),
+                ..Limiter::default()
+            };
+        }
         if limiter.limits != limits {
             (limiter.limits, limiter.rate) = (limits, quota(limits).map(RateLimiter::direct));
         }
@@ -80,7 +92,7 @@ mod tests {
             Limiters::default(),
             limits(json!({"requestsPerSecond": 0.001, "burst": 3})),
         );
-        let mut admit = |tenant: &str| all.admit(&tenant.into(), slow);
+        let mut admit = |tenant: &str| all.admit(&tenant.into(), "1", slow);
         assert!((0..3).all(|_| admit("a").is_ok()));
         let refusal = admit("a").unwrap_err();
         assert_eq!(refusal.status, 429);
@@ -92,18 +104,31 @@ mod tests {
     fn a_call_over_the_concurrent_limit_uses_none_of_the_rate() {
         let (mut all, tenant) = (Limiters::default(), "a".into());
         let plan = limits(json!({"requestsPerSecond": 0.001, "burst": 2, "concurrentCalls": 1}));
-        let running = all.admit(&tenant, plan).unwrap();
-        assert!((0..5).all(|_| all.admit(&tenant, plan).is_err()));
+        let running = all.admit(&tenant, "1", plan).unwrap();
+        assert!((0..5).all(|_| all.admit(&tenant, "1", plan).is_err()));
         drop(running);
-        assert!(all.admit(&tenant, plan).is_ok());
+        assert!(all.admit(&tenant, "1", plan).is_ok());
     }
 
     #[test]
     fn running_calls_count_under_the_next_plan() {
         let (mut all, tenant) = (Limiters::default(), "a".into());
-        let _running = all.admit(&tenant, Limits::default()).unwrap();
+        let _running = all.admit(&tenant, "1", Limits::default()).unwrap();
         let plan = limits(json!({"concurrentCalls": 1}));
-        assert_eq!(all.admit(&tenant, plan).unwrap_err().retry_after_seconds, 1);
+        assert_eq!(
+            all.admit(&tenant, "1", plan)
+                .unwrap_err()
+                .retry_after_seconds,
+            1
+        );
+    }
+
+    #[test]
+    fn a_namesake_starts_with_nothing_used() {
+        let (mut all, tenant) = (Limiters::default(), "a".into());
+        let plan = limits(json!({"requestsPerSecond": 0.001, "burst": 1, "concurrentCalls": 1}));
+        let _running = all.admit(&tenant, "1", plan).unwrap();
+        assert!(all.admit(&tenant, "2", plan).is_ok());
     }
 
     #[test]
@@ -111,7 +136,7 @@ mod tests {
         for (rate, burst) in [(1e-6, 1), (1e-6, u32::MAX), (1e9, 1), (1e9, u32::MAX)] {
             let plan = limits(json!({"requestsPerSecond": rate, "burst": burst}));
             assert!(quota(plan).is_some(), "{rate} would be unlimited");
-            assert!(Limiters::default().admit(&"a".into(), plan).is_ok());
+            assert!(Limiters::default().admit(&"a".into(), "1", plan).is_ok());
         }
         assert!(serde_json::from_value::<Limits>(json!({"requestsPerSecond": 0})).is_err());
     }

@@ -4,5 +4,7 @@ pub(crate) mod callers;
 pub(crate) mod decision;
 pub(crate) mod limits;
 pub(crate) mod refusal;
+pub(crate) mod routes;
 pub(crate) mod signature;
+pub(crate) mod sources;
 pub(crate) mod triggers;

@@ -67,6 +67,11 @@ impl Refusal {
         Self::new(403, &message)
     }
 
+    pub(crate) fn not_by_a_route() -> Self {
+        let message = "only Fission's triggers and the namespace's own pods may call a function at /fission-function/: call one of its routes";
+        Self::new(403, message)
+    }
+
     pub(crate) fn over_limit(tenant: &str, limit: &str, wait: Duration) -> Self {
         let message = format!("the tenant {tenant} is at its plan's limit of {limit}");
         Self::new(429, &message).retrying_after(wait)

@@ -21,17 +21,19 @@ pub struct TriggerCall {
 }
 
 impl TriggerCall {
-    /// `own_token` gives this process's token for an audience, if it has one.
+    /// `is_static` is `None` for a name that is no tenant's. `own_token` gives this process's token
+    /// for an audience, if it has one.
     pub(crate) fn prepare(
         path: &str,
         chart: Option<&ChartSettings>,
+        is_static: impl Fn(&str) -> Option<bool>,
         own_token: impl FnOnce(&str) -> Option<Arc<str>>,
     ) -> Result<Self> {
         let callers = chart
             .map(|chart| &chart.callers)
             .filter(|callers| callers.is_authenticated());
-        let confines =
-            callers.is_some() || chart.is_some_and(|chart| chart.between_tenants.enforce);
+        let enforces = chart.is_some_and(|chart| chart.between_tenants.enforce);
+        let confines = callers.is_some() || enforces && !is_in_static_namespace(path, is_static);
         if confines && has_dot_segment(path) {
             let message = format!(
                 "the path {path} leads out of its function: take the dot segment out of the trigger"
@@ -48,6 +50,16 @@ impl TriggerCall {
             follows_redirects: !confines,
         })
     }
+}
+
+/// The path of a function in `default` names no namespace.
+fn is_in_static_namespace(path: &str, is_static: impl Fn(&str) -> Option<bool>) -> bool {
+    let Some(rest) = path.strip_prefix("/fission-function/") else {
+        return false;
+    };
+    let (first, more) = rest.split_once('/').unwrap_or((rest, ""));
+    let named = is_static(first).filter(|_| !more.is_empty());
+    named.or_else(|| is_static("default")) == Some(true)
 }
 
 #[cfg(test)]
@@ -67,13 +79,22 @@ mod tests {
             (Some(open), "/f/../g", Ok((None, true))),
             (Some(rules), "/f", Ok((None, false))),
             (Some(rules), "/f/%2e%2e/g", Err(ErrorKind::Refused)),
+            (Some(rules), "/fission-function/acme/f", Ok((None, false))),
+            (Some(rules), "/fission-function/static/f", Ok((None, true))),
+            (Some(rules), "/fission-function/f/more", Ok((None, true))),
+            (
+                Some(tokens),
+                "/fission-function/f/../g",
+                Err(ErrorKind::Refused),
+            ),
             (Some(tokens), "/f", Ok((Some("token".into()), false))),
             (Some(tokens), "/f/../g", Err(ErrorKind::Refused)),
             (Some(other), "/f", Err(ErrorKind::Timeout)),
         ];
         for (case, (chart, path, want)) in cases.into_iter().enumerate() {
             let own_token = |audience: &str| (audience == "nswatch").then(|| "token".into());
-            let got = TriggerCall::prepare(path, chart, own_token);
+            let is_static = |name: &str| (name != "f").then_some(name != "acme");
+            let got = TriggerCall::prepare(path, chart, is_static, own_token);
             let got = got.map(|call| (call.token, call.follows_redirects));
             assert_eq!(got.map_err(|error| error.kind()), want, "case {case}");
         }

@@ -3,12 +3,15 @@
 use std::ffi::c_char;
 
 use super::{boundary::*, codes::*, handles, object, reading::give};
-use crate::{admission::decision::CallRequest, manager::Manager};
+use crate::{
+    admission::{decision::CallRequest, sources::DirectCall},
+    manager::Manager,
+};
 
 /// What `nsw_admit_call` says of a call. It is the caller's own.
 #[repr(C)]
 pub struct nsw_verdict {
-    /// For `nsw_finish_call`. It is 0 if the call is refused, or is neither limited nor counted.
+    /// For `nsw_finish_call`. It is 0 if the call is refused, or there is nothing to count.
     pub call: u64,
     /// 0 if the call is admitted. Otherwise the HTTP status to answer with.
     pub status: u32,
@@ -45,35 +48,80 @@ pub unsafe extern "C" fn nsw_admit_call(
                 // A stranger chose these bytes, so wrong ones are no error of the host's.
                 token: optional_str(token, "token").unwrap_or_default(),
                 is_public: is_public != 0,
+                direct: None,
             };
-            let mut answer = nsw_verdict {
-                call: 0,
-                status: 0,
-                retry_after_seconds: 0,
-                text: [0; 512],
-            };
-            match handles::manager(manager)?.admit(request, timeout(timeout_ms))? {
-                Ok(call) => {
-                    let name = call.caller().unwrap_or_default();
-                    // A part of one caller's name could be another's.
-                    if name.len() >= answer.text.len() || name.contains('\0') {
-                        return Err(invalid("the caller's name does not fit a verdict"));
-                    }
-                    write_text(&mut answer.text, name);
-                    if call.needs_finish() {
-                        answer.call = handles::add_call(manager, call)?;
-                    }
-                }
-                Err(refusal) => {
-                    answer.status = refusal.status.into();
-                    answer.retry_after_seconds = refusal.retry_after_seconds;
-                    write_text(&mut answer.text, &refusal.message);
-                }
-            }
-            verdict.write(answer);
+            verdict.write(admit(manager, request, timeout_ms)?);
             Ok(())
         })
     }
+}
+
+/// As `nsw_admit_call`, for a call to /fission-function/ that has no signature. `source` is the IP
+/// address of the connection's peer, and `default_pod_namespace` is FISSION_FUNCTION_NAMESPACE, or
+/// null. It never waits. The status is also `NSW_ERR_TIMEOUT` while the source may be a pod whose
+/// address has not been reported: ask again, and after some seconds set `has_waited`. Since 0.3.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn nsw_admit_direct_call(
+    manager: u64,
+    tenant: *const c_char,
+    function: *const c_char,
+    token: *const c_char,
+    source: *const c_char,
+    default_pod_namespace: *const c_char,
+    has_waited: u32,
+    verdict: *mut nsw_verdict,
+    err: *mut nsw_error,
+) -> nsw_status {
+    // SAFETY: the pointers are as the header asks.
+    unsafe {
+        guard(err, || {
+            let verdict = output(verdict, "verdict")?;
+            let request = CallRequest {
+                tenant: borrow_str(tenant, "tenant")?,
+                function: borrow_str(function, "function")?,
+                token: optional_str(token, "token").unwrap_or_default(),
+                is_public: false,
+                direct: Some(DirectCall {
+                    address: borrow_str(source, "source")?.parse().ok(),
+                    default_pod_namespace: optional_str(
+                        default_pod_namespace,
+                        "default_pod_namespace",
+                    )?,
+                    has_waited: has_waited != 0,
+                }),
+            };
+            verdict.write(admit(manager, request, 0)?);
+            Ok(())
+        })
+    }
+}
+
+fn admit(manager: u64, request: CallRequest<'_>, timeout_ms: u32) -> Call<nsw_verdict> {
+    let mut answer = nsw_verdict {
+        call: 0,
+        status: 0,
+        retry_after_seconds: 0,
+        text: [0; 512],
+    };
+    match handles::manager(manager)?.admit(request, timeout(timeout_ms))? {
+        Ok(call) => {
+            let name = call.caller().unwrap_or_default();
+            // A part of one caller's name could be another's.
+            if name.len() >= answer.text.len() || name.contains('\0') {
+                return Err(invalid("the caller's name does not fit a verdict"));
+            }
+            write_text(&mut answer.text, name);
+            if call.needs_finish() {
+                answer.call = handles::add_call(manager, call)?;
+            }
+        }
+        Err(refusal) => {
+            answer.status = refusal.status.into();
+            answer.retry_after_seconds = refusal.retry_after_seconds;
+            write_text(&mut answer.text, &refusal.message);
+        }
+    }
+    Ok(answer)
 }
 
 fn write_text(zeroed: &mut [c_char], text: &str) {

@@ -12,6 +12,7 @@ use crate::{
         decision::{CallRequest, Conditions, decide},
         limits::Permit,
         refusal::Refusal,
+        sources::{Callee, DirectCall},
         triggers::TriggerCall,
     },
     base::{
@@ -68,7 +69,8 @@ impl Manager {
     /// Decides whether a call may reach its function, by the tenant's suspension and plan and the
     /// chart's `callers`. It waits only for the review of a token that it has no verdict on. If
     /// that outlasts the timeout, the error is [`ErrorKind::Timeout`]: the review goes on, so ask
-    /// again. After any other error, answer 503.
+    /// again. So it is for a direct call whose source is not known yet. After any other error,
+    /// answer 503.
     pub fn admit(
         &self,
         request: CallRequest<'_>,
@@ -96,13 +98,26 @@ impl Manager {
     ) -> Result<Call, NotAdmitted> {
         let chart = self.shared.chart_to_enforce();
         let chart = chart.map_err(|error| Refusal::cannot_tell(&error.to_string()))?;
-        let Conditions { callers, limits } = decide(request, tenant, chart.as_deref())?;
+        let Conditions {
+            source,
+            callers,
+            limits,
+        } = decide(request, tenant, chart.as_deref())?;
+        if let Some(source) = source {
+            self.check_source(request.tenant, source)?;
+        }
+        let uid = tenant.map(Tenant::uid).unwrap_or_default();
         let caller = callers
-            .map(|callers| self.identify(request, callers, timeout))
+            .map(|callers| self.identify(request, uid, callers, timeout))
             .transpose()?;
-        let permit = tenant.zip(limits);
-        let permit =
-            permit.map(|(tenant, limits)| self.shared.calls.limiters().admit(&tenant.name, limits));
+        // Without a plan too, so that the call counts against one that is set while it runs.
+        let limits = limits.unwrap_or_default();
+        let permit = tenant.map(|tenant| {
+            self.shared
+                .calls
+                .limiters()
+                .admit(&tenant.name, uid, limits)
+        });
         let counts =
             chart.is_some_and(|chart| chart.usage.enabled) || self.shared.has_billing_callback();
         Ok(Call {
@@ -111,7 +126,7 @@ impl Manager {
             permit: permit.transpose()?,
             account: counts.then(|| Account {
                 tenant: tenant.map_or_else(|| request.tenant.into(), |tenant| tenant.name.clone()),
-                uid: tenant.map(Tenant::uid).unwrap_or_default().into(),
+                uid: uid.into(),
                 plan: tenant.and_then(Tenant::plan).map(Box::from),
                 function: request.function.into(),
             }),
@@ -119,14 +134,37 @@ impl Manager {
         })
     }
 
+    /// `None` for a namespace that is no tenant.
+    fn is_only_static(&self, name: &str) -> Option<bool> {
+        Some(!self.shared.tenant(name).ok()??.is_followed())
+    }
+
+    fn check_source(&self, namespace: &str, call: DirectCall<'_>) -> Result<(), NotAdmitted> {
+        let is_static = |name: &str| self.is_only_static(name) == Some(true);
+        let callee = Callee {
+            namespace,
+            fission_namespace: &self.shared.settings.fission_namespace,
+            is_static: &is_static,
+        };
+        match callee.admits(call, self.shared.calls.sources.load().as_deref()) {
+            Some(true) => Ok(()),
+            Some(false) => Err(Refusal::not_by_a_route().into()),
+            None => {
+                self.shared.calls.needs_sources.notify_one();
+                Err(NotAdmitted::Pending)
+            }
+        }
+    }
+
     fn identify(
         &self,
         request: CallRequest<'_>,
+        uid: &str,
         settings: &CallerSettings,
         timeout: Duration,
     ) -> Result<String, NotAdmitted> {
         let token = request.token.unwrap_or_default();
-        let credential = Credential::new(token, request.tenant, request.function, settings)
+        let credential = Credential::new(token, (request.tenant, uid), request.function, settings)
             .ok_or_else(|| Refusal::unauthenticated(&settings.audience))?;
         if self.ensure_requests.is_none() {
             return Err(Refusal::cannot_tell("it has no cluster to ask").into());
@@ -144,7 +182,8 @@ impl Manager {
     pub fn prepare_trigger_call(&self, path: &str, timeout: Duration) -> Result<TriggerCall> {
         self.shared.check_open()?;
         let chart = self.shared.chart_to_enforce()?;
-        TriggerCall::prepare(path, chart.as_deref(), |audience| {
+        let is_static = |name: &str| self.is_only_static(name);
+        TriggerCall::prepare(path, chart.as_deref(), is_static, |audience| {
             self.shared
                 .calls
                 .own_token(audience, timeout.min(LONGEST_CALL))

@@ -29,7 +29,7 @@ use crate::{
         provision::{
             EnsureRequest, {self},
         },
-        reviews, rights, stale_pods,
+        reviews, rights, sources, stale_pods,
     },
 };
 
@@ -115,7 +115,7 @@ async fn run(shared: &Shared, io: Option<Io>) {
     };
     let (key_sender, new_keys) = mpsc::unbounded_channel();
     // Boxed, since a debug build would otherwise copy them all on the thread's stack.
-    let tasks: [LocalBoxFuture<'_, ()>; 12] = [
+    let tasks: [LocalBoxFuture<'_, ()>; 13] = [
         chart::follow(shared, cluster, &profiles).boxed_local(),
         namespaces::follow(shared, cluster).boxed_local(),
         rights::follow(shared, cluster).boxed_local(),
@@ -124,6 +124,7 @@ async fn run(shared: &Shared, io: Option<Io>) {
         keys::follow(shared, cluster, key_sender).boxed_local(),
         archives::serve(shared, cluster, records_requests).boxed_local(),
         reviews::serve(shared, cluster).boxed_local(),
+        sources::follow(shared, cluster).boxed_local(),
         own_token::follow(shared, cluster).boxed_local(),
         billing::send(shared, cluster).boxed_local(),
         announcer.run().boxed_local(),

@@ -6,6 +6,7 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
+use arc_swap::ArcSwapOption;
 use once_cell::sync::OnceCell;
 use tokio::sync::{Notify, watch};
 
@@ -13,7 +14,9 @@ use super::threads::lock;
 use crate::admission::{
     callers::{Answer, Callers, Check, Credential, Review},
     limits::Limiters,
+    routes::RouteTable,
     signature::SigningKeys,
+    sources::Sources,
 };
 
 /// How often a call that waits for its account's budget tries again.
@@ -36,6 +39,11 @@ pub(crate) struct Calls {
     pub asked: Notify,
     pub signing_keys: watch::Sender<Arc<SigningKeys>>,
     limiters: Mutex<Limiters>,
+    /// `None` until the pods have been listed.
+    pub sources: ArcSwapOption<Sources>,
+    /// Starts the watch of pods, which only a router without signatures needs.
+    pub needs_sources: Notify,
+    routes: OnceCell<Mutex<RouteTable>>,
     own_token: Mutex<Option<OwnToken>>,
     own_token_made: Condvar,
     pub own_token_wanted: Notify,
@@ -50,6 +58,9 @@ impl Calls {
             asked: Notify::new(),
             signing_keys: watch::Sender::default(),
             limiters: Mutex::default(),
+            sources: ArcSwapOption::empty(),
+            needs_sources: Notify::new(),
+            routes: OnceCell::new(),
             own_token: Mutex::default(),
             own_token_made: Condvar::new(),
             own_token_wanted: Notify::new(),
@@ -63,6 +74,15 @@ impl Calls {
 
     pub fn limiters(&self) -> MutexGuard<'_, Limiters> {
         lock(&self.limiters)
+    }
+
+    pub fn routes(&self) -> MutexGuard<'_, RouteTable> {
+        lock(self.routes.get_or_init(|| {
+            let mut salt = fastrand::u128(..).to_be_bytes();
+            // A failure leaves the weaker one.
+            let _ = aws_lc_rs::rand::fill(&mut salt);
+            Mutex::new(RouteTable::new(u128::from_be_bytes(salt)))
+        }))
     }
 
     /// Gives [`Check::Pending`] only once the timeout has passed.

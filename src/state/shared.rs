@@ -210,6 +210,11 @@ impl Shared {
         Ok(self.tenants.load().get(name).cloned())
     }
 
+    /// All of them, without a lock.
+    pub fn tenants(&self) -> Result<Arc<CowMap<Tenant>>> {
+        self.check_open().map(|()| self.tenants.load_full())
+    }
+
     pub fn read<T>(&self, look: impl FnOnce(&State) -> T) -> Result<T> {
         let state = lock(&self.state);
         self.check_open().map(|()| look(&state))

@@ -88,13 +88,11 @@ func TestDoctorFindsWhatBlocksATenantsFunctions(t *testing.T) {
 		testutil.Check(t, errOf(plane.Dynamic.Resource(cluster.FissionResource("httptriggers")).Namespace(namespace).Create(t.Context(),
 			fissionObject(t, "httptriggers", spec), metav1.CreateOptions{})))
 	}
-	diagnoses(t, nil, "quota-without-limits "+tenant, "route-conflict "+tenant, "captured-internal-route "+rival)
+	diagnoses(t, nil, "quota-without-limits "+tenant, "refused-route "+rival)
 
 	testutil.Check(t, errOf(plane.Client.CoreV1().LimitRanges(tenant).Create(t.Context(),
 		parse[corev1.LimitRange](t, `{metadata: {name: theirs}, spec: {limits: [{type: Container, default: {cpu: "1"}}]}}`), metav1.CreateOptions{})))
-	// From v1.23 the routes under /fission-function have a listener of their own.
-	createService(t, `{metadata: {name: router-internal}, spec: {ports: [{port: 8889}]}}`)
-	diagnoses(t, nil, "route-conflict "+tenant)
+	diagnoses(t, []string{tenant})
 }
 
 func TestDoctorFindsTheForksLeftoversAndItsFixesRemoveThem(t *testing.T) {

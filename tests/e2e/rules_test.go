@@ -152,7 +152,7 @@ func (w *world) ingresses(t *testing.T) {
 	w.tenants(t, stays, goes)
 	for _, tenant := range []string{stays, goes} {
 		testutil.Check(t, w.create(tenant, "httptriggers", "web", `spec: {relativeurl: /$NS/web, methods: [GET], `+toHello+`,
-  createingress: true, ingressconfig: {host: example.com, tls: $NS.certificate}}`))
+  createingress: true, ingressconfig: {host: $NS.example.com, tls: $NS.certificate}}`))
 		awaitIngresses(tenant, "web")
 	}
 	testutil.Check(t, w.Dynamic.Resource(cluster.FissionResource("httptriggers")).Namespace(goes).Delete(t.Context(), "web", metav1.DeleteOptions{}))

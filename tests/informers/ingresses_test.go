@@ -24,6 +24,9 @@ import (
 func ingressOf(trigger *HTTPTrigger) *networkingv1.Ingress {
 	annotations, _, _ := unstructured.NestedStringMap(trigger.Spec, "ingressconfig", "annotations")
 	host, _ := trigger.Spec["host"].(string)
+	if ruled, isSet, _ := unstructured.NestedString(trigger.Spec, "ingressconfig", "host"); isSet {
+		host = ruled
+	}
 	return &networkingv1.Ingress{
 		ObjectMeta: metav1.ObjectMeta{
 			Name: trigger.Name, Annotations: annotations,
@@ -38,7 +41,7 @@ func startRouter(t *testing.T) (*role, kubernetes.Interface) {
 	r := startRole(t, nswatch.RoleRouter)
 	client := kubernetes.NewForConfigOrDie(r.rest)
 	triggers := r.Informer(r.fission, &HTTPTrigger{}, 0, bundle.Selectors{})
-	router.KeepIngresses(r.Router, client.NetworkingV1().Ingresses(cluster.FissionNamespace),
+	router.KeepIngresses(r.Router, client.NetworkingV1(), cluster.FissionNamespace,
 		func(trigger *HTTPTrigger) bool { return trigger.Spec["createingress"] == true }, ingressOf)
 	go triggers.RunWithContext(r.ctx)
 	return r, client
@@ -61,16 +64,21 @@ func awaitIngresses(t *testing.T, want ...string) {
 	}))
 }
 
-func TestEachTriggerHasItsOwnIngress(t *testing.T) {
-	a, b, static := newNamespace(t, nil), newNamespace(t, nil), newNamespace(t, nil)
-	t.Setenv("FISSION_RESOURCE_NAMESPACES", static)
-	// As Fission's own chart does.
+// allowIngresses does as Fission's own chart does.
+func allowIngresses(t *testing.T) {
 	testutil.Check(t, c.Apply(t.Context(), `---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {namespace: fission, name: ingresses},
  rules: [{apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [create, get, list, watch, update, patch, delete]}]}
 ---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {namespace: fission, name: ingresses},
  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: ingresses}, subjects: [{kind: ServiceAccount, namespace: fission, name: fission-router}]}`))
+}
+
+func TestEachTriggerHasItsOwnIngress(t *testing.T) {
+	a, b, static := newNamespace(t, nil), newNamespace(t, nil), newNamespace(t, nil)
+	t.Setenv("FISSION_RESOURCE_NAMESPACES", static)
+	allowIngresses(t)
+	testutil.Check(t, c.InstallChart(t.Context(), cluster.Values{"betweenTenants": cluster.Values{"ingress": cluster.Values{"restricted": false}}}))
 	startExecutor(t)
 	for _, tenant := range []string{a, b} {
 		testutil.Check(t, c.Label(t.Context(), tenant))

@@ -1,4 +1,4 @@
-{{- /* The rights that authenticated calls and billing need. */ -}}
+{{- /* The rights that the router needs to admit and bill calls, and to give routes an owner. */ -}}
 {{- $settings := include "nswatch.settings" . | fromJson }}
 {{- if eq $settings.callers.mode "authenticated" }}
 {{- include "nswatch.grant" (dict "root" . "name" "nswatch-review-callers" "kind" "ClusterRole" "roles" (list "router")) }}
@@ -24,6 +24,20 @@
     resourceNames: [{{ quote $role.serviceAccount }}]
 {{- end }}
 {{- end }}
+{{- else if and $settings.betweenTenants.enforce .Values.roles.router.enabled }}
+{{- include "nswatch.grant" (dict "root" . "name" "nswatch-read-sources" "kind" "ClusterRole" "roles" (list "router")) }}
+  # Where a call to /fission-function/ is not signed, a pod's address says whose it is.
+  - apiGroups: [""]
+    resources: ["pods"]
+    verbs: ["list","watch"]
+{{- end }}
+{{- if .Values.roles.router.enabled }}
+{{- include "nswatch.grant" (dict "root" . "name" "nswatch-routes" "kind" "Role" "roles" (list "router")) }}
+  # The record of who owns each route. The router creates it by an apply, which RBAC can hold to one name.
+  - apiGroups: [""]
+    resources: ["configmaps"]
+    verbs: ["list","watch","create","patch"]
+    resourceNames: ["nswatch-routes"]
 {{- end }}
 {{- if and $settings.usage.enabled $settings.usage.tokenSecret .Values.roles.router.enabled }}
 {{- include "nswatch.grant" (dict "root" . "name" "nswatch-usage" "kind" "Role" "roles" (list "router")) }}

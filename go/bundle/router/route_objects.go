@@ -14,16 +14,23 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	networking "k8s.io/client-go/kubernetes/typed/networking/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/keymutex"
+
+	"nswatch"
+	"nswatch/bundle"
+	"nswatch/internal/backoff"
 )
 
 const (
 	routeWorkers = 4
 	// routeTries, with a delay that doubles from 50 ms, outlasts ten minutes of failures.
 	routeTries = 15
+	// orphansEvery is how often all route objects are listed.
+	orphansEvery = 30 * time.Second
 )
 
 // RouteObject is an Ingress or an HTTPRoute: what leads from outside the cluster to a trigger.
@@ -35,8 +42,11 @@ type RouteObject interface {
 
 // RouteObjects describes one kind of them.
 type RouteObjects[Trigger any, T RouteObject] struct {
-	Kind   string
-	Client interface {
+	Kind string
+	// Resource and Namespace say where they are.
+	Resource  schema.GroupVersionResource
+	Namespace string
+	Client    interface {
 		Get(context.Context, string, metav1.GetOptions) (T, error)
 		Create(context.Context, T, metav1.CreateOptions) (T, error)
 		Update(context.Context, T, metav1.UpdateOptions) (T, error)
@@ -67,10 +77,12 @@ type routeTask struct {
 }
 
 // KeepIngresses is KeepRouteObjects for Ingresses.
-func KeepIngresses[Trigger any](r *Router, client networking.IngressInterface, wants func(Trigger) bool, ingress func(Trigger) *networkingv1.Ingress) {
-	KeepRouteObjects(r, RouteObjects[Trigger, *networkingv1.Ingress]{"Ingress", client, wants, ingress, func(to, from *networkingv1.Ingress) {
-		to.Spec.Rules, to.Spec.TLS = from.Spec.Rules, from.Spec.TLS
-	}})
+func KeepIngresses[Trigger any](r *Router, client networking.IngressesGetter, namespace string, wants func(Trigger) bool, ingress func(Trigger) *networkingv1.Ingress) {
+	KeepRouteObjects(r, RouteObjects[Trigger, *networkingv1.Ingress]{
+		Kind: "Ingress", Resource: networkingv1.SchemeGroupVersion.WithResource("ingresses"),
+		Namespace: namespace, Client: client.Ingresses(namespace), Wants: wants, Make: ingress,
+		CopySpec: func(to, from *networkingv1.Ingress) { to.Spec.Rules, to.Spec.TLS = from.Spec.Rules, from.Spec.TLS },
+	})
 }
 
 // KeepRouteObjects gives each trigger that wants one an object of its own. Call it once the
@@ -83,6 +95,7 @@ func KeepRouteObjects[Trigger any, T RouteObject](r *Router, objects RouteObject
 	for range routeWorkers {
 		go k.work()
 	}
+	go k.dropOrphans()
 	// Only an informer that has stopped refuses a handler.
 	_, _ = r.InformerOf(triggerKind).AddEventHandler(k.handler())
 }
@@ -107,8 +120,8 @@ func (e Edited[Trigger]) AddEventHandler(handler cache.ResourceEventHandler) (ca
 	})
 }
 
-// dropRouteObjects is for a trigger that was refused before any handler saw it.
-func (r *Router) dropRouteObjects(kind string, object metav1.Object) {
+// reviewRouteObjects is for a trigger whose verdict has changed with no event for a handler.
+func (r *Router) reviewRouteObjects(kind string, object metav1.Object) {
 	for _, queue := range r.routeQueues.Range {
 		if kind == triggerKind {
 			queue.(workqueue.TypedInterface[routeTask]).Add(routeTask{trigger: cache.MetaObjectToName(object)})
@@ -121,6 +134,52 @@ func (k *routeKeeper[Trigger, T]) wanted(cached any) (none T) {
 		return k.Make(trigger)
 	}
 	return none
+}
+
+// granted returns the object that a trigger should have, and the trigger, if it is served.
+func (k *routeKeeper[Trigger, T]) granted(name cache.ObjectName) (none T, _ metav1.Object) {
+	if trigger, served := k.role.Lookup(triggerKind, name); served && !k.role.gate.Load().refusesIngress(name) {
+		return k.wanted(trigger), trigger.(metav1.Object)
+	}
+	return none, nil
+}
+
+// dropOrphans finds the objects whose trigger went while no router ran, or whose deletion kept failing.
+func (k *routeKeeper[Trigger, T]) dropOrphans() {
+	ctx := k.role.Context
+	k.role.WaitForCaches(ctx)
+	for hasFailed := false; ctx.Err() == nil; backoff.Sleep(ctx, orphansEvery) {
+		attempt, cancel := context.WithTimeout(ctx, orphansEvery)
+		all, err := k.role.Metadata.Resource(k.Resource).Namespace(k.Namespace).List(attempt,
+			metav1.ListOptions{LabelSelector: "triggerNamespace,triggerName", ResourceVersion: "0"})
+		cancel()
+		if err != nil && !hasFailed && ctx.Err() == nil {
+			k.role.Logger.Warn("cannot look for each "+k.Kind+" that has outlived its trigger", "error", err)
+		}
+		if hasFailed = err != nil; hasFailed {
+			continue
+		}
+		for _, found := range all.Items {
+			trigger := cache.NewObjectName(found.Labels["triggerNamespace"], found.Labels["triggerName"])
+			if isOrphan, _ := bundle.Recovering(k.role.Logger, func() (bool, error) { return k.isOrphan(trigger), nil }); isOrphan {
+				k.queue.Add(routeTask{trigger: trigger})
+			}
+		}
+	}
+}
+
+// isOrphan is false while the router may not have heard of the trigger yet.
+func (k *routeKeeper[Trigger, T]) isOrphan(trigger cache.ObjectName) bool {
+	var none T
+	if wanted, _ := k.granted(trigger); wanted != none {
+		return false
+	}
+	tenant, err := k.role.Manager.Record(trigger.Namespace)
+	if errors.Is(err, nswatch.ErrNotFound) || err == nil && tenant.IsTerminal() {
+		return k.role.Manager.Status().Healthy
+	}
+	return err == nil && !tenant.HasSource(nswatch.NamespaceSourceEnv) &&
+		k.role.Tenants.CheckSynced(tenant.Name) == nil && k.role.gate.Load().has(tenant.Name)
 }
 
 func (k *routeKeeper[Trigger, T]) handler() cache.ResourceEventHandler {
@@ -145,14 +204,14 @@ func (k *routeKeeper[Trigger, T]) work() {
 		if ended {
 			return
 		}
-		err := k.reconcile(task)
+		_, err := bundle.Recovering(k.role.Logger, func() (any, error) { return nil, k.reconcile(task) })
 		// Another router got there first.
 		raced := apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err)
 		if err != nil && !raced && k.role.Context.Err() == nil {
 			k.role.Logger.Error("cannot bring a trigger's "+k.Kind+" up to date",
 				"namespace", task.trigger.Namespace, "name", task.trigger.Name, "error", err)
 		}
-		if err != nil && !apierrors.IsInvalid(err) && k.queue.NumRequeues(task) < routeTries {
+		if err != nil && k.queue.NumRequeues(task) < routeTries {
 			k.queue.AddRateLimited(task)
 		} else {
 			k.queue.Forget(task)
@@ -166,10 +225,8 @@ func (k *routeKeeper[Trigger, T]) reconcile(task routeTask) error {
 	defer func() { _ = k.locks.UnlockKey(task.trigger.String()) }()
 	ctx, cancel := context.WithTimeout(k.role.Context, 40*time.Second)
 	defer cancel()
-	var wanted, none T
-	if trigger, served := k.role.Lookup(triggerKind, task.trigger); served {
-		wanted = k.wanted(trigger)
-	}
+	var none T
+	wanted, trigger := k.granted(task.trigger)
 	own, free, err := k.find(ctx, task.trigger)
 	if err != nil {
 		return err
@@ -193,7 +250,14 @@ func (k *routeKeeper[Trigger, T]) reconcile(task routeTask) error {
 			err = k.update(ctx, own[0], wanted)
 		}
 		// An older router, during an upgrade, may have made a second.
-		own = own[1:]
+		// One that cannot follow its trigger goes too, since its host may have another owner by now.
+		if static || !apierrors.IsInvalid(err) {
+			own = own[1:]
+		}
+	}
+	if apierrors.IsInvalid(err) {
+		k.role.Warn(triggerKind, trigger, "IngressRefused", "The API server refuses this trigger's "+k.Kind+": "+err.Error())
+		err = nil
 	}
 	for _, extra := range own {
 		options := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(extra.GetUID()))}

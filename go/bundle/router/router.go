@@ -5,11 +5,16 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"os"
+	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/cache"
 
 	"nswatch"
@@ -25,34 +30,53 @@ const (
 	flushWithin = 28 * time.Second
 )
 
-const triggerKind = "HTTPTrigger"
+const triggerKind, functionKind = "HTTPTrigger", "Function"
 
 // Config is what the glue knows of the router.
 type Config struct {
 	Port int
-	// Reconciles says that the router calls BeginReconcile for each function and trigger.
-	Reconciles bool
+	// Release is Fission's minor version. From v1.26 the router calls BeginReconcile for each function and trigger.
+	Release int
+	// ConfigMaps defaults to a client of the runtime's RESTConfig.
+	ConfigMaps corev1client.ConfigMapsGetter
 }
 
 // Router admits tenants' calls, and keeps their routes.
 type Router struct {
 	*bundle.Runtime
-	reconciles bool
-	tables     tables
-	drain      calls.Drain
+	config Config
+	// isUnsigned says that Fission asks no signature of a call to /fission-function/.
+	isUnsigned bool
+	// gate is nil until the informer of HTTPTriggers is made.
+	gate          atomic.Pointer[gate]
+	fissionsCheck atomic.Pointer[func(trigger any) error]
+	tables        tables
+	statuses      statuses
+	open          openCalls
+	drain         calls.Drain
 	// routeQueues has the queue of each kind of RouteObject.
 	routeQueues sync.Map
 }
 
 // New adds the router's hooks to r.
 func New(runtime *bundle.Runtime, config Config) *Router {
-	r := &Router{Runtime: runtime, reconciles: config.Reconciles}
+	r := &Router{Runtime: runtime, config: config, isUnsigned: config.Release < 23 || os.Getenv("FISSION_INTERNAL_AUTH_SECRET") == ""}
+	r.statuses.waiting, r.open.byTenant = map[string]map[string]func(context.Context){}, map[string]map[*openCall]bool{}
+	// A tenant's name and standing bear on others' routes, and new settings resync every tenant.
+	judgeAgain := func(context.Context, nswatch.NamespaceRecord) error {
+		r.gate.Load().wake()
+		return nil
+	}
 	hooks := bundle.Hooks{
 		Features:   []string{nswatch.FeatureCalls},
 		Collectors: []prometheus.Collector{observe.NewUsageCollector(r.Manager)},
 		// It answers a suspended tenant's calls.
 		KeepSuspended: true,
-		Refused:       r.dropRouteObjects,
+		Shape:         r.addGate,
+		Updated:       judgeAgain,
+		Removed:       judgeAgain,
+		Refused:       r.reviewRouteObjects,
+		Synced:        func(context.Context) { go r.cutOffStopped() },
 		Confirm:       r.awaitRoutes,
 		Stopping:      r.finishCalls,
 	}
@@ -63,19 +87,50 @@ func New(runtime *bundle.Runtime, config Config) *Router {
 	return r
 }
 
-// AdmitCall wraps the proxy to one function. The trigger is nil on a /fission-function route.
-func (r *Router) AdmitCall(function, trigger *metav1.ObjectMeta, proxy http.Handler) http.Handler {
-	public := trigger != nil && calls.IsPublic(trigger.Annotations)
-	return calls.Handler(r.Manager, calls.Target{Tenant: function.Namespace, Function: function.Name, Public: public}, proxy)
+func (r *Router) addGate(spec *bundle.InformerSpec) {
+	if spec.Kind == triggerKind {
+		spec.Wrap = func(all cache.SharedIndexInformer) cache.SharedIndexInformer {
+			g := newGate(r, all)
+			r.gate.Store(g)
+			return g.shown
+		}
+	}
 }
 
-// Latest returns a route's trigger with its present annotations, whose change the router ignores.
-func Latest[T metav1.Object](r *Router, routed T) T {
-	cached, _ := r.Lookup(triggerKind, cache.MetaObjectToName(routed))
-	if latest, found := cached.(T); found && latest.GetUID() == routed.GetUID() && latest.GetGeneration() == routed.GetGeneration() {
-		return latest
+// CheckTriggersWith takes the check by which Fission itself skips a trigger, and says so in its status.
+func (r *Router) CheckTriggersWith(check func(trigger any) error) { r.fissionsCheck.Store(&check) }
+
+// AdmitCall wraps the proxy to one function. The trigger is nil on a /fission-function route.
+func (r *Router) AdmitCall(function, trigger *metav1.ObjectMeta, proxy http.Handler) http.Handler {
+	target := calls.Target{Tenant: function.Namespace, Function: function.Name,
+		Public: trigger != nil && r.isPublic(trigger), Direct: trigger == nil && r.isUnsigned}
+	admitting := calls.Handler(r.Manager, target, r.open.track(function.Namespace, proxy))
+	if trigger != nil || !r.hasTenantsName(function) {
+		return admitting
 	}
-	return routed
+	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		if strings.TrimSuffix(request.URL.Path, "/") == "/fission-function/"+function.Name {
+			admitting.ServeHTTP(w, request)
+		} else {
+			http.NotFound(w, request)
+		}
+	})
+}
+
+// hasTenantsName reports whether a function of the tenant default would get the calls for another's missing functions.
+func (r *Router) hasTenantsName(function *metav1.ObjectMeta) bool {
+	if function.Namespace != metav1.NamespaceDefault || function.Name == function.Namespace || !r.Manager.IsTenant(function.Name) {
+		return false
+	}
+	own, err := r.Manager.Record(function.Namespace)
+	return err != nil || !slices.Equal(own.Sources, []nswatch.NamespaceSource{nswatch.NamespaceSourceEnv})
+}
+
+// isPublic goes by the cached trigger, since a route's own copy can be older.
+func (r *Router) isPublic(routed *metav1.ObjectMeta) bool {
+	cached, _ := r.Lookup(triggerKind, cache.MetaObjectToName(routed))
+	latest, found := cached.(metav1.Object)
+	return found && latest.GetUID() == routed.UID && calls.IsPublic(latest.GetAnnotations())
 }
 
 // TakesCalls reports whether the server that Fission names so takes functions' calls.
@@ -84,6 +139,7 @@ func TakesCalls(server string) bool { return server == "router" || server == "ro
 // UntilDrained takes over the stopping of such a server. The context that it returns
 // ends once its calls have ended, their usage is delivered, and the process may exit.
 func (r *Router) UntilDrained(server *http.Server) context.Context {
+	noteConnections(server)
 	r.drain.Add(server)
 	return r.Stopped
 }

@@ -81,7 +81,7 @@ func TestRouterConfirmsOnceATableWithTheTenantIsInUse(t *testing.T) {
 }
 
 func TestIncrementalRouterConfirmsOnlyWhatItsReconcilersHaveSeen(t *testing.T) {
-	rigged, r := open(t, Config{Reconciles: true})
+	rigged, r := open(t, Config{Release: 26})
 	informer := rigged.RunPods(t, "Function", "a/x")
 	rigged.RunPods(t, triggerKind)
 	name := cache.NewObjectName("a", "x")

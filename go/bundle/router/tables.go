@@ -8,9 +8,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"nswatch/internal/backoff"
-
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
+
+	"nswatch/internal/backoff"
 )
 
 // debounce outlasts the router's own delay before it builds a route table.
@@ -22,8 +23,10 @@ type tables struct {
 	requests     atomic.Pointer[chan<- struct{}]
 
 	reconciling sync.Mutex
-	// reconciled has a routed for each cached object that the next table will reflect.
+	// reconciled has the UID of each cached object that the next table will reflect, by its routed.
 	reconciled sync.Map
+	// isSafe is what Prepare has found out.
+	isSafe map[version]bool
 }
 
 type routed struct{ kind, key string }
@@ -61,22 +64,34 @@ func (t *tables) awaitNext(ctx context.Context) error {
 func (r *Router) BeginReconcile(kind string, name cache.ObjectName) (done func()) {
 	r.tables.reconciling.Lock()
 	object := routed{kind, name.String()}
-	if _, cached := r.Lookup(kind, name); !cached {
+	cached, isCached := r.Lookup(kind, name)
+	if !isCached {
 		r.tables.reconciled.Delete(object)
 		return r.tables.reconciling.Unlock
 	}
 	return func() {
-		r.tables.reconciled.Store(object, nil)
+		r.tables.reconciled.Store(object, cached.(metav1.Object).GetUID())
 		r.tables.reconciling.Unlock()
 	}
 }
 
+// IsReplaced reports, during a reconcile, whether the object has been deleted and made anew since
+// the last. Fission would keep the first one's route for up to a minute, whoever has it by then.
+func (r *Router) IsReplaced(kind string, name cache.ObjectName) bool {
+	uid, wasReconciled := r.tables.reconciled.Load(routed{kind, name.String()})
+	cached, isCached := r.Lookup(kind, name)
+	return wasReconciled && isCached && uid != cached.(metav1.Object).GetUID()
+}
+
 // awaitRoutes returns once the table in use has the routes of a tenant's cached objects.
 func (r *Router) awaitRoutes(ctx context.Context, namespace string) error {
+	if !backoff.Until(ctx, func() bool { return r.gate.Load().has(namespace) }) {
+		return errors.New("the router has not judged this tenant's routes yet")
+	}
 	if len(r.objectsOf(namespace)) == 0 {
 		return nil
 	}
-	if r.reconciles && !backoff.Until(ctx, func() bool { return r.hasReconciled(namespace) }) {
+	if r.config.Release >= 26 && !backoff.Until(ctx, func() bool { return r.hasReconciled(namespace) }) {
 		return errors.New("the router has not reconciled this tenant's functions and triggers yet")
 	}
 	return r.tables.awaitNext(ctx)
@@ -90,7 +105,7 @@ func (r *Router) hasReconciled(namespace string) bool {
 }
 
 func (r *Router) objectsOf(namespace string) (objects []routed) {
-	for _, kind := range []string{"Function", triggerKind} {
+	for _, kind := range []string{functionKind, triggerKind} {
 		for _, key := range r.Keys(kind, namespace) {
 			objects = append(objects, routed{kind, key})
 		}

@@ -58,6 +58,7 @@ pub(crate) struct Credential<'a> {
     pub token: &'a str,
     pub settings: &'a CallerSettings,
     tenant: &'a str,
+    tenant_uid: &'a str,
     function: &'a str,
     token_key: Digest,
     right_key: Digest,
@@ -67,7 +68,7 @@ impl<'a> Credential<'a> {
     /// `None` for what cannot be a token.
     pub fn new(
         header: &'a str,
-        tenant: &'a str,
+        (tenant, tenant_uid): (&'a str, &'a str),
         function: &'a str,
         settings: &'a CallerSettings,
     ) -> Option<Self> {
@@ -76,13 +77,15 @@ impl<'a> Credential<'a> {
             return None;
         }
         let token_key = digest_of(&[settings.audience.as_bytes(), token.as_bytes()]);
+        let right = [tenant, tenant_uid, function].map(str::as_bytes);
         Some(Self {
             token,
             settings,
             tenant,
+            tenant_uid,
             function,
             token_key,
-            right_key: digest_of(&[&token_key, tenant.as_bytes(), function.as_bytes()]),
+            right_key: digest_of(&[&token_key, right[0], right[1], right[2]]),
         })
     }
 }
@@ -122,6 +125,8 @@ struct Entry {
     /// A yes is asked for again before it ends, so that a steady caller never waits.
     renew_at: Option<Instant>,
     is_asked: bool,
+    /// When the review that gave the answer was asked for.
+    as_of: Option<Instant>,
     /// From the last yes. It outlasts that, and a failed review.
     user: Option<Arc<User>>,
 }
@@ -162,6 +167,8 @@ pub(crate) struct Callers {
     tokens: Cache<Digest, Entry>,
     rights: Cache<Digest, Entry>,
     budgets: Cache<Budget, DefaultDirectRateLimiter>,
+    /// When each tenant, by its UID, was first called.
+    first_called: Cache<String, Instant>,
     /// What the names of Fission's own accounts start with. A timer may fire everywhere at once.
     own_accounts: String,
     resting_until: Option<Instant>,
@@ -175,6 +182,7 @@ impl Callers {
             tokens: Cache::new(MAX_TOKENS),
             rights: Cache::new(MAX_RIGHTS),
             budgets: Cache::new(MAX_TOKENS),
+            first_called: Cache::new(MAX_RIGHTS),
             own_accounts: format!("system:serviceaccount:{fission_namespace}:"),
             resting_until: None,
             reviews: Vec::new(),
@@ -184,7 +192,10 @@ impl Callers {
     pub fn check(&mut self, call: &Credential<'_>, origin: Option<&Origin>, now: Instant) -> Check {
         let audience = &call.settings.audience;
         let entry = self.tokens.get(&call.token_key).cloned();
-        let entry = entry.unwrap_or_default();
+        let mut entry = entry.unwrap_or_default();
+        if self.may_be_a_namesakes(call, &entry, now) {
+            (entry.answer, entry.renew_at) = (None, None);
+        }
         if entry.needs_review(now) {
             let budget = match (&entry.user, origin) {
                 (Some(user), _) => Budget::Known(user.username.clone()),
@@ -209,6 +220,20 @@ impl Callers {
             Some(Answer::Unknown) => review_failed(),
             Some(Answer::Yes(user)) => self.check_right(call, user, now),
         }
+    }
+
+    /// A new tenant's accounts have the names of its namesake's, so an older verdict on one is void.
+    fn may_be_a_namesakes(&mut self, call: &Credential<'_>, entry: &Entry, now: Instant) -> bool {
+        let known = self.first_called.get(call.tenant_uid).copied();
+        if known.is_none() {
+            self.first_called.insert(call.tenant_uid.to_owned(), now);
+        }
+        let name = entry.user.as_ref().map_or("", |user| &user.username);
+        let account = name.strip_prefix("system:serviceaccount:");
+        account.is_some_and(|account| account.split(':').next() == Some(call.tenant))
+            && entry
+                .as_of
+                .is_some_and(|as_of| as_of < known.unwrap_or(now))
     }
 
     fn check_right(&mut self, call: &Credential<'_>, user: &Arc<User>, now: Instant) -> Check {
@@ -315,6 +340,11 @@ impl Callers {
             },
             renew_at: Some(now + renew_after),
             is_asked: false,
+            as_of: if keeps_old {
+                old.as_of
+            } else {
+                Some(review.asked_at)
+            },
             user,
         };
         cache.insert(review.key, entry);

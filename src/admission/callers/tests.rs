@@ -7,6 +7,8 @@ struct Cluster {
     reviews: usize,
     is_down: bool,
     is_revoked: bool,
+    tenant_uid: &'static str,
+    revoked_token: &'static str,
 }
 
 impl Cluster {
@@ -17,12 +19,14 @@ impl Cluster {
             reviews: 0,
             is_down: false,
             is_revoked: false,
+            tenant_uid: "1",
+            revoked_token: "",
         }
     }
 
     fn check(&mut self, token: &str, function: &str) -> Check {
         let settings = CallerSettings::default();
-        let call = Credential::new(token, "acme", function, &settings).unwrap();
+        let call = Credential::new(token, ("acme", self.tenant_uid), function, &settings).unwrap();
         let account = token.rsplit_once(':').map(|(name, _)| name.to_owned());
         let origin = account.map_or(Origin::Elsewhere, Origin::Account);
         self.callers.check(&call, Some(&origin), self.now)
@@ -32,6 +36,7 @@ impl Cluster {
         for review in std::mem::take(&mut self.callers.reviews) {
             let answer = match &review.question {
                 _ if self.is_down => Answer::Unknown,
+                Question::Token { token, .. } if token == self.revoked_token => Answer::No,
                 Question::Token { token, .. } => match token.rsplit_once(':') {
                     Some((name, rest)) if !rest.starts_with("revoked") => {
                         Answer::Yes(Arc::new(User {
@@ -68,6 +73,20 @@ impl Cluster {
     fn pass(&mut self, seconds: u64) {
         self.now += Duration::from_secs(seconds);
     }
+}
+
+#[test]
+fn no_verdict_holds_in_a_namesake() {
+    let (mut cluster, own) = (Cluster::new(), "system:serviceaccount:acme:caller:1");
+    assert_eq!(
+        (cluster.call(own, "f"), cluster.call("alice:1", "f")),
+        (200, 200)
+    );
+    cluster.pass(1);
+    (cluster.tenant_uid, cluster.revoked_token) = ("2", own);
+    assert_eq!(cluster.call(own, "f"), 401);
+    cluster.is_revoked = true;
+    assert_eq!(cluster.call("alice:1", "f"), 403);
 }
 
 #[test]

@@ -25,6 +25,8 @@ pub struct Namespaces {
     pub suspended: HashSet<String>,
     /// Those that the rules between tenants hold in: labelled, or served for having been so.
     pub under_rules: HashSet<String>,
+    /// The UID of each that is in `served` or `under_rules`.
+    pub uids: HashMap<String, String>,
 }
 
 impl Namespaces {
@@ -57,6 +59,7 @@ impl Namespaces {
             served: HashSet::new(),
             suspended: HashSet::new(),
             under_rules: HashSet::new(),
+            uids: HashMap::new(),
         };
         let (only, mut missing) = (doctor.only, doctor.only);
         let (mut held_back, mut with_default, mut has_tenants) = (Vec::new(), Vec::new(), false);
@@ -78,6 +81,9 @@ impl Namespaces {
             let is_kept = is_held_back(meta) || keeps_former && recorded.contains_key(&meta.name);
             if (is_labelled || is_kept) && !meta.terminating {
                 found.under_rules.insert(meta.name.clone());
+            }
+            if (is_labelled || is_static || is_kept) && !meta.terminating {
+                found.uids.insert(meta.name.clone(), meta.uid.clone());
             }
             if is_asked && is_labelled {
                 found.tenants.push(Tenant::of(namespace));
