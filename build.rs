@@ -12,6 +12,7 @@ const SOURCES: &[&str] = &[
     "subscription",
     "reading",
     "calls",
+    "routes",
     "billing",
     "archives",
     "limits",

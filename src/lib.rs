@@ -30,7 +30,9 @@ mod state;
 mod tasks;
 mod usage;
 
-pub use admission::{decision::CallRequest, refusal::Refusal, triggers::TriggerCall};
+pub use admission::{
+    decision::CallRequest, refusal::Refusal, sources::DirectCall, triggers::TriggerCall,
+};
 pub use archives::requests::{ArchiveMigration, ArchiveRequest, ArchiveUse, ArchiveVerdict};
 pub use base::{
     VERSION,
@@ -62,6 +64,9 @@ pub use usage::meter::{Counts, FunctionUsage, Usage};
 #[doc(hidden)]
 pub mod internals {
     pub use crate::{
+        admission::routes::{
+            Loss, Obstacle, ROUTE_RECORD, RouteMode, RouteTable, Standing, TriggerName, World,
+        },
         base::{
             error::{is_denied, printable, retry_after, with_causes},
             labels::{

@@ -51,6 +51,7 @@ type Manager interface {
 	nswatch.PodKeys
 	nswatch.ArchiveJudge
 	nswatch.TimeLimiter
+	nswatch.RouteJudge
 }
 
 // Hooks is what a role adds to the runtime. Any field may be left out.

@@ -44,6 +44,7 @@ type Manager struct {
 	nswatch.PodKeys
 	nswatch.ArchiveJudge
 	nswatch.TimeLimiter
+	nswatch.RouteJudge
 
 	t        testing.TB
 	inject   func([]byte) error
@@ -92,6 +93,7 @@ func New(t testing.TB, options nswatch.Options) *Manager {
 		PodKeys:             core.(nswatch.PodKeys),
 		ArchiveJudge:        core.(nswatch.ArchiveJudge),
 		TimeLimiter:         core.(nswatch.TimeLimiter),
+		RouteJudge:          core.(nswatch.RouteJudge),
 		t:                   t,
 		inject:              inject,
 		namespaces:          map[string]*corev1.Namespace{},

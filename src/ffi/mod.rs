@@ -16,6 +16,7 @@ mod manager;
 mod object;
 mod options;
 mod reading;
+mod routes;
 mod subscription;
 #[cfg(test)]
 mod tests;
@@ -24,6 +25,6 @@ mod tests;
 pub mod exports {
     pub use super::{
         archives::*, billing::*, calls::*, codes::*, limits::*, manager::*, object::nsw_object,
-        options::nsw_options, reading::*, subscription::*,
+        options::nsw_options, reading::*, routes::*, subscription::*,
     };
 }

@@ -6,6 +6,7 @@ pub(crate) mod calls;
 mod inject;
 pub(crate) mod logging;
 pub(crate) mod options;
+mod routes;
 pub(crate) mod rules;
 mod runtime;
 pub(crate) mod subscription;

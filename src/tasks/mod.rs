@@ -13,5 +13,6 @@ mod reflector;
 pub(crate) mod reviews;
 pub(crate) mod rights;
 mod schedule;
+pub(crate) mod sources;
 pub(crate) mod stale_pods;
 mod work_queue;

@@ -64,7 +64,7 @@ func Start(ctx context.Context, config Config) (p Process, err error) {
 	pods := corev1.SchemeGroupVersion.WithKind("Pod")
 	switch config.Role {
 	case nswatch.RoleRouter:
-		p.Router = router.New(r, router.Config{Port: config.Port, Reconciles: config.Release >= 26})
+		p.Router = router.New(r, router.Config{Port: config.Port, Release: config.Release})
 		p.Watched = fissionKinds("Function", "HTTPTrigger")
 	case nswatch.RoleExecutor:
 		own := executor.Config{Port: config.Port, Mounts: config.Mounts}

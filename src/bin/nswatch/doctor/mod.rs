@@ -150,7 +150,10 @@ pub async fn examine(common: &Common, cluster: &Cluster, only: Option<&str>) -> 
             .notes
             .extend(settings.and_then(objects::note_turned_off));
     }
-    doctor.record("routes", routes::check(&doctor, &namespaces, rules).await);
+    doctor.record(
+        "routes",
+        routes::check(&doctor, &namespaces, settings).await,
+    );
     doctor.record("the fork's leftovers", leftovers::check(&doctor).await);
     Ok(Diagnosis {
         findings: doctor.findings,
