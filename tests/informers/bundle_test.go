@@ -17,7 +17,9 @@ import (
 
 	"nswatch"
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 	"nswatch/bundle"
+	"nswatch/bundle/roles"
 	"nswatch/fission"
 	"nswatch/fission/router"
 	"nswatch/native"

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
 
 // These stand in for two of Fission's types, and for its generated clientset.

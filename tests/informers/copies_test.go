@@ -15,6 +15,7 @@ import (
 
 	"nswatch"
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 )
 
 func TestTenantGetsCopiesOfSharedObjectsAndOfNoOthers(t *testing.T) {

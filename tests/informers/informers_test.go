@@ -25,6 +25,7 @@ import (
 
 	"nswatch"
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 	"nswatch/informers"
 )
 

@@ -16,6 +16,7 @@ import (
 
 	"nswatch"
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 	"nswatch/bundle"
 	"nswatch/bundle/router"
 )

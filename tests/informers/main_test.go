@@ -18,6 +18,7 @@ import (
 
 	"nswatch"
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/testutil"
 	"nswatch/native"
 )
 

@@ -26,7 +26,7 @@ func (r *role) awaitServed(t *testing.T, namespaces []string, want ...string) {
 	testutil.Check(t, cluster.Eventually(t.Context(), func() error {
 		var got []string
 		for _, namespace := range namespaces {
-			got = append(got, r.Keys("HTTPTrigger", namespace)...)
+			got = append(got, r.Runtime.Keys("HTTPTrigger", namespace)...)
 		}
 		if slices.Sort(got); !slices.Equal(got, want) {
 			return fmt.Errorf("the router serves %q, want %q", got, want)
