@@ -109,6 +109,7 @@ data:
         "serviceAccount": "fission-caller"
       },
       "fissionPods": {
+        "apiServerPorts": [],
         "baseline": true,
         "extraEgress": [],
         "extraIngress": [],
@@ -302,6 +303,34 @@ rules:
       - nswatch-tenant-mcp
       - nswatch-tenant-router
       - nswatch-tenant-timer
+  - apiGroups: ["networking.k8s.io"]
+    resources: ["networkpolicies"]
+    verbs: ["list","watch","create"]
+  - apiGroups: ["networking.k8s.io"]
+    resources: ["networkpolicies"]
+    verbs: ["get","update"]
+    resourceNames: ["nswatch-to-functions","nswatch-to-builders","nswatch-from-functions","nswatch-from-builders","nswatch-to-router","nswatch-to-storagesvc","nswatch-to-webhook","nswatch-to-mcp","nswatch-to-other-roles"]
+  # For a static namespace that loses the label.
+  - apiGroups: ["networking.k8s.io"]
+    resources: ["networkpolicies"]
+    verbs: ["delete"]
+    resourceNames: ["nswatch-from-functions","nswatch-from-builders"]
+  - apiGroups: [""]
+    resources: ["resourcequotas"]
+    verbs: ["list","watch","create"]
+  - apiGroups: [""]
+    resources: ["resourcequotas"]
+    verbs: ["get","update"]
+    resourceNames: ["nswatch-objects"]
+  # For a static namespace that loses the label.
+  - apiGroups: [""]
+    resources: ["resourcequotas"]
+    verbs: ["delete"]
+    resourceNames: ["nswatch-objects"]
+  - apiGroups: [""]
+    resources: ["resourcequotas/status"]
+    verbs: ["update"]
+    resourceNames: ["nswatch-objects"]
 ---
 # Source: nswatch/templates/provisioner.yaml
 # Apart from the role above, so that an upgrade can bind it after its guard is written.
@@ -1066,8 +1095,9 @@ items:
       matchConstraints:
         resourceRules:
           - {apiGroups: [rbac.authorization.k8s.io], apiVersions: ["*"], resources: [rolebindings], operations: [CREATE, UPDATE, DELETE]}
-          - {apiGroups: [""], apiVersions: ["*"], resources: [serviceaccounts, resourcequotas, limitranges], operations: [CREATE, UPDATE]}
-          - {apiGroups: [networking.k8s.io], apiVersions: ["*"], resources: [networkpolicies], operations: [CREATE, UPDATE]}
+          - {apiGroups: [""], apiVersions: ["*"], resources: [serviceaccounts, limitranges], operations: [CREATE, UPDATE]}
+          - {apiGroups: [""], apiVersions: ["*"], resources: [resourcequotas, resourcequotas/status], operations: [CREATE, UPDATE, DELETE]}
+          - {apiGroups: [networking.k8s.io], apiVersions: ["*"], resources: [networkpolicies], operations: [CREATE, UPDATE, DELETE]}
       matchConditions:
         - name: provisioner
           expression: >-
@@ -1105,15 +1135,30 @@ items:
                 object.subjects.all(s, s.kind == "ServiceAccount" && s.name in ["fission-fetcher", "fission-builder"] &&
                   s.?namespace.orValue("") == request.namespace)) &&
             authorizer.group("rbac.authorization.k8s.io").resource("roles").namespace(request.namespace).check("create").allowed()
+        # Outside tenants, a policy may only say who reaches Fission's own pods, and only where those can run.
+        - name: home
+          expression: >-
+            request.namespace == "fission"
+        - name: closing
+          expression: >-
+            variables.resource == "networkpolicies" && !variables.deleting && !request.namespace.startsWith("kube-") &&
+            object.spec.?policyTypes.orValue([]) == ["Ingress"] &&
+            (variables.name in ["nswatch-to-router","nswatch-to-storagesvc","nswatch-to-webhook","nswatch-to-mcp","nswatch-to-other-roles"]
+              ? variables.home && object.spec.?podSelector.?matchExpressions.orValue([]).exists(e, e.key == "svc" && e.operator == "In")
+              : variables.name in ["nswatch-to-functions","nswatch-to-builders"] &&
+                object.spec.?podSelector.?matchExpressions.orValue([]).exists(e, e.key == "executorType" && e.operator == "Exists" ||
+                  e.key == "owner" && e.operator == "In" && e.values == ["buildermgr"]) &&
+                (variables.home || authorizer.serviceAccount("fission", "fission-executor")
+                  .group("apps").resource("deployments").namespace(request.namespace).check("create").allowed()))
       validations:
         - reason: Forbidden
           message: the provisioner may not write in kube-* or in Fission's own namespace
           expression: >-
-            !variables.reserved || variables.stock
+            !variables.reserved || variables.stock || variables.closing
         - reason: Forbidden
           message: the provisioner may write only in a namespace labelled fission.io/managed=true
           expression: >-
-            variables.labelled || variables.revoking || variables.stock
+            variables.labelled || variables.revoking || variables.stock || variables.closing
         - reason: Forbidden
           message: the provisioner may not write an object of this name
           expression: >-
@@ -1121,8 +1166,8 @@ items:
               ? variables.name in variables.subjects || variables.revoking
               : variables.resource == "serviceaccounts"
                 ? request.operation == "CREATE" && variables.name in ["fission-caller","fission-builder","fission-fetcher"]
-                : variables.name == "nswatch") ||
-            variables.stock
+                : variables.name in {"limitranges":["nswatch"],"networkpolicies":["nswatch","nswatch-to-functions","nswatch-to-builders","nswatch-from-functions","nswatch-from-builders"],"resourcequotas":["nswatch","nswatch-objects"]}[variables.resource] && !(variables.deleting && variables.labelled)) ||
+            variables.stock || variables.closing
         - reason: Forbidden
           message: the RoleBinding nswatch-ROLE must bind the ClusterRole nswatch-tenant-ROLE to that role's ServiceAccount alone
           expression: >-

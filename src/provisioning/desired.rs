@@ -1,7 +1,8 @@
 //! What a tenant should hold, and how that differs from what it does. Pure.
 
 use std::{
-    collections::HashMap,
+    borrow::Cow,
+    collections::{BTreeMap, HashMap},
     hash::{DefaultHasher, Hash, Hasher},
 };
 
@@ -9,6 +10,8 @@ use serde_json::{Value, json};
 
 use super::{
     item::{Item, binding_name, recorded_text},
+    network::{Network, NetworkPolicy},
+    overlap::{Claim, Direction},
     spec::canonical,
 };
 use crate::{
@@ -32,11 +35,27 @@ use crate::{
 
 /// The name of our NetworkPolicy, ResourceQuota and LimitRange.
 const OBJECT_NAME: &str = "nswatch";
-const ITEMS: usize = Role::ALL.len() + 7;
+/// The name of our quota on the number of objects.
+const OBJECT_QUOTA: &str = "nswatch-objects";
+
+/// An object of someone else's that bears on what we write in its namespace.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Foreign {
+    Policy(Claim),
+    /// A RoleBinding for the executor, as Fission's chart writes wherever it runs pods.
+    Grant,
+}
+
+/// Foreign objects, by resource and name.
+pub(crate) type Foreigners = BTreeMap<(&'static str, String), Foreign>;
+static NO_FOREIGNERS: Foreigners = Foreigners::new();
 
 /// What one namespace holds, as a fingerprint for each item: small enough for 10,000 tenants.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Fingerprints([u64; ITEMS]);
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Fingerprints {
+    items: [u64; Item::COUNT],
+    pub(crate) foreign: Foreigners,
+}
 
 pub(crate) const ABSENT: u64 = 0;
 /// During a write, and after one that failed: the object may exist, so it must still be revoked.
@@ -48,20 +67,31 @@ const FOREIGN: u64 = 6;
 
 impl Fingerprints {
     pub(crate) fn get(&self, item: Item) -> u64 {
-        self.0[item.index()]
+        self.items[item.index()]
     }
 
     pub(crate) fn set(&mut self, item: Item, fingerprint: u64) {
-        self.0[item.index()] = fingerprint;
+        self.items[item.index()] = fingerprint;
     }
 
-    pub(crate) fn bindings(self) -> impl Iterator<Item = Item> {
+    pub(crate) fn bindings(&self) -> impl Iterator<Item = Item> {
         all_bindings().filter(move |item| self.get(*item) != ABSENT)
     }
 }
 
 pub(crate) fn all_bindings() -> impl Iterator<Item = Item> {
     Role::ALL.iter().copied().map(Item::Binding)
+}
+
+/// What a namespace is to Fission.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    Tenant,
+    /// It has no label, and only gets the policies that keep tenants out.
+    Outside {
+        runs_functions: bool,
+        runs_roles: bool,
+    },
 }
 
 /// A namespace to provision.
@@ -71,6 +101,45 @@ pub struct TargetNamespace<'a> {
     uid: &'a str,
     pod_security: Option<PodSecurity>,
     plan: Option<&'a str>,
+    place: Place,
+    foreign: &'a Foreigners,
+}
+
+impl<'a> TargetNamespace<'a> {
+    /// The namespace with the foreign objects that it holds.
+    pub(crate) fn holding(self, fingerprints: &'a Fingerprints) -> Self {
+        Self {
+            foreign: &fingerprints.foreign,
+            ..self
+        }
+    }
+
+    pub(crate) fn is_tenant(self) -> bool {
+        self.place == Place::Tenant
+    }
+
+    fn wants(self, item: Item) -> bool {
+        match (self.place, item) {
+            (Place::Tenant, Item::PodPolicy(policy)) => !policy.is_for_roles(),
+            (Place::Tenant, _) => true,
+            (Place::Outside { runs_roles, .. }, Item::PodPolicy(policy))
+                if policy.is_for_roles() =>
+            {
+                runs_roles
+            }
+            (Place::Outside { runs_functions, .. }, Item::PodPolicy(policy)) => {
+                runs_functions && policy.direction() == Direction::Ingress
+            }
+            (Place::Outside { .. }, _) => false,
+        }
+    }
+
+    fn claims(self) -> impl Iterator<Item = &'a Claim> {
+        self.foreign.values().filter_map(|foreign| match foreign {
+            Foreign::Policy(claim) => Some(claim),
+            Foreign::Grant => None,
+        })
+    }
 }
 
 impl<'a> From<&'a Tenant> for TargetNamespace<'a> {
@@ -80,6 +149,8 @@ impl<'a> From<&'a Tenant> for TargetNamespace<'a> {
             uid: &tenant.uid,
             pod_security: tenant.pod_security,
             plan: tenant.plan(),
+            place: Place::Tenant,
+            foreign: &NO_FOREIGNERS,
         }
     }
 }
@@ -91,6 +162,8 @@ impl<'a> From<&'a Meta> for TargetNamespace<'a> {
             uid: &namespace.uid,
             pod_security: PodSecurity::of(namespace),
             plan: plan_of(namespace),
+            place: Place::Tenant,
+            foreign: &NO_FOREIGNERS,
         }
     }
 }
@@ -109,6 +182,11 @@ impl Specs {
         Self(given.map(with_fingerprint).collect())
     }
 
+    fn set(&mut self, item: Item, spec: Value) {
+        self.0.retain(|(known, ..)| *known != item);
+        self.0.extend(Self::new([(item, spec)]).0);
+    }
+
     fn get(&self, item: Item) -> Option<(&Value, u64)> {
         let (_, spec, fingerprint) = self.0.iter().find(|(known, ..)| *known == item)?;
         Some((spec, *fingerprint))
@@ -125,6 +203,10 @@ pub struct DesiredState {
     unknown_plan_specs: Specs,
     /// For a tenant that still holds an object of an earlier plan, since we may delete none.
     empty_specs: Specs,
+    /// With it, Fission's pods are confined.
+    network: Option<Network>,
+    /// The pods that our policy for a whole tenant selects.
+    own_claim: Option<Claim>,
     /// The selector to record on bindings. A state that is only compared has none.
     selector: Option<String>,
     /// With a master, each tenant gets a key.
@@ -145,22 +227,29 @@ impl DesiredState {
             plan_specs: HashMap::new(),
             unknown_plan_specs: Specs::default(),
             empty_specs: Specs::default(),
+            network: None,
+            own_claim: None,
             profile,
             selector: None,
             master: None,
         }
     }
 
-    /// Adds the chart's plans, and the caller, who is in the settings and not in the profile.
+    /// Adds what is in the settings and not in the profile, which an older provisioner would refuse.
     pub(crate) fn with_settings(mut self, settings: Option<&ChartSettings>) -> Self {
         if self.binding(Role::Caller).is_none() {
             self.profile
                 .bindings
                 .extend(settings.and_then(ChartSettings::caller));
         }
-        let Some(plans) = settings.map(|settings| &settings.plans) else {
+        let Some(settings) = settings else {
             return self;
         };
+        self.limit_objects(&settings.limits.objects);
+        if settings.fission_pods.network_policy {
+            self.confine_pods(Network::new(settings, self.fission_namespace()));
+        }
+        let plans = &settings.plans;
         for (name, plan) in plans {
             let specs = Specs::new([
                 (Item::ResourceQuota, json!(plan.resource_quota)),
@@ -179,6 +268,95 @@ impl DesiredState {
             ]);
         }
         self
+    }
+
+    fn limit_objects(&mut self, limits: &BTreeMap<String, u32>) {
+        let entry = |(resource, most): (&String, &u32)| {
+            let group = if resource == "pods" {
+                ""
+            } else {
+                ".fission.io"
+            };
+            (format!("count/{resource}{group}"), most.to_string())
+        };
+        if !limits.is_empty() {
+            let hard = BTreeMap::from_iter(limits.iter().map(entry));
+            self.specs.set(Item::ObjectQuota, json!({"hard": hard}));
+        }
+    }
+
+    fn confine_pods(&mut self, network: Network) {
+        if let Some((spec, _)) = self.specs.get(Item::NetworkPolicy) {
+            let mut spec = spec.clone();
+            network.close_link_local(&mut spec);
+            self.own_claim = Some(Claim::of(&spec));
+            self.specs.set(Item::NetworkPolicy, spec);
+        }
+        for policy in NetworkPolicy::ALL {
+            let spec = network.spec(policy, true, self.own_claim.iter());
+            self.specs.set(Item::PodPolicy(policy), spec);
+        }
+        self.network = Some(network);
+    }
+
+    /// Whether NetworkPolicies confine Fission's pods.
+    pub fn confines_pods(&self) -> bool {
+        self.network.is_some()
+    }
+
+    /// Whether tenants get any NetworkPolicy.
+    pub fn has_network_policies(&self) -> bool {
+        self.confines_pods() || self.specs.get(Item::NetworkPolicy).is_some()
+    }
+
+    /// A namespace with no label, if it must be closed to tenants.
+    pub(crate) fn outside<'a>(
+        &self,
+        name: &'a str,
+        fingerprints: &'a Fingerprints,
+    ) -> Option<TargetNamespace<'a>> {
+        let mut foreign = fingerprints.foreign.values();
+        let target = self.outside_with(name, foreign.any(|other| *other == Foreign::Grant));
+        let is_wanted = self.items().any(|item| target.wants(item));
+        is_wanted.then(|| target.holding(fingerprints))
+    }
+
+    fn outside_with<'a>(&self, name: &'a str, runs_functions: bool) -> TargetNamespace<'a> {
+        TargetNamespace {
+            name,
+            uid: "",
+            pod_security: None,
+            plan: None,
+            place: Place::Outside {
+                runs_functions: runs_functions && !name.starts_with("kube-"),
+                runs_roles: name == self.fission_namespace(),
+            },
+            foreign: &NO_FOREIGNERS,
+        }
+    }
+
+    /// What Fission's namespace, or one with no label where Fission runs functions, lacks.
+    pub fn lacking_outside(&self, name: &str, fingerprints: &Fingerprints) -> Vec<String> {
+        let runs_functions = name != self.fission_namespace();
+        self.lacking(self.outside_with(name, runs_functions), fingerprints)
+    }
+
+    /// What an object that is not ours means for us.
+    pub(crate) fn recognise_foreign(&self, resource: &str, object: &Object) -> Option<Foreign> {
+        if resource == Item::NetworkPolicy.kind().resource {
+            return Some(Foreign::Policy(Claim::of(&object.spec)));
+        }
+        let account = self.account_of(Role::Executor)?;
+        let is_executor = |who: &Reference| {
+            who.kind == "ServiceAccount"
+                && who.name == account
+                && who.namespace == self.fission_namespace()
+        };
+        object
+            .subjects
+            .iter()
+            .any(is_executor)
+            .then_some(Foreign::Grant)
     }
 
     /// The names of the chart's plans.
@@ -206,9 +384,24 @@ impl DesiredState {
         own.or_else(|| self.specs.get(item))
     }
 
-    fn spec_to_write(&self, item: Item, target: TargetNamespace<'_>) -> Option<(&Value, u64)> {
-        self.spec(item, target)
-            .or_else(|| self.empty_specs.get(item))
+    fn spec_to_write(
+        &self,
+        item: Item,
+        target: TargetNamespace<'_>,
+    ) -> Option<(Cow<'_, Value>, u64)> {
+        // Most tenants have no other policy, and share one spec.
+        if let (Item::PodPolicy(policy), Some(network)) = (item, &self.network)
+            && (!target.is_tenant() || target.claims().next().is_some())
+        {
+            let own = self.own_claim.iter().filter(|_| target.is_tenant());
+            let spec = network.spec(policy, target.is_tenant(), own.chain(target.claims()));
+            let fingerprint = spec_fingerprint(item, &spec);
+            return Some((Cow::Owned(spec), fingerprint));
+        }
+        let (spec, fingerprint) = self
+            .spec(item, target)
+            .or_else(|| self.empty_specs.get(item))?;
+        Some((Cow::Borrowed(spec), fingerprint))
     }
 
     pub(crate) fn recording(self, selector: &Selector) -> Self {
@@ -235,6 +428,11 @@ impl DesiredState {
             .iter()
             .filter(|binding| !binding.in_tenant);
         outside.map(|binding| (binding.role, binding.service_account.as_str()))
+    }
+
+    /// The ServiceAccount that a role is bound to.
+    pub fn account_of(&self, role: Role) -> Option<&str> {
+        Some(&self.binding(role)?.service_account)
     }
 
     /// Whether a namespace may never be a tenant, whatever its labels.
@@ -271,14 +469,20 @@ impl DesiredState {
             .iter()
             .filter(|binding| binding.in_tenant)
             .map(|binding| Item::Account(binding.role));
-        let specs = [Item::NetworkPolicy, Item::ResourceQuota, Item::LimitRange]
-            .into_iter()
-            .filter(|item| {
-                self.specs
-                    .get(*item)
-                    .or(self.empty_specs.get(*item))
-                    .is_some()
-            });
+        let specs = [
+            Item::NetworkPolicy,
+            Item::ResourceQuota,
+            Item::ObjectQuota,
+            Item::LimitRange,
+        ]
+        .into_iter()
+        .chain(NetworkPolicy::ALL.map(Item::PodPolicy))
+        .filter(|item| {
+            self.specs
+                .get(*item)
+                .or(self.empty_specs.get(*item))
+                .is_some()
+        });
         specs
             .chain(self.master.is_some().then_some(Item::Key))
             .chain(accounts)
@@ -290,7 +494,9 @@ impl DesiredState {
         target: TargetNamespace<'_>,
         fingerprints: &Fingerprints,
     ) -> impl Iterator<Item = Item> {
-        self.items().filter(move |item| {
+        let wanted = self.items().filter(move |item| target.wants(*item));
+        wanted.filter(move |item| {
+            let target = target.holding(fingerprints);
             let held = fingerprints.get(*item);
             let is_needless = held == ABSENT
                 && self.empty_specs.get(*item).is_some()
@@ -299,11 +505,24 @@ impl DesiredState {
         })
     }
 
-    /// Our bindings whose role has left the profile.
-    pub(crate) fn strays(&self, fingerprints: Fingerprints) -> impl Iterator<Item = Item> {
-        fingerprints
-            .bindings()
-            .filter(|held| self.items().all(|item| item != *held))
+    /// In a tenant, our bindings whose role has left the profile. Elsewhere, the limits of the
+    /// tenant that it once was, since a static namespace works as in stock Fission.
+    pub(crate) fn strays(
+        &self,
+        target: TargetNamespace<'_>,
+        fingerprints: &Fingerprints,
+    ) -> Vec<Item> {
+        if target.is_tenant() {
+            let is_stray = |held: &Item| self.items().all(|item| item != *held);
+            return fingerprints.bindings().filter(is_stray).collect();
+        }
+        let limits = [
+            Item::PodPolicy(NetworkPolicy::FromFunctions),
+            Item::PodPolicy(NetworkPolicy::FromBuilders),
+            Item::ObjectQuota,
+        ];
+        let is_held = |item: &Item| fingerprints.get(*item) != ABSENT;
+        limits.into_iter().filter(is_held).collect()
     }
 
     /// A stricter level that someone else has set is left alone.
@@ -311,7 +530,7 @@ impl DesiredState {
         self.profile
             .isolation
             .pod_security
-            .filter(|level| target.pod_security < Some(*level))
+            .filter(|level| target.is_tenant() && target.pod_security < Some(*level))
     }
 
     pub(crate) fn name(&self, item: Item) -> String {
@@ -322,6 +541,8 @@ impl DesiredState {
                 .map(|binding| binding.service_account.clone())
                 .unwrap_or_default(),
             Item::Key => KEY_SECRET.to_owned(),
+            Item::PodPolicy(policy) => policy.name().to_owned(),
+            Item::ObjectQuota => OBJECT_QUOTA.to_owned(),
             _ => OBJECT_NAME.to_owned(),
         }
     }
@@ -436,7 +657,7 @@ impl DesiredState {
             annotations[NO_PROPAGATION] = "true".into();
             object["data"] = self.key_data(target);
         } else if let Some((spec, _)) = self.spec_to_write(item, target) {
-            object["spec"] = spec.clone();
+            object["spec"] = spec.into_owned();
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The things that we keep in a tenant, and how they are named and marked.
 
+use super::network::NetworkPolicy;
 use crate::base::{
     labels::{DEFAULT_SELECTOR, SELECTOR_ANNOTATION},
     object::Meta,
@@ -31,8 +32,13 @@ pub(crate) fn recorded_text(binding: &Meta) -> &str {
 pub(crate) enum Item {
     Binding(Role),
     Account(Role),
+    /// The policy for the whole namespace.
     NetworkPolicy,
+    /// A policy for some of Fission's pods.
+    PodPolicy(NetworkPolicy),
     ResourceQuota,
+    /// The quota on the number of objects.
+    ObjectQuota,
     LimitRange,
     /// The tenant's key for Fission's internal authentication.
     Key,
@@ -46,6 +52,8 @@ pub(crate) struct Kind {
 }
 
 impl Item {
+    pub const COUNT: usize = 8 + NetworkPolicy::ALL.len() + Role::ALL.len();
+
     pub fn index(self) -> usize {
         match self {
             Self::NetworkPolicy => 0,
@@ -54,7 +62,9 @@ impl Item {
             Self::Key => 3,
             Self::Account(Role::Caller) => 6,
             Self::Account(role) => 4 + usize::from(role == Role::Builder),
-            Self::Binding(role) => 7 + role as usize,
+            Self::ObjectQuota => 7,
+            Self::PodPolicy(policy) => 8 + policy as usize,
+            Self::Binding(role) => 8 + NetworkPolicy::ALL.len() + role as usize,
         }
     }
 
@@ -62,12 +72,14 @@ impl Item {
         let (prefix, resource, name) = match self {
             Self::Binding(_) => (RBAC, "rolebindings", "RoleBinding"),
             Self::Account(_) => ("/api/v1", "serviceaccounts", "ServiceAccount"),
-            Self::NetworkPolicy => (
+            Self::NetworkPolicy | Self::PodPolicy(_) => (
                 "/apis/networking.k8s.io/v1",
                 "networkpolicies",
                 "NetworkPolicy",
             ),
-            Self::ResourceQuota => ("/api/v1", "resourcequotas", "ResourceQuota"),
+            Self::ResourceQuota | Self::ObjectQuota => {
+                ("/api/v1", "resourcequotas", "ResourceQuota")
+            }
             Self::LimitRange => ("/api/v1", "limitranges", "LimitRange"),
             Self::Key => ("/api/v1", "secrets", "Secret"),
         };
@@ -82,19 +94,22 @@ impl Item {
     pub fn is_required(self) -> bool {
         !matches!(
             self,
-            Self::Account(Role::Builder | Role::Caller) | Self::Key
+            Self::Account(Role::Builder | Role::Caller) | Self::Key | Self::ObjectQuota
         ) && self.stage() != WriteStage::OtherRoles
     }
 
     pub fn stage(self) -> WriteStage {
         match self {
-            Self::NetworkPolicy | Self::ResourceQuota | Self::LimitRange | Self::Key => {
-                WriteStage::Isolation
-            }
+            Self::NetworkPolicy
+            | Self::PodPolicy(_)
+            | Self::ResourceQuota
+            | Self::LimitRange
+            | Self::Key => WriteStage::Isolation,
             Self::Account(_) | Self::Binding(Role::Fetcher | Role::Executor) => {
                 WriteStage::ColdStart
             }
-            Self::Binding(Role::Router) => WriteStage::Router,
+            // It takes three writes, which a first call should not wait for.
+            Self::Binding(Role::Router) | Self::ObjectQuota => WriteStage::Router,
             Self::Binding(_) => WriteStage::OtherRoles,
         }
     }

@@ -10,7 +10,7 @@ pub(crate) fn canonical(item: Item, spec: &Value) -> String {
     let mut spec = spec.clone();
     drop_empty_lists(&mut spec);
     match item {
-        Item::NetworkPolicy => default_network_policy(&mut spec),
+        Item::NetworkPolicy | Item::PodPolicy(_) => default_network_policy(&mut spec),
         Item::LimitRange => each(&mut spec, "limits").for_each(default_limits),
         _ => spell_quantities(&mut spec, "hard"),
     }

@@ -66,7 +66,7 @@ func TestNetworkPolicyAdmitsOnlyTheTenantAndFission(t *testing.T) {
 		}
 		got = append(got, strings.TrimPrefix(line, "kubernetes.io/metadata.name="))
 	}
-	want := []string{"<none> <none>", "fission svc=buildermgr 8000 8001", "fission svc=executor 8000", "fission svc=router"}
+	want := []string{"<none> <none>", "fission svc=buildermgr 8000 8001", "fission svc=executor 8000 8888", "fission svc=router"}
 	if !slices.Equal(got, want) || policy.Spec.PodSelector.Size() != 0 {
 		t.Errorf("ingress = %q for the pods %v, want %q for all", got, policy.Spec.PodSelector, want)
 	}

@@ -45,12 +45,13 @@ func TestOnRealPods(t *testing.T) {
 	w := world{testutil.Must(node.Connect())(t)}
 	w.loadCommand(t)
 	testutil.Check(t, w.LoadImage(kubectlImage, map[string]string{"usr/bin/kubectl": testutil.Must(cluster.Tool("kubectl"))(t)}, "kubectl"))
-	testutil.Check(t, w.InstallStandInCRDs(t.Context()))
 	w.install(t)
 
+	t.Run("TenantMayBeOlderThanFissionsKinds", w.tenantMayBeOlderThanFissionsKinds)
 	t.Run("TenantsPodHasItsOwnRightsOnly", w.tenantsPodHasItsOwnRightsOnly)
 	t.Run("ProvisionedIsNotServedWithoutFission", w.provisionedIsNotServed)
 	t.Run("ProvisionerFollowsHelmWithNoRestart", w.provisionerFollowsHelm)
+	t.Run("NumberOfObjectsIsLimited", w.numberOfObjectsIsLimited)
 	t.Run("NewProvisionerPodCatchesUp", w.newPodCatchesUp)
 	t.Run("DoctorFindsAProvisionerThatCannotStart", w.doctorFindsBrokenProvisioner)
 }

@@ -35,10 +35,41 @@ oldObject.metadata.?labels[?"app.kubernetes.io/managed-by"].orValue("") == "nswa
     {{ include "nswatch.guard.hasLabel" (dict "object" .object "selector" (include "nswatch.selector" .root)) }}
 {{- end }}
 
+{{/* The names of the NetworkPolicies for Fission's pods, as in src/provisioning/network.rs. */}}
+{{- define "nswatch.podPolicies" -}}
+toPods: [nswatch-to-functions, nswatch-to-builders]
+fromPods: [nswatch-from-functions, nswatch-from-builders]
+toRoles: [nswatch-to-router, nswatch-to-storagesvc, nswatch-to-webhook, nswatch-to-mcp, nswatch-to-other-roles]
+{{- end }}
+
+{{/* The names of the isolation objects that these values ask for, by resource. */}}
+{{- define "nswatch.isolationObjects" -}}
+{{- $settings := include "nswatch.settings" . | fromJson }}
+{{- $isolation := .Values.isolation }}
+{{- $ranges := $isolation.limitRange }}
+{{- range $settings.plans }}{{ $ranges = or $ranges .limitRange }}{{ end }}
+{{- $names := dict }}
+{{- /* With any plan there can be an unknown one, whose tenants get a quota that admits no pod. */}}
+{{- range $resource, $wanted := dict "networkpolicies" $isolation.networkPolicy.enabled "resourcequotas" (or $isolation.resourceQuota $settings.plans) "limitranges" $ranges }}
+{{- if $wanted }}{{ $_ := set $names $resource (list "nswatch") }}{{ end }}
+{{- end }}
+{{- if $settings.fissionPods.networkPolicy }}
+{{- with include "nswatch.podPolicies" . | fromYaml }}
+{{- $_ := set $names "networkpolicies" (concat (dig "networkpolicies" list $names) .toPods .fromPods .toRoles) }}
+{{- end }}
+{{- end }}
+{{- if $settings.limits.objects }}
+{{- $_ := set $names "resourcequotas" (append (dig "resourcequotas" list $names) "nswatch-objects") }}
+{{- end }}
+{{- toJson $names }}
+{{- end }}
+
 {{/* What the provisioner may write inside a namespace. */}}
 {{- define "nswatch-guard" -}}
 {{- $caller := (include "nswatch.settings" . | fromJson).customer.serviceAccount }}
 {{- $subjects := dict "nswatch-caller" $caller }}
+{{- $policies := include "nswatch.podPolicies" . | fromYaml }}
+{{- $objects := dict "limitranges" (list "nswatch") "resourcequotas" (list "nswatch" "nswatch-objects") "networkpolicies" (concat (list "nswatch") $policies.toPods $policies.fromPods) }}
 {{- $inTenant := list "nswatch-caller" }}
 {{- $accounts := list $caller }}
 {{- range $name, $role := include "nswatch.roles" . | fromJson }}
@@ -60,8 +91,9 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [rbac.authorization.k8s.io], apiVersions: ["*"], resources: [rolebindings], operations: [CREATE, UPDATE, DELETE]}
-      - {apiGroups: [""], apiVersions: ["*"], resources: [serviceaccounts, resourcequotas, limitranges], operations: [CREATE, UPDATE]}
-      - {apiGroups: [networking.k8s.io], apiVersions: ["*"], resources: [networkpolicies], operations: [CREATE, UPDATE]}
+      - {apiGroups: [""], apiVersions: ["*"], resources: [serviceaccounts, limitranges], operations: [CREATE, UPDATE]}
+      - {apiGroups: [""], apiVersions: ["*"], resources: [resourcequotas, resourcequotas/status], operations: [CREATE, UPDATE, DELETE]}
+      - {apiGroups: [networking.k8s.io], apiVersions: ["*"], resources: [networkpolicies], operations: [CREATE, UPDATE, DELETE]}
   {{- include "nswatch.guard.matchProvisioner" . | nindent 2 }}
   variables:
     - name: resource
@@ -91,15 +123,30 @@ spec:
             object.subjects.all(s, s.kind == "ServiceAccount" && s.name in ["fission-fetcher", "fission-builder"] &&
               s.?namespace.orValue("") == request.namespace)) &&
         authorizer.group("rbac.authorization.k8s.io").resource("roles").namespace(request.namespace).check("create").allowed()
+    # Outside tenants, a policy may only say who reaches Fission's own pods, and only where those can run.
+    - name: home
+      expression: >-
+        request.namespace == {{ toJson .Values.fissionNamespace }}
+    - name: closing
+      expression: >-
+        variables.resource == "networkpolicies" && !variables.deleting && !request.namespace.startsWith("kube-") &&
+        object.spec.?policyTypes.orValue([]) == ["Ingress"] &&
+        (variables.name in {{ toJson $policies.toRoles }}
+          ? variables.home && object.spec.?podSelector.?matchExpressions.orValue([]).exists(e, e.key == "svc" && e.operator == "In")
+          : variables.name in {{ toJson $policies.toPods }} &&
+            object.spec.?podSelector.?matchExpressions.orValue([]).exists(e, e.key == "executorType" && e.operator == "Exists" ||
+              e.key == "owner" && e.operator == "In" && e.values == ["buildermgr"]) &&
+            (variables.home || authorizer.serviceAccount({{ toJson .Values.fissionNamespace }}, {{ toJson .Values.roles.executor.serviceAccount }})
+              .group("apps").resource("deployments").namespace(request.namespace).check("create").allowed()))
   validations:
     - reason: Forbidden
       message: the provisioner may not write in kube-* or in Fission's own namespace
       expression: >-
-        !variables.reserved || variables.stock
+        !variables.reserved || variables.stock || variables.closing
     - reason: Forbidden
       message: the provisioner may write only in a namespace labelled {{ include "nswatch.selector" . }}
       expression: >-
-        variables.labelled || variables.revoking || variables.stock
+        variables.labelled || variables.revoking || variables.stock || variables.closing
     - reason: Forbidden
       message: the provisioner may not write an object of this name
       expression: >-
@@ -107,8 +154,8 @@ spec:
           ? variables.name in variables.subjects || variables.revoking
           : variables.resource == "serviceaccounts"
             ? request.operation == "CREATE" && variables.name in {{ toJson $accounts }}
-            : variables.name == "nswatch") ||
-        variables.stock
+            : variables.name in {{ toJson $objects }}[variables.resource] && !(variables.deleting && variables.labelled)) ||
+        variables.stock || variables.closing
     - reason: Forbidden
       message: the RoleBinding nswatch-ROLE must bind the ClusterRole nswatch-tenant-ROLE to that role's ServiceAccount alone
       expression: >-

@@ -3,8 +3,8 @@ podSelector: {}
 policyTypes: [Ingress{{ if .Values.isolation.networkPolicy.egress }}, Egress{{ end }}]
 ingress:
   - from: [{podSelector: {}}]
-  {{- /* The router may use any port, since a container function chooses its own. */}}
-  {{- range $component, $ports := dict "router" list "executor" (list 8000) "buildermgr" (list 8000 8001) }}
+  {{- /* The router may use any port, since a container function chooses its own. A pod with an image volume has no fetcher. */}}
+  {{- range $component, $ports := dict "router" list "executor" (list 8000 8888) "buildermgr" (list 8000 8001) }}
   - from:
       - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: {{ quote $.Values.fissionNamespace }}}}
         podSelector: {matchLabels: {svc: {{ $component }}}}
@@ -20,6 +20,14 @@ ingress:
   {{- end }}
 {{- with .Values.isolation.networkPolicy.egress }}
 egress: {{ toJson . }}
+{{- end }}
+{{- end }}
+
+{{- /* Under Cilium no ipBlock covers a node, so only a rule with no address reaches an API server that runs on one. */}}
+{{- $apiServerPorts := list }}
+{{- if .Capabilities.APIVersions.Has "cilium.io/v2" }}
+{{- range lookup "discovery.k8s.io/v1" "EndpointSlice" "default" "kubernetes" | dig "ports" (list (dict "port" 443) (dict "port" 6443)) }}
+{{- $apiServerPorts = append $apiServerPorts (int .port) }}
 {{- end }}
 {{- end }}
 
@@ -57,6 +65,7 @@ data:
       "previousSelectors" (include "nswatch.previousSelectors" . | fromJsonArray)
       "removal" .Values.removal.strategy
       "fissionRelease" (include "nswatch.fissionRelease" . | int)
+      "fissionPods" (dict "apiServerPorts" $apiServerPorts)
       "provisioner" .Values.provisioner.mode
       "routes" .Values.betweenTenants.routes)
       | toPrettyJson | nindent 4 }}

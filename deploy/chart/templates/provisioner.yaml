@@ -27,12 +27,7 @@ rules:
       - nswatch-tenant-{{ $name }}
       {{- end }}
       {{- end }}
-  {{- $plans := (include "nswatch.settings" . | fromJson).plans }}
-  {{- $ranges := $isolation.limitRange }}
-  {{- range $plans }}{{ $ranges = or $ranges .limitRange }}{{ end }}
-  {{- /* With any plan there can be an unknown one, whose tenants get a quota that admits no pod. */}}
-  {{- range $resource, $wanted := dict "networkpolicies" $isolation.networkPolicy.enabled "resourcequotas" (or $isolation.resourceQuota $plans) "limitranges" $ranges }}
-  {{- if $wanted }}
+  {{- range $resource, $names := include "nswatch.isolationObjects" . | fromJson }}
   {{- $group := ternary "networking.k8s.io" "" (eq $resource "networkpolicies") }}
   - apiGroups: [{{ quote $group }}]
     resources: [{{ quote $resource }}]
@@ -40,7 +35,23 @@ rules:
   - apiGroups: [{{ quote $group }}]
     resources: [{{ quote $resource }}]
     verbs: ["get","update"]
-    resourceNames: ["nswatch"]
+    resourceNames: {{ toJson $names }}
+  {{- $limits := list }}
+  {{- range $names }}
+  {{- if or (hasPrefix "nswatch-from-" .) (eq . "nswatch-objects") }}{{ $limits = append $limits . }}{{ end }}
+  {{- end }}
+  {{- with $limits }}
+  # For a static namespace that loses the label.
+  - apiGroups: [{{ quote $group }}]
+    resources: [{{ quote $resource }}]
+    verbs: ["delete"]
+    resourceNames: {{ toJson . }}
+  {{- end }}
+  {{- if has "nswatch-objects" $names }}
+  - apiGroups: [""]
+    resources: ["resourcequotas/status"]
+    verbs: ["update"]
+    resourceNames: ["nswatch-objects"]
   {{- end }}
   {{- end }}
   {{- if and $isolation.podSecurity (.Values.namespaceWebhooks).rancher }}

@@ -41,7 +41,7 @@ impl Row {
         fingerprints: Option<&Fingerprints>,
     ) -> Self {
         let mut lacking =
-            desired.lacking(namespace.into(), &fingerprints.copied().unwrap_or_default());
+            desired.lacking(namespace.into(), &fingerprints.cloned().unwrap_or_default());
         let state = match () {
             () if namespace.terminating => State::Terminating,
             () if desired.protects(&namespace.name) => State::Refused,

@@ -2,7 +2,7 @@
 
 use crate::{
     base::{
-        labels::{MANAGED_BY, OURS, ROLE_LABEL},
+        labels::{ADDS_LABEL, MANAGED_BY, OURS, ROLE_LABEL},
         roles::Role,
     },
     cluster::query::Query,
@@ -26,17 +26,40 @@ pub(super) fn feeds(desired: &DesiredState, namespace: Option<&str>) -> Vec<Feed
         query: query(Item::Binding(Role::Router)).labelled(ROLE_LABEL),
         items: all_bindings().collect(),
     };
-    let others = desired.items().filter_map(|item| match item {
-        Item::Binding(_) => None,
-        // By name, since an account or a key that another tool made will do.
-        Item::Account(_) | Item::Key => Some(Feed {
-            query: query(item).named(&desired.name(item)),
-            items: vec![item],
-        }),
-        _ => Some(Feed {
-            query: ours(item),
-            items: vec![item],
-        }),
-    });
-    std::iter::once(bindings).chain(others).collect()
+    let mut feeds = vec![bindings];
+    let mut by_label = Vec::<Feed>::new();
+    for item in desired.items() {
+        let resource = item.kind().resource;
+        let of_kind = by_label
+            .iter_mut()
+            .find(|feed| feed.query.resource == resource);
+        match (item, of_kind) {
+            (Item::Binding(_), _) => {}
+            // By name, since an account or a key that another tool made will do.
+            (Item::Account(_) | Item::Key, _) => feeds.push(Feed {
+                query: query(item).named(&desired.name(item)),
+                items: vec![item],
+            }),
+            (_, Some(feed)) => feed.items.push(item),
+            (_, None) => by_label.push(Feed {
+                query: ours(item),
+                items: vec![item],
+            }),
+        }
+    }
+    feeds.extend(by_label);
+    feeds
+}
+
+/// The lists and watches of others' objects that decide what our NetworkPolicies say, and where.
+pub(super) fn foreign_feeds(desired: &DesiredState, namespace: Option<&str>) -> Vec<Query> {
+    if !desired.confines_pods() {
+        return Vec::new();
+    }
+    let query = |item: Item| Query::new(item.kind().prefix, namespace, item.kind().resource);
+    vec![
+        query(Item::NetworkPolicy)
+            .labelled(format_args!("{MANAGED_BY}!={OURS},{ADDS_LABEL}!=true")),
+        query(Item::Binding(Role::Executor)).labelled(format_args!("!{ROLE_LABEL}")),
+    ]
 }

@@ -10,12 +10,15 @@ use std::{
 use futures_util::future::join_all;
 use tokio::sync::Notify;
 
-use super::feed::{Feed, feeds};
+use super::feed::{Feed, feeds, foreign_feeds};
 use crate::{
     base::{labels::COPIED_FROM, names::is_dns_label, object::Object},
-    cluster::client::Cluster,
+    cluster::{client::Cluster, query::Query},
     provisioning::{
-        desired::{ABSENT, DesiredState, Fingerprints, OUTDATED, UNKNOWN, all_bindings},
+        desired::{
+            ABSENT, DesiredState, Fingerprints, Foreign, Foreigners, OUTDATED, UNKNOWN,
+            all_bindings,
+        },
         item::Item,
     },
     state::{health::HealthCheck, shared::Shared},
@@ -27,6 +30,13 @@ struct ObservedItem {
     item: Item,
     fingerprint: u64,
     copied_from: Option<Arc<str>>,
+}
+
+struct ObservedForeigner {
+    namespace: Arc<str>,
+    name: String,
+    /// `None` if it means nothing to us, though it may have before.
+    meaning: Option<Foreign>,
 }
 
 pub(super) struct Inventory<'a> {
@@ -41,7 +51,7 @@ pub(super) struct Inventory<'a> {
 
 impl<'a> Inventory<'a> {
     pub fn new(desired: &'a DesiredState, on_change: &'a dyn Fn(&Arc<str>)) -> Self {
-        let unlisted = Cell::new(feeds(desired, None).len());
+        let unlisted = Cell::new(feeds(desired, None).len() + foreign_feeds(desired, None).len());
         Self {
             desired,
             on_change,
@@ -55,7 +65,7 @@ impl<'a> Inventory<'a> {
         self.held
             .borrow()
             .get(namespace)
-            .copied()
+            .cloned()
             .unwrap_or_default()
     }
 
@@ -81,19 +91,92 @@ impl<'a> Inventory<'a> {
     }
 
     pub async fn follow(&self, shared: &Shared, cluster: &Cluster) {
-        let feeds = feeds(self.desired, None);
+        let (feeds, foreign) = (feeds(self.desired, None), foreign_feeds(self.desired, None));
+        let own = feeds.len();
         shared.report(|state, now| {
             state.health.forget_provisioned();
-            (0..feeds.len()).for_each(|index| state.health.expect(HealthCheck::Provisioned(index)));
+            (0..own + foreign.len())
+                .for_each(|index| state.health.expect(HealthCheck::Provisioned(index)));
             state.health.handle_alive(HealthCheck::Profile, now.instant);
         });
-        join_all(
-            feeds
-                .into_iter()
-                .enumerate()
-                .map(|(index, feed)| self.watch(shared, cluster, index, feed)),
-        )
-        .await;
+        let feeds = (0..)
+            .zip(feeds)
+            .map(|(index, feed)| self.watch(shared, cluster, index, feed));
+        let foreign = (own..)
+            .zip(foreign)
+            .map(|(index, query)| self.watch_foreign(shared, cluster, index, query));
+        tokio::join!(join_all(feeds), join_all(foreign));
+    }
+
+    async fn watch_foreign(&self, shared: &Shared, cluster: &Cluster, index: usize, query: Query) {
+        let resource = query.resource;
+        let extract = |object: Object| {
+            is_dns_label(&object.metadata.namespace).then(|| ObservedForeigner {
+                meaning: self.desired.recognise_foreign(resource, &object),
+                namespace: object.metadata.namespace.into(),
+                name: object.metadata.name,
+            })
+        };
+        let check = HealthCheck::Provisioned(index);
+        let mut reflector = Reflector::new(shared, cluster, check, query, extract);
+        let mut first = true;
+        loop {
+            let (seen, exists) = match reflector.next().await {
+                Update::Applied(seen) => (seen, true),
+                Update::Deleted(seen) => (seen, false),
+                Update::Listed(list) => {
+                    self.replace_foreign(resource, list);
+                    self.count_list(&mut first);
+                    continue;
+                }
+            };
+            self.see_foreign(&seen.namespace, |all| {
+                match seen.meaning.filter(|_| exists) {
+                    Some(meaning) => drop(all.insert((resource, seen.name), meaning)),
+                    None => drop(all.remove(&(resource, seen.name))),
+                }
+            });
+        }
+    }
+
+    fn replace_foreign(&self, resource: &'static str, list: Vec<ObservedForeigner>) {
+        let mut listed = HashMap::<_, Foreigners>::new();
+        for (namespace, held) in self.held.borrow().iter() {
+            if !held.foreign.is_empty() {
+                listed.entry(namespace.clone()).or_default();
+            }
+        }
+        for seen in list {
+            if let Some(meaning) = seen.meaning {
+                listed
+                    .entry(seen.namespace)
+                    .or_default()
+                    .insert((resource, seen.name), meaning);
+            }
+        }
+        for (namespace, found) in listed {
+            self.see_foreign(&namespace, |all| {
+                all.retain(|(known, _), _| *known != resource);
+                all.extend(found);
+            });
+        }
+    }
+
+    fn see_foreign(&self, namespace: &Arc<str>, change: impl FnOnce(&mut Foreigners)) {
+        let before = self.get(namespace).foreign;
+        let mut after = before.clone();
+        change(&mut after);
+        if after != before {
+            self.edit(namespace, |held| held.foreign = after);
+            (self.on_change)(namespace);
+        }
+    }
+
+    fn count_list(&self, is_first: &mut bool) {
+        if std::mem::take(is_first) {
+            self.unlisted.set(self.unlisted.get() - 1);
+            self.listed.notify_one();
+        }
     }
 
     async fn watch(
@@ -133,10 +216,7 @@ impl<'a> Inventory<'a> {
                 Update::Deleted(seen) => self.see(&seen.namespace, seen.item, ABSENT),
                 Update::Listed(list) => {
                     self.replace(&items, &list);
-                    if std::mem::take(&mut first) {
-                        self.unlisted.set(self.unlisted.get() - 1);
-                        self.listed.notify_one();
-                    }
+                    self.count_list(&mut first);
                 }
             }
         }
@@ -181,9 +261,13 @@ impl<'a> Inventory<'a> {
     }
 
     fn set(&self, namespace: &Arc<str>, item: Item, fingerprint: u64) {
+        self.edit(namespace, |held| held.set(item, fingerprint));
+    }
+
+    fn edit(&self, namespace: &Arc<str>, change: impl FnOnce(&mut Fingerprints)) {
         let mut all = self.held.borrow_mut();
         let held = all.entry(namespace.clone()).or_default();
-        held.set(item, fingerprint);
+        change(held);
         if *held == Fingerprints::default() {
             all.remove(namespace);
         }

@@ -6,7 +6,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{feed::feeds, writer::Writer};
+use super::{
+    feed::{feeds, foreign_feeds},
+    writer::Writer,
+};
 use crate::{
     base::{
         error::{Error, ErrorKind, Result},
@@ -39,6 +42,19 @@ pub async fn survey(
         };
         let listed = cluster.list_each(&feed.query, &mut note).await;
         listed.map_err(|failure| failure.explain(format_args!("list {}", feed.query.resource)))?;
+    }
+    for query in foreign_feeds(desired, namespace) {
+        let mut note = |object: Object| {
+            if let Some(foreign) = desired.recognise_foreign(query.resource, &object) {
+                let Meta {
+                    namespace, name, ..
+                } = object.metadata;
+                let held = found.entry(namespace).or_default();
+                held.foreign.insert((query.resource, name), foreign);
+            }
+        };
+        let listed = cluster.list_each(&query, &mut note).await;
+        listed.map_err(|failure| failure.explain(format_args!("list {}", query.resource)))?;
     }
     Ok(found)
 }
@@ -105,7 +121,7 @@ async fn attempt(shared: &Shared, cluster: &Cluster, name: &str) -> Result<()> {
         history: &RefCell::default(),
         note: &|_, _| {},
     }
-    .provision((&namespace).into(), fingerprints)
+    .provision((&namespace).into(), &fingerprints)
     .await
     .map(drop)
 }

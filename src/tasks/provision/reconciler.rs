@@ -19,7 +19,7 @@ use super::{
     writer::Writer,
 };
 use crate::{
-    base::{error::Result, model::Tenant},
+    base::{error::Result, model::Tenant, object::Meta},
     cluster::client::Cluster,
     provisioning::{desired::DesiredState, item::recorded_selector},
     settings::policy::Policy,
@@ -89,6 +89,7 @@ pub(super) async fn run(
         tenants
             .iter()
             .for_each(|tenant| waiters.handle_touched(&tenant.name));
+        waiters.queue.add(&desired.fission_namespace().into());
         let reports =
             OptionFuture::from(shared.settings.announces.then(|| conditions.run(inventory)));
         tokio::join!(
@@ -115,10 +116,15 @@ impl Reconciler<'_> {
             history: &progress.history,
             note: &|item, fingerprint| self.inventory.note(&name, item, fingerprint),
         };
+        let closed = match &tenant {
+            Some(_) if !self.desired.protects(&name) => Ok(()),
+            _ => self.close_to_tenants(&name, &writer).await,
+        };
         let result = match &tenant {
             Some(tenant) => self.provision(tenant, &writer).await,
             None => self.retire(&name, &progress.revocation, &writer).await,
         };
+        let result = closed.and(result);
         run.finish(result.clone().map(drop));
         self.conditions.look_at(&name);
         let now = Instant::now();
@@ -149,7 +155,7 @@ impl Reconciler<'_> {
 
     async fn provision(&self, tenant: &Tenant, writer: &Writer<'_>) -> Result<Next> {
         let held = || self.inventory.get(&tenant.name);
-        let written = writer.provision(tenant.into(), held()).await?;
+        let written = writer.provision(tenant.into(), &held()).await?;
         if self.desired.gaps(tenant.into(), &held()).next().is_some() {
             // Something changed what we wrote. The history keeps this from becoming a loop.
             return Ok(Next::At(Instant::now()));
@@ -158,6 +164,32 @@ impl Reconciler<'_> {
             tracing::info!("provisioned {} ({written} objects)", tenant.name);
         }
         Ok(Next::Done)
+    }
+
+    /// Keeps tenants' pods out of Fission's namespace and the static ones.
+    async fn close_to_tenants(&self, name: &str, writer: &Writer<'_>) -> Result<()> {
+        let held = self.inventory.get(name);
+        let Some(target) = self.desired.outside(name, &held) else {
+            return Ok(());
+        };
+        if self.desired.gaps(target, &held).next().is_none()
+            && self.desired.strays(target, &held).is_empty()
+        {
+            return Ok(());
+        }
+        // Reads afresh, since a tenant that we have not heard of yet must not be opened.
+        let is_outside = |namespace: Meta| {
+            !namespace.terminating
+                && (self.desired.protects(name) || self.policy.is_former_tenant(&namespace, None))
+        };
+        if fetch_namespace(self.cluster, name)
+            .await?
+            .is_some_and(is_outside)
+        {
+            writer.provision(target, &held).await?;
+            tracing::info!("closed Fission's pods in {name} to tenants");
+        }
+        Ok(())
     }
 
     /// Revokes our bindings in a namespace that is no tenant, once it has had its grace period.

@@ -36,6 +36,7 @@ use crate::{
 /// How long a stage waits for the optional objects of the stages before it.
 const OPTIONAL_WAIT: Duration = Duration::from_secs(1);
 const CONCURRENT_DELETES: usize = 4;
+const QUOTA_TRIES: usize = 5;
 
 pub(super) struct Writer<'a> {
     pub cluster: &'a Cluster,
@@ -51,9 +52,10 @@ impl Writer<'_> {
     pub async fn provision(
         &self,
         target: TargetNamespace<'_>,
-        held: Fingerprints,
+        held: &Fingerprints,
     ) -> Result<usize> {
-        if self.desired.protects(target.name) {
+        let target = target.holding(held);
+        if target.is_tenant() && self.desired.protects(target.name) {
             let message = format!(
                 "{} belongs to Kubernetes or Fission, and cannot be a tenant: remove its label",
                 target.name
@@ -63,7 +65,7 @@ impl Writer<'_> {
         if let Some(level) = self.desired.pod_security_gap(target) {
             self.enforce(level).await?;
         }
-        let gaps: Vec<_> = self.desired.gaps(target, &held).collect();
+        let gaps: Vec<_> = self.desired.gaps(target, held).collect();
         let exists = |item| !matches!(held.get(item), ABSENT | UNKNOWN);
         let (mut writes, mut errors) = (FuturesUnordered::new(), Vec::new());
         for stage in WriteStage::ALL {
@@ -95,7 +97,8 @@ impl Writer<'_> {
                 .collect::<Vec<_>>()
                 .await,
         );
-        errors.extend(self.revoke(self.desired.strays(held)).await.err());
+        let strays = self.desired.strays(target, held);
+        errors.extend(self.revoke(strays.into_iter()).await.err());
         most_urgent(errors).map(|()| gaps.len())
     }
 
@@ -154,6 +157,7 @@ impl Writer<'_> {
             self.create(item, target).await?
         };
         let stored = match created {
+            _ if item == Item::ObjectQuota => self.fill_quota(target, created).await?,
             Some(stored) => stored,
             None => self.replace(item, target).await?,
         };
@@ -190,10 +194,71 @@ impl Writer<'_> {
             }
             self.delete(item, &object).await?;
         }
-        let message = || format!("{} is being changed by someone else", self.describe(item));
         self.create(item, target)
             .await?
-            .ok_or_else(|| Error::new(ErrorKind::Cluster, message()))
+            .ok_or_else(|| self.contended(item))
+    }
+
+    /// Kubernetes refuses every create under a limit whose use it has not counted, and it takes
+    /// minutes to count a kind that is new to it. So the quota is made empty, and gets a limit only
+    /// once its status has a count, which Kubernetes corrects as soon as it can.
+    async fn fill_quota(
+        &self,
+        target: TargetNamespace<'_>,
+        mut known: Option<Value>,
+    ) -> Result<Value> {
+        let item = Item::ObjectQuota;
+        for _ in 0..QUOTA_TRIES {
+            if known.is_none() {
+                known = self.fetch(item).await?.map(|(whole, _)| whole);
+            }
+            let Some(current) = known.take() else {
+                known = self.create(item, target).await?;
+                continue;
+            };
+            let held = self
+                .desired
+                .fingerprint(item, &self.decode(item, &current)?);
+            if self.desired.is_met(item, target, held) {
+                return Ok(current);
+            }
+            match self.count_then_limit(target, current).await {
+                // The quota's controller wrote it meanwhile.
+                Err(failure) if failure.code() == Some(409) => {}
+                other => return other.map_err(|failure| self.error(&failure, "update", item)),
+            }
+        }
+        Err(self.contended(item))
+    }
+
+    async fn count_then_limit(
+        &self,
+        target: TargetNamespace<'_>,
+        mut quota: Value,
+    ) -> Result<Value, Failure> {
+        let (item, mut wanted) = (Item::ObjectQuota, Value::Null);
+        self.desired.render(item, target, &mut wanted);
+        let mut entries = Vec::from_iter(wanted["spec"]["hard"].as_object().into_iter().flatten());
+        entries.retain(|(entry, _)| quota["status"]["used"][entry].is_null());
+        if !entries.is_empty() {
+            for (entry, _) in entries {
+                quota["status"]["used"][entry] = "0".into();
+            }
+            let status = format!("{}/status", self.path(item));
+            quota = self
+                .cluster
+                .call(Method::PUT, &status, Some(&quota))
+                .await?;
+        }
+        self.desired.render(item, target, &mut quota);
+        self.cluster
+            .call(Method::PUT, &self.path(item), Some(&quota))
+            .await
+    }
+
+    fn contended(&self, item: Item) -> Error {
+        let message = format!("{} is being changed by someone else", self.describe(item));
+        Error::new(ErrorKind::Cluster, message)
     }
 
     /// A binding's role cannot be changed, and one with none of our marks is not ours to replace.
@@ -230,6 +295,10 @@ impl Writer<'_> {
     async fn create(&self, item: Item, target: TargetNamespace<'_>) -> Result<Option<Value>> {
         let mut object = Value::Null;
         self.desired.render(item, target, &mut object);
+        if item == Item::ObjectQuota {
+            // `fill_quota` says why.
+            object["spec"] = json!({});
+        }
         match self
             .cluster
             .call(Method::POST, &self.collection(item), Some(&object))

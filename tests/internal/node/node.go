@@ -150,7 +150,12 @@ func (n Node) LoadImage(name string, programs map[string]string, entrypoint ...s
 
 // SignalControllers signals the node's controller manager, scheduler, kubelet and kube-proxy.
 func (n Node) SignalControllers(signal syscall.Signal) error {
-	for _, name := range []string{"controllers", "scheduler", "kubelet", "proxy"} {
+	return n.Signal(signal, "controllers", "scheduler", "kubelet", "proxy")
+}
+
+// Signal signals programs of the node, which are named like their logs.
+func (n Node) Signal(signal syscall.Signal, names ...string) error {
+	for _, name := range names {
 		text, err := os.ReadFile(filepath.Join(n.Dir, name+".spawned"))
 		if err != nil {
 			return err

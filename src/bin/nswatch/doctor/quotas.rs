@@ -155,6 +155,9 @@ fn exhausted(quota: &Object, ranges: &[LimitRangeSpec], tenant: &Meta) -> Option
         ("nswatch", None) => {
             "free some of it, or raise the chart's isolation.resourceQuota".to_owned()
         }
+        ("nswatch-objects", _) => {
+            "delete some pods, or raise the chart's limits.objects.pods".to_owned()
+        }
         _ => format!(
             "free some of it, or raise it: kubectl edit resourcequota -n {namespace} {name}"
         ),

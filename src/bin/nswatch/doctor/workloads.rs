@@ -35,6 +35,8 @@ pub struct Workload {
     pub part: &'static str,
     pub service_account: String,
     pub static_namespaces: Vec<String>,
+    /// Fission's `functionNamespace` and `builderNamespace`.
+    pub working_namespaces: Vec<String>,
     /// Fission's `internalAuth` is on, so it holds the master key.
     pub has_master_key: bool,
     /// The minor number of Fission's release, if its chart made this.
@@ -104,6 +106,15 @@ fn workload(kind: &str, object: &Object) -> Option<Workload> {
         static_namespaces: lists
             .flat_map(|list| list.split(','))
             .map(str::to_owned)
+            .collect(),
+        working_namespaces: items(&container["env"])
+            .filter(|variable| {
+                matches!(
+                    text(&variable["name"]),
+                    "FISSION_FUNCTION_NAMESPACE" | "FISSION_BUILDER_NAMESPACE"
+                )
+            })
+            .map(|variable| text(&variable["value"]).to_owned())
             .collect(),
         has_master_key: items(&container["env"])
             .any(|variable| variable["name"] == "FISSION_INTERNAL_AUTH_SECRET"),

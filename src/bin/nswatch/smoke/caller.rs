@@ -5,18 +5,18 @@ use std::time::Duration;
 use nswatch::internals::RBAC;
 use serde_json::{Value, json};
 
-use super::function::NAME;
+use super::function::{NAME, SEALED};
 
 /// The API server makes no token for less.
 const SHORTEST_LIFE: Duration = Duration::from_secs(600);
 const LONGEST_LIFE: Duration = Duration::from_secs(24 * 3600);
 
-/// Each object with its API and resource. They allow calls to the one function, and nothing else.
+/// Each object with its API and resource. They allow calls to the test's functions, and nothing else.
 pub fn objects(namespace: &str) -> [(&'static str, &'static str, Value); 3] {
     let (metadata, group) = (json!({"name": NAME}), "rbac.authorization.k8s.io");
     let version = format!("{group}/v1");
     let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata});
-    let rule = json!({"apiGroups": ["fission.io"], "resources": ["functions"], "resourceNames": [NAME], "verbs": ["invoke"]});
+    let rule = json!({"apiGroups": ["fission.io"], "resources": ["functions"], "resourceNames": [NAME, SEALED], "verbs": ["invoke"]});
     let role =
         json!({"apiVersion": version, "kind": "Role", "metadata": metadata, "rules": [rule]});
     let binding = json!({

@@ -9,6 +9,8 @@ use crate::args::Language;
 
 /// The name of each object.
 pub const NAME: &str = "smoke";
+/// The same for a second function, whose pod a NetworkPolicy cuts off.
+pub const SEALED: &str = "sealed";
 /// Fission refuses more in a Package.
 const MAX_CODE_BYTES: u64 = 256 << 10;
 
@@ -57,13 +59,14 @@ pub struct Route {
 
 /// Each object with its resource, in the order in which they refer to each other.
 pub fn objects(
+    name: &str,
     namespace: &str,
     image: &str,
     code: &Code,
     route: &Route,
 ) -> [(&'static str, Value); 4] {
-    let object = |kind, spec: Value| json!({"apiVersion": "fission.io/v1", "kind": kind, "metadata": {"name": NAME, "namespace": namespace}, "spec": spec});
-    let reference = json!({"name": NAME, "namespace": namespace});
+    let object = |kind, spec: Value| json!({"apiVersion": "fission.io/v1", "kind": kind, "metadata": {"name": name, "namespace": namespace}, "spec": spec});
+    let reference = json!({"name": name, "namespace": namespace});
     // Pods would otherwise hold up the namespace's deletion for six minutes.
     let environment = json!({"version": 3, "poolsize": 1, "terminationGracePeriod": 1, "runtime": {"image": image}});
     let archive = json!({"type": "literal", "literal": STANDARD.encode(&code.bytes)});
@@ -82,7 +85,7 @@ pub fn objects(
         "host": route.host.as_deref().unwrap_or_default(),
         "relativeurl": route.path,
         "methods": ["GET"],
-        "functionref": {"type": "name", "name": NAME},
+        "functionref": {"type": "name", "name": name},
     });
     [
         ("environments", object("Environment", environment)),

@@ -2,15 +2,17 @@
 
 mod caller;
 mod function;
+mod network;
 mod report;
 mod router;
 
 use std::{collections::BTreeMap, time::Duration};
 
-use function::{Code, Route};
+use function::{Code, NAME, Route, SEALED};
 use http::{HeaderValue, Method, StatusCode};
+use network::Seal;
 use nswatch::internals::{Chart, Cluster, Failure, Query, Selector, load_chart};
-use report::Report;
+use report::{Checked, Report};
 use router::{Router, TOKEN_VARIABLE};
 use serde_json::{Value, json};
 use signal_hook::{
@@ -77,7 +79,7 @@ pub async fn run(common: &Common, options: &Smoke) -> Result<(), Stop> {
         })
         .await;
     let chart = chart.ok();
-    let route = test.route(chart.as_ref());
+    let route = test.route(chart.as_ref(), "hello");
     let callers = chart
         .as_ref()
         .and_then(|chart| Some(&chart.settings.as_ref()?.callers));
@@ -90,7 +92,7 @@ pub async fn run(common: &Common, options: &Smoke) -> Result<(), Stop> {
     report
         .then(
             "function",
-            test.unless_interrupted(test.create_function(&code, &route)),
+            test.unless_interrupted(test.create_function(NAME, &code, &route)),
         )
         .await;
     report
@@ -109,6 +111,15 @@ pub async fn run(common: &Common, options: &Smoke) -> Result<(), Stop> {
         if let Ok(diagnosis) = test.unless_interrupted(examine).await {
             report.explain(diagnosis.findings);
         }
+    }
+    match chart.as_ref().filter(|_| !report.has_failed()) {
+        Some(chart) => {
+            let check = test.check_network(chart, &code, audience);
+            report
+                .check("network", test.unless_interrupted(check))
+                .await;
+        }
+        None => report.skip("network"),
     }
     match may_exist {
         true => report.run("cleanup", test.remove_namespace()).await,
@@ -194,7 +205,7 @@ impl Test<'_> {
     }
 
     /// A route that the chart lets this tenant have.
-    fn route(&self, chart: Option<&Chart>) -> Route {
+    fn route(&self, chart: Option<&Chart>, last: &str) -> Route {
         let name = &self.namespace;
         let routes = chart
             .and_then(|chart| chart.settings.as_ref())
@@ -203,13 +214,13 @@ impl Test<'_> {
         let prefix = with("prefix").map_or("/", |routes| &routes.path_prefix);
         Route {
             host: with("host").map(|routes| format!("{name}{}", routes.host_suffix)),
-            path: format!("{prefix}{name}/hello"),
+            path: format!("{prefix}{name}/{last}"),
         }
     }
 
-    async fn create_function(&self, code: &Code, route: &Route) -> Step {
+    async fn create_function(&self, name: &str, code: &Code, route: &Route) -> Step {
         for (resource, object) in
-            function::objects(&self.namespace, &self.options.image, code, route)
+            function::objects(name, &self.namespace, &self.options.image, code, route)
         {
             self.until(async || self.create(FISSION, resource, &object).await)
                 .await?;
@@ -250,8 +261,11 @@ impl Test<'_> {
             .map_err(|_| "the API server's token is not one line of printable text".to_owned())
     }
 
-    /// The router needs a moment to learn of the trigger, and the first pod may have an image to pull.
-    async fn call(&self, code: &Code, route: &Route, audience: Option<&str>) -> Step {
+    /// The way to the router, and a token if calls need one.
+    async fn connect(
+        &self,
+        audience: Option<&str>,
+    ) -> Result<(Router<'_>, Option<HeaderValue>), String> {
         let token = match audience {
             Some(audience) => Some(self.create_caller(audience).await?),
             None => None,
@@ -268,6 +282,12 @@ impl Test<'_> {
                 fission_namespace: &self.fission_namespace,
             },
         };
+        Ok((router, token))
+    }
+
+    /// The router needs a moment to learn of the trigger, and the first pod may have an image to pull.
+    async fn call(&self, code: &Code, route: &Route, audience: Option<&str>) -> Step {
+        let (router, token) = self.connect(audience).await?;
         let target = format!(
             "{}{}",
             route.host.as_deref().unwrap_or_default(),
@@ -304,6 +324,50 @@ impl Test<'_> {
             ))),
         })
         .await
+    }
+
+    /// Shows with the router's packets that a NetworkPolicy cuts a pod off. The pod is a new one,
+    /// since a policy ends no open connection.
+    async fn check_network(
+        &self,
+        chart: &Chart,
+        code: &Code,
+        audience: Option<&str>,
+    ) -> Result<Checked, String> {
+        if !chart.desired.has_network_policies() {
+            return Ok(Checked::Skipped(
+                "the chart asks for no NetworkPolicy".to_owned(),
+            ));
+        }
+        let seal = Seal {
+            cluster: &self.cluster,
+            namespace: &self.namespace,
+        };
+        if let Some(obstacle) = seal.apply().await.map_err(|error| error.to_string())? {
+            return Ok(Checked::Skipped(format!(
+                "cannot tell whether NetworkPolicies are enforced: {obstacle}"
+            )));
+        }
+        let route = self.route(Some(chart), SEALED);
+        let (router, token) = self.connect(audience).await?;
+        self.create_function(SEALED, code, &route).await?;
+        self.until(async || seal.holds_a_ready_pod().await).await?;
+        let get = async || router.get(&route, token.as_ref()).await;
+        if self.until(async || network::answers(get()).await).await? {
+            return Err(network::NOT_ENFORCED.to_owned());
+        }
+        self.until(async || Ok(seal.lift().await?)).await?;
+        self.until(async || match get().await? {
+            (StatusCode::OK, _) => Ok(()),
+            (status, body) => Err(Obstacle::passing(format!(
+                "with its NetworkPolicy deleted, the second function still answers HTTP {}: {body}",
+                status.as_u16()
+            ))),
+        })
+        .await?;
+        Ok(Checked::Passed(
+            "a NetworkPolicy cut a second function off, until it was deleted".to_owned(),
+        ))
     }
 
     async fn remove_namespace(&self) -> Step {

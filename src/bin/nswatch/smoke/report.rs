@@ -30,6 +30,12 @@ struct Step {
     detail: String,
 }
 
+/// How a step that may be impossible here ended, short of failing.
+pub enum Checked {
+    Passed(String),
+    Skipped(String),
+}
+
 /// Text is printed step by step, and JSON at the end. No failure to print stops the test, which must clean up.
 pub struct Report {
     format: Format,
@@ -65,9 +71,20 @@ impl Report {
         name: &'static str,
         work: impl Future<Output = Result<String, String>>,
     ) {
+        self.check(name, async { work.await.map(Checked::Passed) })
+            .await;
+    }
+
+    /// As [`Self::run`], for a step that may say why it is skipped.
+    pub async fn check(
+        &mut self,
+        name: &'static str,
+        work: impl Future<Output = Result<Checked, String>>,
+    ) {
         let started = Instant::now();
         let (result, detail) = match work.await {
-            Ok(detail) => (Outcome::Pass, detail),
+            Ok(Checked::Passed(detail)) => (Outcome::Pass, detail),
+            Ok(Checked::Skipped(cause)) => (Outcome::Skip, cause),
             Err(cause) => (Outcome::Fail, cause),
         };
         let seconds = started.elapsed().as_millis() as f64 / 1000.0;
@@ -112,7 +129,10 @@ impl Report {
             self.printed = output::line(match result {
                 Outcome::Pass => format!("{GOOD}PASS{GOOD:#} {name:9} {seconds:6.2}s  {detail}"),
                 Outcome::Fail => format!("{BAD}FAIL{BAD:#} {name:9} {seconds:6.2}s  {detail}"),
-                Outcome::Skip => format!("{NOTABLE}SKIP{NOTABLE:#} {name}"),
+                Outcome::Skip if detail.is_empty() => format!("{NOTABLE}SKIP{NOTABLE:#} {name}"),
+                Outcome::Skip => {
+                    format!("{NOTABLE}SKIP{NOTABLE:#} {name:9} {seconds:6.2}s  {detail}")
+                }
             });
         }
         self.steps.push(step);
