@@ -20,7 +20,7 @@ var rows = []string{
 	". internal/",
 	"archives calls informers observe",
 	"bundle",
-	"bundle/cleanup bundle/copies",
+	"bundle/cleanup bundle/connectors bundle/copies",
 	"bundle/buildermgr bundle/executor bundle/router bundle/storage bundle/triggers",
 	"bundle/roles",
 	"native",

@@ -92,6 +92,7 @@ pub mod internals {
             announcement::{Announcement, RoleProcess},
             desired::{DesiredState, Fingerprints, TargetNamespace},
             item::{RBAC, recorded_selector},
+            overlap::Claim,
             served::{
                 Confirmations, SUSPENDED, ServedCondition, UNKNOWN_PLAN, Verdict, served_condition,
             },

@@ -18,6 +18,7 @@ tenantLabel:
 # Each role's ServiceAccount: in each tenant for fetcher and builder, in
 # fissionNamespace for the rest. Roles may share one. A disabled role gets nothing.
 roles:
+  # Stock Fission fixes these two names. Change them only for a fork that has.
   fetcher: {enabled: true, serviceAccount: fission-fetcher}
   builder: {enabled: true, serviceAccount: fission-builder}
   executor: {enabled: true, serviceAccount: fission-executor}

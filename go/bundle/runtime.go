@@ -12,6 +12,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	stock "k8s.io/client-go/informers"
+	appsv1client "k8s.io/client-go/kubernetes/typed/apps/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
@@ -30,9 +31,10 @@ type Config struct {
 	RESTConfig *rest.Config
 	// Metadata defaults to a client of RESTConfig.
 	Metadata metadata.Interface
-	// Events defaults to one too.
-	Events corev1client.EventsGetter
-	Logger *slog.Logger
+	// Events and Deployments default to one too.
+	Events      corev1client.EventsGetter
+	Deployments appsv1client.DeploymentsGetter
+	Logger      *slog.Logger
 	// Open is native.Open, which this package cannot import.
 	Open func(nswatch.Options) (nswatch.NamespaceManager, error)
 	// Metrics is Fission's own registry. It may be nil.
@@ -119,6 +121,11 @@ func New(ctx context.Context, config Config) (*Runtime, error) {
 	}
 	if config.Events == nil {
 		if config.Events, err = corev1client.NewForConfig(config.RESTConfig); err != nil {
+			return nil, err
+		}
+	}
+	if config.Deployments == nil {
+		if config.Deployments, err = appsv1client.NewForConfig(config.RESTConfig); err != nil {
 			return nil, err
 		}
 	}

@@ -37,6 +37,11 @@ pub(crate) const NO_PROPAGATION: &str = "propagate.hnc.x-k8s.io/none";
 /// That controller's label on a copy. It names the original's namespace.
 pub(crate) const COPIED_FROM: &str = "hnc.x-k8s.io/inherited-from";
 
+// On what an operator writes.
+
+/// Marks a NetworkPolicy that allows more than ours, and does not take their place.
+pub(crate) const ADDS_LABEL: &str = "nswatch.fission.io/adds";
+
 // On what Fission writes.
 
 /// The chart that made a workload, with its version.

@@ -98,6 +98,8 @@ pub struct FissionPods {
     pub extra_ingress: Vec<serde_json::Value>,
     /// More rules for traffic out of them.
     pub extra_egress: Vec<serde_json::Value>,
+    /// The API server's ports, where the network plugin lets no rule name its address.
+    pub api_server_ports: Vec<u16>,
 }
 
 /// How long a role lets things last in a labelled tenant.

@@ -74,7 +74,7 @@ func (w *world) smoke(t *testing.T) {
 	before, code := namespaces(), filepath.Join(t.TempDir(), "hello")
 	testutil.Check(t, os.WriteFile(code, []byte("hello"), 0o644))
 	result := w.Nswatch("smoke", "--image", runtimeImage, "--code", code)
-	testutil.Check(t, result.Want(0, "PASS=5 FAIL=0"))
+	testutil.Check(t, result.Want(0, "PASS=6 FAIL=0"))
 	t.Logf("nswatch smoke:\n%s", result.Stdout)
 	after := namespaces()
 	testutil.Check(t, unless(slices.Equal(before, after), "the namespaces were %q, and are %q", before, after))

@@ -14,6 +14,7 @@ import (
 	"nswatch"
 	"nswatch/bundle"
 	"nswatch/bundle/buildermgr"
+	"nswatch/bundle/connectors"
 	"nswatch/bundle/copies"
 	"nswatch/bundle/executor"
 	"nswatch/bundle/router"
@@ -88,6 +89,7 @@ func Start(ctx context.Context, config Config) (p Process, err error) {
 		p.Triggers, p.Watched = triggers.New(r), fissionKinds("Function")
 	case nswatch.RoleKeda:
 		triggers.AddKeda(r)
+		connectors.Add(r)
 		p.Watched = fissionKinds("MessageQueueTrigger")
 	case nswatch.RoleCanaryconfig:
 		p.Watched = fissionKinds("CanaryConfig")

@@ -1,5 +1,6 @@
 //! `doctor`: why a tenant is not served. It only reads, and asks the authorizer.
 
+mod accounts;
 mod archives;
 mod context;
 mod features;
@@ -8,6 +9,7 @@ mod installation;
 mod labels;
 mod leftovers;
 mod namespaces;
+mod network;
 mod objects;
 mod pods;
 mod processes;
@@ -106,6 +108,14 @@ pub async fn examine(common: &Common, cluster: &Cluster, only: Option<&str>) -> 
         doctor.record(
             "provisioning",
             tenants::check(&doctor, &chart.desired, tenants, alive.as_ref()).await,
+        );
+        doctor.record(
+            "the NetworkPolicies",
+            network::check(&doctor, &chart.desired, tenants, &workloads).await,
+        );
+        doctor.record(
+            "the pods' accounts",
+            accounts::check(&doctor, &chart.desired, tenants).await,
         );
         doctor.findings.extend(quotas::check_plans(&chart.desired));
         archives::check(
