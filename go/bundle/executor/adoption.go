@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"nswatch/bundle"
 	"nswatch/bundle/cleanup"
 	"nswatch/informers"
 )
@@ -44,6 +45,17 @@ func (e *Executor) TenantsWithWorkloads(ctx context.Context) ([]string, error) {
 		}
 	}
 	return slices.Sorted(maps.Keys(found)), nil
+}
+
+// ShouldAdopt is false for a labelled tenant's function that has no Deployment. Adoption would make one,
+// and hold up every tenant while it waits for a pod that may never start. The function gets one afterwards.
+func (e *Executor) ShouldAdopt(ctx context.Context, function metav1.Object) bool {
+	if e.IsAsInStock(function.GetNamespace()) || slices.Contains(bundle.WorkingNamespaces(), function.GetNamespace()) {
+		return true
+	}
+	own := metav1.ListOptions{LabelSelector: "functionUid=" + string(function.GetUID())}
+	list, err := e.Metadata.Resource(cleanup.Deployments).Namespace(function.GetNamespace()).List(ctx, own)
+	return err != nil || len(list.Items) > 0
 }
 
 // AfterCleanUp holds a controller back. Otherwise it may take over an old Deployment that

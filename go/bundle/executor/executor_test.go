@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/client-go/tools/cache"
 
@@ -177,5 +178,15 @@ func TestAdoptionCoversEveryTenantWhereTheRoleMayNotLookClusterWide(t *testing.T
 	})
 	if names, err := e.TenantsWithWorkloads(t.Context()); !slices.Equal(names, []string{"a", "static"}) {
 		t.Errorf("got %q, %v", names, err)
+	}
+}
+
+func TestFunctionWithNoDeploymentHoldsUpNoAdoption(t *testing.T) {
+	_, e := start(t, rig.MadeFor("deployed", "a"))
+	adopts := func(namespace string, uid types.UID) bool {
+		return e.ShouldAdopt(t.Context(), &metav1.ObjectMeta{Namespace: namespace, UID: uid})
+	}
+	if !adopts("a", "deployed") || adopts("a", "broken") || !adopts("static", "broken") {
+		t.Error("only a labelled tenant's function with no Deployment should be left out")
 	}
 }

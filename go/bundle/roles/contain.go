@@ -25,6 +25,9 @@ func contain(r *bundle.Runtime, config Config) {
 		return
 	}
 	transport.Pace(config.RESTConfig)
+	if config.Role == nswatch.RoleExecutor {
+		config.RESTConfig.Wrap(transport.NamesOnly)
+	}
 	config.RESTConfig.Wrap(transport.Reads{
 		Scheme: config.Scheme,
 		Edit: func(kind string, object metav1.Object) bool {

@@ -17,10 +17,12 @@ func onPool(step pattern) rule {
 
 // containedFunctions covers the goroutines that an executor type starts for a function.
 func containedFunctions(file string) []seam {
-	create := rule{find: "$this.fnCreate($ctx, $function)", replace: "utils.TryToCreate($ctx, $function, $this.fnCreate)"}
+	through := func(wrapper pattern) rule {
+		return rule{find: "$this.fnCreate($ctx, $function)", replace: wrapper + "($ctx, $function, $this.fnCreate)"}
+	}
 	return []seam{
-		{file, "createFunction", "the call of fnCreate", create},
-		{file, "AdoptExistingResources", "the call of fnCreate", create},
+		{file, "createFunction", "the call of fnCreate", through("utils.TryToCreate")},
+		{file, "AdoptExistingResources", "the call of fnCreate", through("utils.TryToTakeOver")},
 		{file, "updateFunction", "the new function", rule{first: "defer utils.Contain($p3)"}},
 	}
 }

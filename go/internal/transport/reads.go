@@ -42,7 +42,10 @@ func (s Reads) Wrap(next http.RoundTripper) http.RoundTripper {
 			return response, err
 		}
 		if isWatch(r) {
-			response.Body = readCloser{&screenedWatch{Reads: s, events: json.NewDecoder(response.Body)}, response.Body}
+			editWatch(response, func(event watchEvent) ([]watchEvent, error) {
+				seen, err := s.screen(event.Object)
+				return []watchEvent{{event.Type, seen.encoded}}, err
+			})
 			return response, nil
 		}
 		body, err := readAndClose(response.Body)
@@ -128,31 +131,4 @@ func (s Reads) screen(encoded []byte) (seen screened, err error) {
 	}
 	seen.encoded, err = json.Marshal(object.Object)
 	return seen, err
-}
-
-type screenedWatch struct {
-	Reads
-	events *json.Decoder
-	unread bytes.Buffer
-}
-
-func (w *screenedWatch) Read(into []byte) (int, error) {
-	if w.unread.Len() == 0 {
-		var event struct {
-			Type   string          `json:"type"`
-			Object json.RawMessage `json:"object"`
-		}
-		if err := w.events.Decode(&event); err != nil {
-			return 0, err
-		}
-		seen, err := w.screen(event.Object)
-		if err != nil {
-			return 0, err
-		}
-		event.Object = seen.encoded
-		if err := json.NewEncoder(&w.unread).Encode(event); err != nil {
-			return 0, err
-		}
-	}
-	return w.unread.Read(into)
 }

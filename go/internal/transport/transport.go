@@ -54,8 +54,3 @@ func setBody(response *http.Response, body []byte) {
 		response.Header.Set("Content-Length", strconv.Itoa(len(body)))
 	}
 }
-
-type readCloser struct {
-	io.Reader
-	io.Closer
-}

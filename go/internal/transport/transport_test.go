@@ -22,6 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
@@ -226,6 +227,47 @@ func TestAnswersAreCapped(t *testing.T) {
 		}
 		if !strings.HasSuffix(got, c.want) || followed.Load() {
 			t.Errorf("%s gives %q, want %q", c.path, got, c.want)
+		}
+	}
+}
+
+func TestOnlyNamesOfSecretsAndNoEventsAreKept(t *testing.T) {
+	const item = `{"kind":"PartialObjectMetadata","metadata":{"namespace":"a","name":"x","resourceVersion":"7","annotations":{"k":"v"}},"data":{"k":"dg=="}}`
+	config := &rest.Config{Host: serve(t, func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case isWatch(r):
+			_, _ = fmt.Fprintf(w, `{"type":"ADDED","object":%[1]s}{"type":"MODIFIED","object":%[1]s}`, item)
+		case targetOf(r).resource == "configmaps":
+			_, _ = io.WriteString(w, `{"items":[`+item+`]`)
+		default:
+			_, _ = fmt.Fprintf(w, `{"kind":"PartialObjectMetadataList","metadata":{"resourceVersion":"8"},"items":[%s]}`, strings.Repeat(item+",", 1999)+item)
+		}
+	})}
+	config.Wrap(NamesOnly)
+	client, all := kubernetes.NewForConfigOrDie(config).CoreV1(), metav1.ListOptions{}
+	secrets, err := client.Secrets("a").List(t.Context(), all)
+	testutil.Check(t, err)
+	if first := secrets.Items[0]; len(secrets.Items) != 2000 || secrets.ResourceVersion != "8" || first.ResourceVersion != "7" || len(first.Data)+len(first.Annotations) > 0 {
+		t.Errorf("got %d Secrets, such as %v", len(secrets.Items), first)
+	}
+	if events, err := client.Events("a").List(t.Context(), all); err != nil || len(events.Items) != eventsListed {
+		t.Errorf("got %d Events, and the error %v", len(events.Items), err)
+	}
+	if _, err := client.ConfigMaps("a").List(t.Context(), all); err == nil {
+		t.Error("a list that was cut short passes for whole")
+	}
+	for want, open := range map[string]func(context.Context, metav1.ListOptions) (watch.Interface, error){
+		"ADDED *v1.Secret MODIFIED *v1.Secret ": client.Secrets("a").Watch,
+		"ADDED *v1.Event DELETED *v1.Event ":    client.Events("a").Watch,
+	} {
+		events, err := open(t.Context(), all)
+		testutil.Check(t, err)
+		var got strings.Builder
+		for event := range events.ResultChan() {
+			fmt.Fprintf(&got, "%s %T ", event.Type, event.Object)
+		}
+		if got.String() != want {
+			t.Errorf("got %q, want %q", got.String(), want)
 		}
 	}
 }
