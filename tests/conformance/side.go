@@ -131,7 +131,8 @@ func install(n node.Node, given inputs, side string) error {
 	if err := node.Tool("fission-on-node", n.Dir, given.checkout, given.bundles[side], given.fetcher, "--set", values); err != nil || side == stock {
 		return err
 	}
-	if _, err := n.Helm(ctx, "", "install", "nswatch", cluster.Chart(), "--namespace", cluster.FissionNamespace); err != nil {
+	const forTestIngress = "betweenTenants: {ingress: {annotations: [foo], tlsSecrets: [dummy]}}"
+	if _, err := n.Helm(ctx, forTestIngress, "install", "nswatch", cluster.Chart(), "--namespace", cluster.FissionNamespace, "--values", "-"); err != nil {
 		return err
 	}
 	if err := n.Label(ctx, metav1.NamespaceDefault); err != nil {
