@@ -180,6 +180,18 @@ impl Registry {
         }
     }
 
+    /// Gives a static tenant without the label the UID that its namespace has now.
+    pub fn handle_identified(&mut self, name: &str, uid: &str, now: SystemTime) {
+        let is_news = |old: &&Arc<Tenant>| !old.is_followed() && *old.uid != *uid;
+        if let Some(old) = self.get(name).filter(is_news) {
+            self.put(Tenant {
+                uid: uid.into(),
+                updated_at: now,
+                ..(**old).clone()
+            });
+        }
+    }
+
     /// Starts or stops noting lifecycle events. It starts with a join of each tenant that is there.
     pub fn note_lifecycle(&mut self, is_wanted: bool) {
         if is_wanted != self.lifecycle.is_some() {
@@ -264,6 +276,12 @@ impl Registry {
 
     pub fn retained(&self) -> Vec<Arc<Tenant>> {
         sorted(self.all().filter(|tenant| tenant.is_retained()))
+    }
+
+    pub fn unlabelled_statics(&self) -> Vec<Arc<Tenant>> {
+        let is_one =
+            |tenant: &&Arc<Tenant>| tenant.sources.contains(Source::Env) && !tenant.is_labelled();
+        sorted(self.all().filter(is_one))
     }
 
     pub fn labelled(&self) -> Vec<Arc<Tenant>> {

@@ -13,6 +13,7 @@ use super::{
 use crate::base::{
     error::ErrorKind,
     model::{EventKind, Outcome, Phase, Reason, Removal, Source, SubscriberPhase},
+    terms::Terms,
 };
 
 use Removal::{DispatchRemove, TrackOnly};
@@ -51,14 +52,19 @@ impl Story {
             name: name.into(),
             uid: uid.into(),
             terminating: verb == "terminate",
+            terms: Terms {
+                is_suspended: verb == "suspend",
+                plan: None,
+            },
             ..Observed::default()
         };
         self.engine
             .observe(self.now, |registry: &mut Registry| match verb {
-                "label" | "terminate" => registry.handle_labelled(seen, UNIX_EPOCH),
+                "label" | "terminate" | "suspend" => registry.handle_labelled(seen, UNIX_EPOCH),
                 "unlabel" => registry.handle_gone(name, uid, Reason::Unlabelled, UNIX_EPOCH),
                 "delete" => registry.handle_gone(name, uid, Reason::Deleted, UNIX_EPOCH),
                 "static" => drop(registry.handle_add(name, Source::Env, UNIX_EPOCH)),
+                "identify" => registry.handle_identified(name, uid, UNIX_EPOCH),
                 "add" => drop(registry.handle_add(name, Source::Manual, UNIX_EPOCH)),
                 "remove" => registry.handle_remove(name, UNIX_EPOCH).unwrap(),
                 _ => panic!("unknown step {step}"),
@@ -387,4 +393,47 @@ fn a_tenant_unlabelled_before_its_rights_arrive_is_not_retained() {
         story.engine.dispatcher.record("a").unwrap().phase,
         Phase::Removed
     );
+}
+
+#[test]
+fn a_resumption_retries_at_once_and_is_unconfirmed_until_each_has_answered_in_turn() {
+    for outcome in [failure(), Outcome::Final("no".to_owned())] {
+        let mut story = story();
+        let mut later = SubscribeOptions::new("later");
+        later.after = vec!["s".to_owned()];
+        let dispatcher = &mut story.engine.dispatcher;
+        (dispatcher.subscribe(&later, View::Served, story.now.instant)).unwrap();
+        let causes = |story: &Story| {
+            Vec::from_iter((story.engine.dispatcher.unconfirmed()).map(|(_, cause)| cause))
+        };
+        story.step("label a/1");
+        story.confirm_all();
+        assert_eq!(story.step("suspend a/1"), ["resynced a/1"]);
+        story.answer(outcome);
+        story.confirm_all();
+        assert_eq!(causes(&story).len(), 1);
+
+        assert_eq!(story.step("label a/1"), ["resynced a/1"]);
+        assert_eq!(causes(&story), ["s is running: no"]);
+        assert_eq!(story.answer(Outcome::Done), ["resynced a/1"]);
+        assert_eq!(causes(&story), ["later is running"]);
+        story.confirm_all();
+        assert_eq!(causes(&story), NOTHING);
+    }
+}
+
+#[test]
+fn a_static_tenant_follows_its_namespaces_uid_unless_it_is_labelled() {
+    let mut story = story();
+    story.step("static a");
+    story.confirm_all();
+    for (step, uid) in [
+        ("identify a/1", "1"),
+        ("identify a/2", "2"),
+        ("label a/2", "2"),
+        ("identify a/1", "2"),
+    ] {
+        assert_eq!(story.step(step), NOTHING);
+        assert_eq!(story.engine.registry().get("a").unwrap().uid(), uid);
+    }
 }

@@ -15,6 +15,7 @@ use crate::{
         model::{Reason, Tenant},
         names::is_dns_label,
         object::{Meta, Object, PodSecurity},
+        roles::Role,
         terms::Terms,
     },
     cluster::{client::Cluster, failure::Failure, query::Query},
@@ -75,7 +76,7 @@ pub(crate) async fn follow(shared: &Shared, cluster: &Cluster) {
         let changed =
             policies.wait_for(|new| new.as_ref().is_some_and(|new| !new.selects_like(&policy)));
         tokio::select! {
-            _ = async { tokio::join!(watcher.watch(), watcher.sweep_retained()) } => {}
+            _ = async { tokio::join!(watcher.watch(), watcher.poll_unlabelled()) } => {}
             () = async { drop(changed.await) } => {}
         }
         policy = shared.policy().await;
@@ -169,20 +170,40 @@ impl NamespaceWatcher<'_> {
         }
         drop(list);
         self.let_go(missing.unwrap_or_default()).await?;
+        self.identify_statics().await?;
         self.shared
             .report(|state, _| state.health.handle_listed(HealthCheck::Namespaces));
         Ok(())
     }
 
     /// The selected watch cannot see an unlabelled namespace go, so ask now and then.
-    async fn sweep_retained(&self) {
+    async fn poll_unlabelled(&self) {
         loop {
             sleep(self.cluster.stale_after).await;
             let retained = self.shared.read(|state| state.engine.registry().retained());
-            if let Err(failure) = self.let_go(retained.unwrap_or_default()).await {
+            let looked = async {
+                self.let_go(retained.unwrap_or_default()).await?;
+                self.identify_statics().await
+            };
+            if let Err(failure) = looked.await {
                 sleep(failure.retry_after()).await;
             }
         }
+    }
+
+    /// A router bills by UID, and the watch does not show a static namespace that has no label.
+    async fn identify_statics(&self) -> Result<(), Failure> {
+        if self.shared.settings.own.role != Some(Role::Router) {
+            return Ok(());
+        }
+        let statics = (self.shared).read(|state| state.engine.registry().unlabelled_statics());
+        let statics = statics.unwrap_or_default();
+        let names = statics.iter().map(|tenant| tenant.name()).collect();
+        for (name, namespace) in look_up(self.cluster, names).await? {
+            let uid = printable(&namespace.uid);
+            self.observe(|registry, now| registry.handle_identified(&name, &uid, now));
+        }
+        Ok(())
     }
 
     /// Finds out why tenants are not selected, and ends or retains each.

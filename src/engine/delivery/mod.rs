@@ -177,6 +177,10 @@ impl Dispatcher {
         };
         for (slot, subscriber) in deliveries.slots.iter_mut().zip(&self.subscribers) {
             slot.needs_resync |= relabelled || (changed && subscriber.view == View::Everything);
+            // What failed under the old labels may work under the new.
+            if relabelled {
+                wake(slot, subscriber.id, &name, &mut self.timers);
+            }
         }
         self.advance(&name, now);
     }

@@ -84,8 +84,8 @@ impl Dispatcher {
             .any(|subscriber| subscriber.view == View::Served)
     }
 
-    /// The labelled tenants that one of the host's subscribers does not serve yet, each with the
-    /// cause.
+    /// The labelled tenants that one of the host's subscribers does not serve as they are now,
+    /// each with the cause.
     pub fn unconfirmed(&self) -> impl Iterator<Item = (&Arc<str>, String)> {
         let labelled = self
             .tenants
@@ -96,8 +96,9 @@ impl Dispatcher {
                 return Some((name, "it has no rights there".to_owned()));
             }
             let mut slots = deliveries.slots.iter().zip(&self.subscribers);
-            let (slot, subscriber) =
-                slots.find(|(slot, whose)| whose.view == View::Served && !slot.serves())?;
+            let (slot, subscriber) = slots.find(|(slot, whose)| {
+                whose.view == View::Served && (!slot.serves() || slot.is_behind())
+            })?;
             let state = deliveries.state(slot, subscriber);
             let error = state
                 .last_error

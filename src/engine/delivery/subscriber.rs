@@ -20,8 +20,8 @@ const LATENCY_BOUNDS_MICROS: [u64; 13] = [
 pub struct SubscribeOptions {
     /// Unique in the manager; it shows in status, logs and metrics.
     pub name: String,
-    /// Subscribers, already registered, that must confirm a tenant before this one hears of it.
-    /// This one lets go before they do.
+    /// Subscribers, already registered, that must confirm a tenant before this one hears of it,
+    /// or of a change to it. This one lets go before they do.
     pub after: Vec<String>,
     /// The kinds to deliver. The others are confirmed for the subscriber. Default: all four.
     pub kinds: Vec<EventKind>,

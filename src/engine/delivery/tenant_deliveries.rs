@@ -74,6 +74,11 @@ impl Slot {
         self.stage == Stage::Holding && self.departure.is_none()
     }
 
+    /// It holds the tenant, but has not confirmed the latest change.
+    pub fn is_behind(&self) -> bool {
+        self.serves() && (self.needs_resync || self.work != Work::Idle)
+    }
+
     pub fn is_troubled(&self) -> bool {
         self.failure.is_some() || self.work == Work::Stuck
     }
@@ -146,7 +151,9 @@ impl TenantDeliveries {
             return None;
         };
         if slot.stage == Stage::Holding {
-            return slot.needs_resync.then_some(EventKind::Resynced);
+            let mut earlier = subscriber.after.iter().map(|first| &self.slots[*first]);
+            let waits = earlier.any(|first| first.is_behind() && first.work != Work::GaveUp);
+            return (slot.needs_resync && !waits).then_some(EventKind::Resynced);
         }
         let visible = has_rights || subscriber.view == View::Everything;
         (visible
@@ -223,7 +230,7 @@ impl TenantDeliveries {
             Work::Stuck => SubscriberPhase::Stuck,
             Work::GaveUp => SubscriberPhase::GaveUp,
             _ if slot.failure.is_some() => SubscriberPhase::Retrying,
-            _ if slot.serves() => SubscriberPhase::Confirmed,
+            _ if slot.serves() && !slot.is_behind() => SubscriberPhase::Confirmed,
             _ if gone && slot.stage == Stage::Absent => SubscriberPhase::Released,
             _ => SubscriberPhase::Waiting,
         };

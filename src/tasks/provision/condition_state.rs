@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::{
-    base::{error::printable, object::Meta, selector::Selector},
+    base::{error::printable, object::Meta, selector::Selector, terms::Terms},
     provisioning::served::{
         SUSPENDED, ServedCondition, TERMINATING, UNKNOWN_PLAN, UNLABELLED, Verdict,
     },
@@ -34,7 +34,7 @@ pub(super) struct ConditionState {
     pub meta: Meta,
     pub latest_version: String,
     stored: Option<ServedCondition>,
-    /// It lost its label for a moment, so a true condition is from before.
+    /// It lost its label or was suspended for a moment, so a true condition is from before.
     has_rejoined: bool,
     /// Why it is not served, and since when.
     cause: Option<(String, Instant)>,
@@ -55,8 +55,8 @@ impl ConditionState {
         let is_new =
             (&old.uid, &old.labels, old.terminating) != (&meta.uid, &meta.labels, meta.terminating);
         if is_new {
-            let has_rejoined =
-                self.has_rejoined || (old.uid == meta.uid && !selector.matches(&old.labels));
+            let was_stopped = !selector.matches(&old.labels) || Terms::of(old).is_suspended;
+            let has_rejoined = self.has_rejoined || (old.uid == meta.uid && was_stopped);
             *self = Self {
                 meta,
                 has_rejoined,
@@ -165,10 +165,11 @@ fn is_leaving(reason: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::labels::SUSPENDED_LABEL;
 
     /// Plays one step a second, and returns each write with its second. A step is `+` for served,
     /// `?` for unconfirmed, `-` for unlabelled, `!` for a label that goes and returns unseen by the
-    /// queue, or a letter for a cause.
+    /// queue, `~` for such a suspension, or a letter for a cause.
     fn writes(steps: &str) -> Vec<String> {
         let (mut state, start, selector) = (
             ConditionState::default(),
@@ -177,8 +178,12 @@ mod tests {
         );
         let mut written = Vec::new();
         for (second, step) in (0..).zip(steps.chars()) {
-            let mut see = |value: &str| {
-                let labels = [("a".to_owned(), value.to_owned())].into();
+            let mut see = |value: &str, is_suspended: bool| {
+                let labels = [
+                    ("a".to_owned(), value.to_owned()),
+                    (SUSPENDED_LABEL.to_owned(), is_suspended.to_string()),
+                ]
+                .into();
                 let meta = Meta {
                     uid: "1".to_owned(),
                     labels,
@@ -186,15 +191,16 @@ mod tests {
                 };
                 state.handle_seen(meta, state.stored.clone(), &selector);
             };
-            "-!".contains(step).then(|| see("0"));
-            (step != '-').then(|| see("1"));
+            "-!".contains(step).then(|| see("0", false));
+            (step == '~').then(|| see("1", true));
+            (step != '-').then(|| see("1", false));
             let not_served = |reason| Verdict::NotServed {
                 reason,
                 message: step.to_string(),
             };
             let verdict = match step {
                 '+' => Verdict::Served,
-                '?' | '!' => Verdict::Unconfirmed("?".to_owned()),
+                '?' | '!' | '~' => Verdict::Unconfirmed("?".to_owned()),
                 '-' => not_served(UNLABELLED),
                 _ => not_served("NotProvisioned"),
             };
@@ -242,6 +248,7 @@ mod tests {
     fn a_true_condition_does_not_outlast_the_label() {
         assert_eq!(writes("+--?+"), ["0 Served", "1 Unlabelled", "4 Served"]);
         assert_eq!(writes("+!?+"), ["0 Served", "1 NotConfirmed", "3 Served"]);
+        assert_eq!(writes("+~a+"), ["0 Served", "1 NotConfirmed", "3 Served"]);
         assert_eq!(writes("a--"), [""; 0]);
     }
 }
