@@ -67,7 +67,7 @@ const (
 
 // ArchiveMigration must be stored before an owner is served: each record, and then the marker.
 type ArchiveMigration struct {
-	// Records is by the archive's name. Skip an archive that does not exist, or has a record.
+	// Records is by the archive's name. Skip an archive that does not exist, or has a record with a UID.
 	Records map[string]string
 	Marker  string
 }

@@ -6,7 +6,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use aws_lc_rs::{hkdf, hmac};
+use aws_lc_rs::{digest, hkdf, hmac};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use data_encoding::HEXLOWER;
 use serde_json::{Value, json};
@@ -100,6 +100,27 @@ impl Master {
     }
 }
 
+/// The headers with which the holder of a key signs a request to the storage service that has no body.
+pub fn sign_for_storage(
+    key: &[u8],
+    method: &str,
+    uri: &str,
+    now: u64,
+) -> [(&'static str, String); 2] {
+    let empty = HEXLOWER.encode(digest::digest(&digest::SHA256, b"").as_ref());
+    let text = signed_text([method, uri, &empty], now);
+    let tag = hmac::sign(&storage_key(key, None), text.as_bytes());
+    [
+        ("x-fission-auth-timestamp", now.to_string()),
+        ("x-fission-auth-signature", HEXLOWER.encode(tag.as_ref())),
+    ]
+}
+
+fn signed_text([method, uri, body_sha256]: [&str; 3], timestamp: u64) -> String {
+    let minute = timestamp - timestamp % 60;
+    format!("{method}\n{uri}\n{body_sha256}\n{minute}")
+}
+
 /// A request to the storage service, as Fission signs it.
 pub(crate) struct Signature {
     signed: String,
@@ -109,11 +130,9 @@ pub(crate) struct Signature {
 impl Signature {
     /// `None` if it is missing, garbled or too old. `now` is in seconds since 1970.
     pub fn new(lines: [&str; 3], timestamp: &str, tag: &str, now: u64) -> Option<Self> {
-        let [method, uri, body_sha256] = lines;
         let timestamp: u64 = timestamp.trim().parse().ok()?;
-        let minute = timestamp - timestamp % 60;
         (now.abs_diff(timestamp) <= CLOCK_SKEW).then_some(Self {
-            signed: format!("{method}\n{uri}\n{body_sha256}\n{minute}"),
+            signed: signed_text(lines, timestamp),
             tag: HEXLOWER.decode(tag.as_bytes()).ok()?,
         })
     }

@@ -25,12 +25,17 @@ type Config struct {
 	Store Store
 	// InNamespace, if set, makes an upload go into a namespace's folder, as Fission's does from v1.27.
 	InNamespace func(ctx context.Context, namespace string) context.Context
+	// Cluster is needed to prune, to reclaim, and for an upload to a namespace that has no key yet.
+	Cluster *Cluster
+	// IsStatic, if set, reports whether Fission's own chart lists a namespace.
+	IsStatic func(namespace string) bool
 	// Logger may be nil.
 	Logger *slog.Logger
 }
 
-type handler struct {
-	Config
+// Handler guards the storage service.
+type Handler struct {
+	config Config
 	next   http.Handler
 	owners *owners
 }
@@ -38,16 +43,19 @@ type handler struct {
 // Wrap guards the storage service's routes. It verifies Fission's signatures too,
 // so next must not. Until ctx ends, it gives the archives from before isolation
 // their owners.
-func Wrap(ctx context.Context, config Config, next http.Handler) http.Handler {
+func Wrap(ctx context.Context, config Config, next http.Handler) *Handler {
 	if config.Logger == nil {
 		config.Logger = slog.Default()
 	}
-	h := &handler{config, next, newOwners(ctx, config)}
+	if config.IsStatic == nil {
+		config.IsStatic = func(string) bool { return false }
+	}
+	h := &Handler{config, next, newOwners(ctx, config)}
 	go h.owners.keepMigrated()
 	return h
 }
 
-func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.URL.Path == "/healthz" {
 		h.next.ServeHTTP(w, r)
 		return
@@ -57,13 +65,13 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if errors.As(err, &tooLarge) {
 		http.Error(w, fmt.Sprintf("a signed request may have at most %d bytes", tooLarge.Limit), http.StatusRequestEntityTooLarge)
 	} else if err != nil {
-		h.Logger.Warn("cannot serve a request for an archive", "from", r.RemoteAddr, "error", err)
+		h.config.Logger.Warn("cannot serve a request for an archive", "from", r.RemoteAddr, "error", err)
 		http.Error(w, "cannot tell whether this request is allowed: the storage service's log says why", http.StatusServiceUnavailable)
 	}
 }
 
 // serve has written nothing if it fails.
-func (h *handler) serve(w http.ResponseWriter, r *http.Request) (err error) {
+func (h *Handler) serve(w http.ResponseWriter, r *http.Request) (err error) {
 	request := nswatch.ArchiveRequest{
 		Method:    r.Method,
 		URI:       r.URL.RequestURI(),
@@ -75,19 +83,22 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request) (err error) {
 	// The core refuses an address that is missing, if it needs one.
 	request.Peer, _, _ = net.SplitHostPort(r.RemoteAddr)
 	r = r.Clone(r.Context())
-	if len(h.Master) > 0 && request.Signature != "" {
+	if len(h.config.Master) > 0 && request.Signature != "" {
 		if r.Body, request.BodySHA256, err = spool(w, r.Body); err != nil {
 			return err
 		}
 		defer func() { _ = r.Body.Close() }()
 	}
-	verdict, err := h.Judge.AdmitArchiveRequest(r.Context(), h.ArchiveHost, request)
+	verdict, err := h.config.Judge.AdmitArchiveRequest(r.Context(), h.config.ArchiveHost, request)
 	if err != nil {
 		return err
 	}
 	if verdict.Status != 0 {
 		http.Error(w, verdict.Reason, verdict.Status)
 		return nil
+	}
+	if query := r.URL.Query(); query.Has(strandedKey) {
+		return h.serveStranded(w, r, verdict.Caller, query.Get(strandedKey))
 	}
 	if r.URL, err = url.ParseRequestURI(verdict.URI); err != nil {
 		return err
@@ -96,15 +107,15 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request) (err error) {
 		h.next.ServeHTTP(w, r)
 		return nil
 	}
-	if err := h.owners.migrate(r.Context()); err != nil {
+	if _, err := h.owners.migrate(r.Context()); err != nil {
 		return err
 	}
 	switch {
 	case verdict.Archive != "":
 		return h.use(w, r, verdict)
 	case r.Method == http.MethodPost:
-		if h.InNamespace != nil && strings.HasPrefix(verdict.Caller, request.Namespace+"/") {
-			r = r.WithContext(h.InNamespace(r.Context(), request.Namespace))
+		if h.config.InNamespace != nil && strings.HasPrefix(verdict.Caller, request.Namespace+"/") {
+			r = r.WithContext(h.config.InNamespace(r.Context(), request.Namespace))
 		}
 		return h.upload(w, r, verdict.Caller)
 	case r.Method == http.MethodGet:
@@ -114,7 +125,7 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request) (err error) {
 	return nil
 }
 
-func (h *handler) use(w http.ResponseWriter, r *http.Request, verdict nswatch.ArchiveVerdict) error {
+func (h *Handler) use(w http.ResponseWriter, r *http.Request, verdict nswatch.ArchiveVerdict) error {
 	use := nswatch.ArchiveDelete
 	if r.Method == http.MethodGet || r.Method == http.MethodHead {
 		use = nswatch.ArchiveRead
@@ -123,13 +134,13 @@ func (h *handler) use(w http.ResponseWriter, r *http.Request, verdict nswatch.Ar
 	if err != nil {
 		return err
 	}
-	may, err := h.Judge.MayUseArchive(r.Context(), verdict.Caller, use, record)
+	may, err := h.config.Judge.MayUseArchive(r.Context(), verdict.Caller, use, record)
 	if err != nil {
 		return err
 	}
 	if !may {
 		// Fission's fetcher reports only the status, so the cause is found here.
-		h.Logger.Info("refused an archive to a namespace that does not own it",
+		h.config.Logger.Info("refused an archive to a namespace that does not own it",
 			"method", r.Method, "archive", verdict.Archive, "caller", verdict.Caller, "owners", string(record))
 		http.Error(w, "there is no such archive", http.StatusNotFound)
 		return nil
@@ -140,11 +151,18 @@ func (h *handler) use(w http.ResponseWriter, r *http.Request, verdict nswatch.Ar
 
 // upload reveals an archive's id only once its owner is stored. The pruner deletes
 // one whose id nobody learnt.
-func (h *handler) upload(w http.ResponseWriter, r *http.Request, caller string) error {
+func (h *Handler) upload(w http.ResponseWriter, r *http.Request, caller string) error {
+	if name, lacksUID := strings.CutSuffix(caller, "/"); lacksUID && h.config.Cluster != nil {
+		uid, err := h.config.Cluster.uidOf(r.Context(), name)
+		if err != nil {
+			return err
+		}
+		caller += uid
+	}
 	var uploaded struct{ ID string }
 	answer, err := h.ask(r, &uploaded)
 	if err == nil && answer.status == http.StatusOK {
-		err = h.Store.Put(RecordOf(nameOf(uploaded.ID)), []byte(caller))
+		err = h.config.Store.Put(RecordOf(nameOf(uploaded.ID)), []byte(caller))
 	}
 	if err == nil {
 		answer.send(w)
@@ -152,7 +170,7 @@ func (h *handler) upload(w http.ResponseWriter, r *http.Request, caller string) 
 	return err
 }
 
-func (h *handler) list(w http.ResponseWriter, r *http.Request, caller string) error {
+func (h *Handler) list(w http.ResponseWriter, r *http.Request, caller string) error {
 	var ids []string
 	answer, err := h.ask(r, &ids)
 	if err != nil {
@@ -172,7 +190,7 @@ func (h *handler) list(w http.ResponseWriter, r *http.Request, caller string) er
 }
 
 // ask holds back the storage service's answer, and decodes one that is a success.
-func (h *handler) ask(r *http.Request, into any) (*heldAnswer, error) {
+func (h *Handler) ask(r *http.Request, into any) (*heldAnswer, error) {
 	answer := &heldAnswer{header: http.Header{}, status: http.StatusOK}
 	h.next.ServeHTTP(answer, r)
 	if answer.status != http.StatusOK {

@@ -76,7 +76,7 @@ func (f *fake) request(t *testing.T, method, uri string, body io.Reader, want in
 	config := Config{ArchiveHost: nswatch.ArchiveHost{Master: []byte("master")}, Judge: f, Store: f, Logger: slog.New(slog.DiscardHandler)}
 	request, answer := httptest.NewRequest(method, uri, body), httptest.NewRecorder()
 	request.Header.Set("X-Fission-Auth-Signature", "00")
-	(&handler{config, f, newOwners(t.Context(), config)}).ServeHTTP(answer, request)
+	(&Handler{config, f, newOwners(t.Context(), config)}).ServeHTTP(answer, request)
 	if answer.Code != want {
 		t.Errorf("%s %s: got %d %q, want %d", method, uri, answer.Code, answer.Body, want)
 	}
@@ -114,8 +114,8 @@ func TestWhatCannotBeToldIsRefused(t *testing.T) {
 
 func TestAMigrationThatWasCutShortGoesOnAndReplacesNoOwner(t *testing.T) {
 	f := &fake{
-		files:    map[string]string{"a": "x", "half": "x", RecordOf("half"): "", "owned": "x", RecordOf("owned"): "beta/2"},
-		due:      map[string]string{"a": "acme/1", "half": "acme/1", "owned": "acme/1", "absent": "acme/1"},
+		files:    map[string]string{"a": "x", "half": "x", RecordOf("half"): "", "owned": "x", RecordOf("owned"): "beta/2", "_tenant_/acme/stock": "x"},
+		due:      map[string]string{"_tenant_/acme/stock": "acme/1", "a": "acme/1", "half": "acme/1", "owned": "acme/1", "absent": "acme/1"},
 		failsFor: RecordOf("a"),
 	}
 	want := maps.Clone(f.files)
@@ -123,12 +123,13 @@ func TestAMigrationThatWasCutShortGoesOnAndReplacesNoOwner(t *testing.T) {
 	f.failsFor = ""
 	f.request(t, http.MethodGet, "/?id=half", nil, http.StatusOK)
 	want[RecordOf("a")], want[RecordOf("half")], want[markerName] = "acme/1", "acme/1", "done"
+	want[RecordOf("_tenant_/acme/stock")] = "acme/1"
 	if !maps.Equal(f.files, want) {
 		t.Errorf("stored %q, want %q", f.files, want)
 	}
 }
 
-func TestAnArchiveInANamespacesFolderBelongsToItsNameUnlessRecorded(t *testing.T) {
+func TestAnArchiveInANamespacesFolderHasAnOwnerWithNoUIDUnlessRecorded(t *testing.T) {
 	const stock, ours = "_tenant_/acme/stock", "_tenant_/acme/ours"
 	o := newOwners(t.Context(), Config{Store: &fake{files: map[string]string{stock: "x", ours: "x", RecordOf(ours): "acme/1"}}})
 	for id, want := range map[string]string{"/store/" + stock: "acme/", ours: "acme/1", "_tenant_/acme/absent": ""} {

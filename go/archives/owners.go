@@ -48,7 +48,7 @@ type owners struct {
 	marker    *string
 
 	listing sync.Mutex
-	// listed has the records of the last list. A record never changes, and on S3 each costs requests.
+	// listed has the records of the last list. A record seldom changes, and on S3 each costs requests.
 	listed map[string][]byte
 }
 
@@ -76,7 +76,7 @@ func nameOf(id string) string {
 	return path.Base(id)
 }
 
-// record takes the folder's name for the owner of what stock Fission has put into a namespace's folder.
+// record gives what stock Fission has put into a namespace's folder an owner with no UID.
 func (o *owners) record(archive string) ([]byte, error) {
 	record, err := o.read(RecordOf(archive))
 	owner, inFolder := strings.CutPrefix(path.Dir(archive), tenantFolders)
@@ -118,7 +118,7 @@ func (o *owners) listedFor(ctx context.Context, caller string, ids []string) ([]
 // keepMigrated migrates as soon as isolation begins, so that no later Package counts.
 func (o *owners) keepMigrated() {
 	for retry, failures := backoff.New(time.Second, 30*time.Second), 0; ; {
-		err := o.migrate(o.ctx)
+		_, err := o.migrate(o.ctx)
 		if err == nil {
 			retry, failures = backoff.New(time.Second, 30*time.Second), 0
 		} else if failures++; failures > 1 && o.ctx.Err() == nil {
@@ -131,45 +131,58 @@ func (o *owners) keepMigrated() {
 	}
 }
 
-func (o *owners) migrate(ctx context.Context) error {
+// migrate reports whether archives are kept apart at all.
+func (o *owners) migrate(ctx context.Context) (areApart bool, _ error) {
 	select {
 	case o.migrating <- struct{}{}:
 		defer func() { <-o.migrating }()
 	case <-ctx.Done():
-		return fmt.Errorf("the owners of older archives are still being recorded: %w", ctx.Err())
+		return false, fmt.Errorf("the owners of older archives are still being recorded: %w", ctx.Err())
 	}
 	if o.marker == nil {
 		stored, err := o.read(markerName)
 		if err != nil {
-			return err
+			return false, err
 		}
 		marker := string(stored)
 		o.marker = &marker
 	}
 	due, err := o.Judge.ArchiveMigration(o.ctx, o.ArchiveHost, *o.marker)
 	if err != nil || due.Marker == *o.marker {
-		return err
+		return due.Marker != "", err
 	}
 	for archive, record := range due.Records {
 		if err := o.adopt(archive, record); err != nil {
-			return fmt.Errorf("record the owner of the archive %s: %w", archive, err)
+			return false, fmt.Errorf("record the owner of the archive %s: %w", archive, err)
 		}
 	}
 	if err := o.Store.Put(markerName, []byte(due.Marker)); err != nil {
-		return fmt.Errorf("write %s: %w", markerName, err)
+		return false, fmt.Errorf("write %s: %w", markerName, err)
 	}
 	o.marker = &due.Marker
 	o.Logger.Info("the isolation of archives has changed", "isolation", due.Marker, "archivesInPackages", len(due.Records))
-	return nil
+	return due.Marker != "", nil
 }
 
 func (o *owners) adopt(archive, record string) error {
 	// An empty record is from a migration that was cut short.
-	if stored, err := o.record(archive); err != nil || len(stored) > 0 {
+	if stored, err := o.record(archive); err != nil || len(stored) > 0 && string(stored) != namespaceOf(record)+"/" {
 		return err
 	}
 	if exists, err := o.Store.Has(archive); err != nil || !exists {
 		return err
 	}
+	return o.replace(archive, record)
+}
+
+func (o *owners) replace(archive, record string) error {
+	o.listing.Lock()
+	defer o.listing.Unlock()
+	o.listed = nil
 	return o.Store.Put(RecordOf(archive), []byte(record))
+}
+
+func namespaceOf(owner string) string {
+	name, _, _ := strings.Cut(owner, "/")
+	return name
 }

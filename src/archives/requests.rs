@@ -1,7 +1,7 @@
 //! Who may use which archive of the storage service.
 //!
 //! An owner is the text `NAME/UID` of a namespace. An archive's record has one owner on each line.
-//! Where the UID is not known, `NAME/` stands for any namespace of that name.
+//! `NAME/` is a namespace whose UID is not known, and no later namespace of that name.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -18,6 +18,10 @@ use crate::{
 const PATH: &str = "/v1/archive";
 /// Each tenant's key may be tried on a request, so its length multiplies.
 const LONGEST_URI: usize = 1024;
+/// From Fission v1.27, each namespace has a folder in this one.
+const FOLDERS: &str = "_tenant_/";
+/// Ends a marker once the archives in those folders have got their owners' UIDs.
+const PINNED: &str = " pinned";
 
 /// A request to the storage service, and what its host knows.
 #[derive(Clone, Copy)]
@@ -78,7 +82,7 @@ pub enum ArchiveUse {
 /// What must be stored before tenants are served: each record, and then the marker.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ArchiveMigration {
-    /// By the archive's name. Skip an archive that does not exist, or has a record.
+    /// By the archive's name. Skip an archive that does not exist, or has a record with a UID.
     pub records: BTreeMap<String, String>,
     /// Says that this was done.
     pub marker: String,
@@ -102,7 +106,7 @@ impl Isolation {
         }
     }
 
-    pub fn marker(self) -> &'static str {
+    fn name(self) -> &'static str {
         match self {
             Self::Off => "",
             Self::Keys => "keys",
@@ -110,13 +114,36 @@ impl Isolation {
         }
     }
 
+    pub fn marker(self) -> String {
+        let pinned = if self == Self::Off { "" } else { PINNED };
+        format!("{}{pinned}", self.name())
+    }
+
     /// Packages give owners only when isolation becomes stricter than the stored marker. Until
     /// then, whoever could name such an archive in a Package could also read it.
-    pub fn needs_migration(self, marker: &str) -> bool {
+    pub fn migration_from(self, marker: &str) -> Option<Migration> {
+        let level = marker.strip_suffix(PINNED);
         let stored = [Self::Off, Self::Keys]
             .into_iter()
-            .find(|known| known.marker() == marker);
-        self > stored.unwrap_or(Self::Full)
+            .find(|known| known.name() == level.unwrap_or(marker));
+        if self > stored.unwrap_or(Self::Full) {
+            return Some(Migration::All);
+        }
+        (self != Self::Off && level.is_none()).then_some(Migration::Folders)
+    }
+}
+
+/// Which archives get their owners from the Packages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Migration {
+    All,
+    /// Those in a namespace's folder, which release 0.2 gave to any namespace of that name.
+    Folders,
+}
+
+impl Migration {
+    pub fn covers(self, archive: &str) -> bool {
+        self == Self::All || archive.starts_with(FOLDERS)
     }
 }
 
@@ -139,7 +166,7 @@ fn archive_name(id: &str) -> Option<&str> {
 
 /// Whether a name is an archive's, either bare or, from Fission v1.27, in its namespace's folder.
 fn is_stored_name(name: &str) -> bool {
-    let in_folder = (name.strip_prefix("_tenant_/")).and_then(|rest| rest.split_once('/'));
+    let in_folder = (name.strip_prefix(FOLDERS)).and_then(|rest| rest.split_once('/'));
     let bare = match in_folder {
         Some((namespace, bare)) if is_dns_label(namespace) => bare,
         _ => name,
@@ -229,6 +256,9 @@ impl Target<'_> {
 pub(crate) struct Allowance<'a> {
     pub shared_namespaces: &'a [String],
     pub reads_unowned: bool,
+    /// As in stock Fission, static namespaces read each other's archives, and keep their own when
+    /// they are made anew.
+    pub is_static: &'a dyn Fn(&str) -> bool,
 }
 
 impl Allowance<'_> {
@@ -237,11 +267,13 @@ impl Allowance<'_> {
         let Some(record) = record else {
             return wanted == ArchiveUse::Read && self.reads_unowned;
         };
+        let is_static = (self.is_static)(namespace_of(caller));
         let is_shared = |owner| {
-            let mut shared = self.shared_namespaces.iter();
-            shared.any(|name| name == namespace_of(owner))
+            let (mut shared, name) = (self.shared_namespaces.iter(), namespace_of(owner));
+            shared.any(|shared| shared == name) || is_static && (self.is_static)(name)
         };
-        let is_caller = |one: &str| one == caller || one == owner(namespace_of(caller), "");
+        let is_caller =
+            |one: &str| one == caller || is_static && namespace_of(one) == namespace_of(caller);
         let mut owners = record.lines();
         match wanted {
             ArchiveUse::Read => owners.any(|owner| is_caller(owner) || is_shared(owner)),
@@ -261,10 +293,16 @@ impl References {
             let url = package.spec[kind]["url"].as_str().unwrap_or_default();
             let url = url.split('#').next().and_then(|url| url.split_once('?'));
             let id = url.and_then(|(_, query)| id_in(query));
-            if let Some(name) = id.as_deref().and_then(archive_name) {
-                let namespaces = self.0.entry(name.to_owned()).or_default();
-                namespaces.insert(package.metadata.namespace.clone());
-            }
+            let Some((id, bare)) = id.as_deref().zip(id.as_deref().and_then(archive_name)) else {
+                continue;
+            };
+            let namespace = &package.metadata.namespace;
+            let in_own_folder = format!("{FOLDERS}{namespace}/{bare}");
+            let name = match id.ends_with(&in_own_folder) {
+                true => in_own_folder,
+                false => bare.to_owned(),
+            };
+            self.0.entry(name).or_default().insert(namespace.clone());
         }
     }
 
@@ -345,7 +383,7 @@ pub(crate) mod tests {
     }
 
     #[test]
-    fn an_archive_may_be_in_a_namespaces_folder_and_belong_to_its_name() {
+    fn an_archive_may_be_in_a_namespaces_folder_which_gives_a_namesake_nothing() {
         let name = format!("_tenant_/acme/{NAME}");
         let uri = format!("/v1/archive?id=/store/{name}");
         let verdict = request(&uri)
@@ -356,14 +394,19 @@ pub(crate) mod tests {
             matches!(verdict, ArchiveVerdict::Admitted { archive, .. } if archive == Some(name))
         );
 
-        let allowance = Allowance {
-            shared_namespaces: &[],
-            reads_unowned: true,
-        };
         for wanted in [ArchiveUse::Read, ArchiveUse::List, ArchiveUse::Delete] {
-            assert!(allowance.permits("acme/1", wanted, Some("acme/")));
-            assert!(!allowance.permits("acme-b/1", wanted, Some("acme/")));
-            assert!(!allowance.permits("acme/", wanted, Some("acme/1")));
+            for is_static in [false, true] {
+                let allowance = Allowance {
+                    shared_namespaces: &[],
+                    reads_unowned: true,
+                    is_static: &|_| is_static,
+                };
+                let permits = |caller, record| allowance.permits(caller, wanted, Some(record));
+                assert_eq!(permits("acme/1", "acme/"), is_static);
+                assert_eq!(permits("acme/", "acme/1"), is_static);
+                let may_read = is_static && wanted == ArchiveUse::Read;
+                assert_eq!(permits("acme-b/1", "acme/"), may_read);
+            }
         }
     }
 
@@ -403,6 +446,7 @@ pub(crate) mod tests {
             let allowance = Allowance {
                 shared_namespaces: &["common".to_owned()],
                 reads_unowned,
+                is_static: &|name| name == "static",
             };
             [ArchiveUse::Read, ArchiveUse::List, ArchiveUse::Delete]
                 .map(|wanted| allowance.permits("acme/1", wanted, record))
@@ -412,7 +456,14 @@ pub(crate) mod tests {
         assert_eq!(uses(Some("common/3"), false), [true, false, false]);
         assert_eq!(uses(None, true), [true, false, false]);
         assert_eq!(uses(None, false), [false; 3]);
-        for record in ["beta/2", "acme/earlier", "acme/11", "common-b/4", ""] {
+        for record in [
+            "beta/2",
+            "static/5",
+            "acme/earlier",
+            "acme/11",
+            "common-b/4",
+            "",
+        ] {
             assert_eq!(uses(Some(record), true), [false; 3], "{record}");
         }
     }
@@ -420,19 +471,27 @@ pub(crate) mod tests {
     #[test]
     fn only_stricter_isolation_migrates() {
         let needs = |marker| {
-            [Isolation::Off, Isolation::Keys, Isolation::Full].map(|to| to.needs_migration(marker))
+            [Isolation::Off, Isolation::Keys, Isolation::Full].map(|to| to.migration_from(marker))
         };
-        assert_eq!(needs(""), [false, true, true]);
-        assert_eq!(needs("keys"), [false, false, true]);
-        assert_eq!(needs("isolate"), [false; 3]);
-        assert_eq!(needs("garbled"), [false; 3]);
+        let (all, folders) = (Some(Migration::All), Some(Migration::Folders));
+        let (keys, full) = (Isolation::Keys.marker(), Isolation::Full.marker());
+        assert_eq!(needs(""), [None, all, all]);
+        assert_eq!(needs(&keys), [None, None, all]);
+        assert_eq!(needs(&full), [None; 3]);
+        // These are from release 0.2.
+        assert_eq!(needs("keys"), [None, folders, all]);
+        assert_eq!(needs("isolate"), [None, folders, folders]);
+        assert_eq!(needs("garbled"), [None, folders, folders]);
     }
 
     #[test]
     fn every_namespace_that_names_an_archive_owns_it() {
         let mut references = References::default();
         let url = format!("http://storagesvc.fission/v1/archive?id=%2Fstore%2F{NAME}");
+        let in_folder = url.replace("store%2F", "store%2F_tenant_%2Facme%2F");
         for (namespace, kind, url) in [
+            ("acme", "source", &*in_folder),
+            ("beta", "deployment", &in_folder),
             ("beta", "source", &*url),
             ("acme", "deployment", &url),
             ("gone", "deployment", &url),
@@ -444,7 +503,10 @@ pub(crate) mod tests {
         }
         let uids = [("acme", "1"), ("beta", "2"), ("other", "3")];
         let uids = uids.map(|(name, uid)| (name.to_owned(), uid.to_owned()));
-        let want = [(NAME.to_owned(), "acme/1\nbeta/2".to_owned())];
+        let want = [
+            (NAME.to_owned(), "acme/1\nbeta/2".to_owned()),
+            (format!("_tenant_/acme/{NAME}"), "acme/1".to_owned()),
+        ];
         assert_eq!(references.records(&uids.into()), want.into());
     }
 }

@@ -185,8 +185,8 @@ pub unsafe extern "C" fn nsw_may_use_archive(
 }
 
 /// Gives what must be stored before a CALLER is served: RECORDS, each with an archive's NAME and its
-/// record as VALUE, and then the marker VALUE. Skip an archive that does not exist, or has a record.
-/// `marker` is the stored one, or "". Call it every second, so that a Package made after isolation
+/// record as VALUE, and then the marker VALUE. Skip an archive that does not exist, or has a record
+/// with a UID. `marker` is the stored one, or "". Call it every second, so that a Package made after isolation
 /// began gives nobody an archive. It waits for the cluster only when there is something to migrate.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn nsw_archive_migration(

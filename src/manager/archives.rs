@@ -62,6 +62,7 @@ impl Manager {
                 shared_namespaces: chart
                     .map_or(&[], |chart| chart.between_tenants.shared_namespaces()),
                 reads_unowned: is_static || chart.is_none_or(|chart| !chart.archives.isolate),
+                is_static: &|name| self.is_static(name) == Ok(true),
             };
             allowance.permits(caller, wanted, record)
         })
@@ -83,15 +84,18 @@ impl Manager {
             return Ok(ArchiveMigration { records, marker });
         }
         let isolation = self.isolation(is_signed)?;
-        if isolation.needs_migration(marker) && self.ensure_requests.is_some() {
+        if let Some(migration) = isolation.migration_from(marker)
+            && self.ensure_requests.is_some()
+        {
             let (reply, answer) = crossbeam_channel::bounded(1);
             let timeout = timeout.min(LONGEST_CALL);
             let _ = self
                 .records_requests
                 .send(RecordsRequest { timeout, reply });
             records = self.receive(&answer)?;
+            records.retain(|archive, _| migration.covers(archive));
         }
-        let marker = isolation.marker().to_owned();
+        let marker = isolation.marker();
         Ok(ArchiveMigration { records, marker })
     }
 

@@ -20,7 +20,7 @@ import (
 )
 
 // startStorage guards a stand-in for Fission's storage service, under that role's account.
-func startStorage(t *testing.T, store *storage.StandIn, master string) (_ http.Handler, end func()) {
+func startStorage(t *testing.T, store *storage.StandIn, master string) (_ *archives.Handler, end func()) {
 	m := startKeyRole(t, nswatch.RoleStoragesvc, false)
 	testutil.Check(t, m.Bootstrap(t.Context(), "default"))
 	ctx, cancel := context.WithCancel(t.Context())
@@ -28,6 +28,8 @@ func startStorage(t *testing.T, store *storage.StandIn, master string) (_ http.H
 		ArchiveHost: nswatch.ArchiveHost{Master: []byte(master), IDPrefix: storage.IDPrefix, DefaultPodNamespaces: []string{"kube-public"}},
 		Judge:       m.(nswatch.ArchiveJudge),
 		Store:       store,
+		Cluster:     testutil.Must(archives.NewCluster(configOf(t, fissionNS, "fission-storagesvc")))(t),
+		IsStatic:    func(name string) bool { return name == "default" },
 		Logger:      slog.New(slog.NewTextHandler(shownOnFailure(t, "the storage service's log"), nil)),
 	}, store), func() { cancel(); stop(t, m) }
 }
@@ -43,15 +45,27 @@ func upload(t *testing.T, client storage.Client, content string) (id string) {
 }
 
 func nameInPackage(t *testing.T, namespace, name, id string) {
-	pkg := fissionObject(t, "packages", fmt.Sprintf("deployment: {url: %q}", "http://storagesvc.fission"+storage.Path(id)))
+	createPackageAt(t, namespace, name, "http://storagesvc.fission"+storage.Path(id))
+}
+
+// createPackageAt makes one that the API server admits, but that Fission's types cannot hold.
+func createPackageAt(t *testing.T, namespace, name, url string) {
+	pkg := fissionObject(t, "packages", fmt.Sprintf("deployment: {url: %q}", url))
 	pkg.SetName(name)
+	pkg.Object["status"] = map[string]any{"lastUpdateTimestamp": "2020-01-01t00:00:00z"}
 	packages := plane.Dynamic.Resource(cluster.FissionResource("packages")).Namespace(namespace)
 	testutil.Check(t, errOf(packages.Create(t.Context(), pkg, metav1.CreateOptions{})))
-	t.Cleanup(func() { testutil.Check(t, packages.Delete(context.Background(), name, metav1.DeleteOptions{})) })
+	t.Cleanup(func() { dropPackages(t, namespace) })
+}
+
+func dropPackages(t *testing.T, namespace string) {
+	packages := plane.Dynamic.Resource(cluster.FissionResource("packages")).Namespace(namespace)
+	testutil.Check(t, packages.DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}))
 }
 
 func TestKeysKeepArchivesApart(t *testing.T) {
 	useChart(t, defaultValues)
+	setSettings(t, "archives: {keys: true, isolate: false}")
 	putKey(t, fissionNS, "one", "")
 	executor := startKeyRole(t, nswatch.RoleExecutor, true, nswatch.FeatureKeys)
 	owner, other := provisionedTenant(t, executor), provisionedTenant(t, executor)
@@ -108,7 +122,7 @@ func createPodAt(t *testing.T, namespace, address string) {
 }
 
 func TestAddressesKeepArchivesApart(t *testing.T) {
-	useChart(t, "{archives: {isolate: true}, betweenTenants: {references: {sharedNamespaces: [common]}}}")
+	useChart(t, "{betweenTenants: {references: {sharedNamespaces: [common]}}}")
 	owner, other := newTenant(t), newTenant(t)
 	createNamespace(t, "common", nil)
 	store := &storage.StandIn{}

@@ -88,6 +88,7 @@ func (w *world) requireRuns(t *testing.T, namespace, function, executor, pkg, co
 
 func (w *world) archives(t *testing.T) {
 	const owner, other = "owner", "other"
+	w.installChart(t, cluster.Chart(), "--set", "archives.isolate=false")
 	w.tenants(t, owner, other)
 	w.useStaticNamespace(t)
 	testutil.Check(t, errors.Join(w.createHelloWith(owner, withBuilder), w.createHello(other)))
@@ -97,7 +98,7 @@ func (w *world) archives(t *testing.T) {
 	// The stock command uploads so, in nobody's name.
 	older := testutil.Must(admin.Upload(largeCode))(t)
 	testutil.Check(t, w.createPackageOf(owner, "older", older))
-	t.Run("LargeArchiveRunsWithDefaultValues", func(t *testing.T) { w.requireRuns(t, owner, "older", "poolmgr", "older", largeCode) })
+	t.Run("AnUnownedArchiveRunsWithoutIsolate", func(t *testing.T) { w.requireRuns(t, owner, "older", "poolmgr", "older", largeCode) })
 	t.Run("AnIdNamesNoOtherFile", func(t *testing.T) {
 		testutil.Check(t, w.storageFrom(t, other).CannotUse("/etc/hostname", path.Dir(older)+"/../../etc/hostname"))
 	})
@@ -110,7 +111,7 @@ func (w *world) archives(t *testing.T) {
 		testutil.Check(t, w.storageFrom(t, other).Reads(older, largeCode))
 	}
 
-	w.installChart(t, cluster.Chart(), "--set", "archives.isolate=true")
+	w.installChart(t, cluster.Chart())
 	fromOwner, fromOther := w.storageFrom(t, owner), w.storageFrom(t, other)
 	patiently(t, "isolation", func() error { return archives.Want(http.StatusNotFound, failure(fromOther.Do(http.MethodGet, older))) })
 	t.Run("IsolateKeepsArchivesApart", func(t *testing.T) { w.requireApart(t, owner, other) })
@@ -129,6 +130,8 @@ func (w *world) archives(t *testing.T) {
 	t.Run("StaticNamespaceKeepsWorking", func(t *testing.T) {
 		testutil.Check(t, w.createPackageOf(staticNamespace, "large", unowned))
 		w.requireRuns(t, staticNamespace, "large", "poolmgr", "large", largeCode)
+		own := testutil.Must(w.storageFrom(t, staticNamespace).Upload("static"))(t)
+		testutil.Check(t, errors.Join(fromOther.CannotUse(own, unowned), fromOther.Lists()))
 	})
 	t.Run("AdministratorsCommands", func(t *testing.T) { w.archiveCommands(t, admin.URL, owner, other) })
 	t.Run("ALaterPackageGivesNothingEvenAfterARestart", func(t *testing.T) {
@@ -232,6 +235,13 @@ func (w *world) archiveCommands(t *testing.T, forwarded, owner, other string) {
 	}
 
 	fission := w.stockCommand(t, w.Kubeconfig, inFission)
+	testutil.Must(fission("package", "create", "--namespace", owner, "--name", "plain", "--env", "env", "--code", file))(t)
+	if given.minor < 27 || w.keyOf(t, owner) == "" {
+		testutil.Must(w.Diagnose("unowned-archives", "plain"))(t)
+		testutil.Check(t, w.Nswatch("reclaim", owner).Want(0, "Gave 1 archive"))
+	}
+	plain := w.archiveOf(t, owner, "plain")
+	testutil.Check(t, errors.Join(w.storageFrom(t, owner).Reads(plain, largeCode), w.storageFrom(t, other).CannotUse(plain)))
 	testutil.Must(fission("archive", "upload", "--name", file))(t)
 	testutil.Must(fission("archive", "get-url", "--id", id))(t)
 	testutil.Must(fission("archive", "download", "--id", id, "--output", file+".copy"))(t)

@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -88,36 +88,62 @@ status: {status: pending}`))
 // tools/fission-on-node mounts this folder of the node at /fission in storagesvc.
 func archive(name string) string { return "/var/lib/archives/fission-functions/" + name }
 
-var archiveOwners = []string{"keeper", "former", "never"}
+// storedArchives has, for each old archive, the namespace that owns it and the one whose Package names it.
+var storedArchives = []struct {
+	owner, namer string
+	stays        bool
+}{
+	{"keeper", "keeper", true},
+	{"former", "former", true},
+	{"", "never", true},
+	{"deleted", "", true},
+	{"former", "keeper", false},
+	{"", "", false},
+}
 
-// storeArchives stores, once, an old archive for a tenant, a former tenant, a stranger and nobody.
+func storedArchive(i int) string { return fmt.Sprintf("00000000-0000-4000-8000-%012d", i) }
+
+// storeArchives stores them once, beside a Package whose URL cannot be parsed.
 func (w *world) storeArchives(t *testing.T) {
 	if w.hasArchives {
 		return
 	}
 	w.namespacesUntil(t, w.all, labelled, "keeper", "former")
 	w.namespacesUntil(t, w.all, nil, "never")
-	for _, owner := range archiveOwners {
-		testutil.Check(t, w.create(owner, "packages", "stored", fmt.Sprintf(`
-spec: {environment: {namespace: $NS, name: env}, deployment: {type: url, url: "http://storagesvc.fission/v1/archive?id=%s"}}
-status: {buildstatus: none}`, url.QueryEscape("/fission/fission-functions/"+owner))))
-	}
+	testutil.Check(t, w.create("never", "packages", "garbled", `
+spec: {environment: {namespace: $NS, name: env}, deployment: {type: url, url: "%zz"}}
+status: {buildstatus: none}`))
 	testutil.Check(t, errors.Join(w.awaitCondition("True", "former"), w.Unlabel(t.Context(), "former")))
-	old := time.Now().Add(-time.Hour)
-	for _, name := range append(archiveOwners, "keeper.nswatch-owners", "unowned", "unowned.nswatch-owners") {
-		testutil.Check(t, errors.Join(os.WriteFile(archive(name), []byte(name), 0o644), os.Chtimes(archive(name), old, old)))
+	uids := map[string]string{"keeper": string(w.uid(t, "keeper")), "former": string(w.uid(t, "former")), "deleted": "1"}
+	for i, stored := range storedArchives {
+		name := storedArchive(i)
+		if stored.namer != "" {
+			testutil.Check(t, w.createPackageOf(stored.namer, fmt.Sprint("stored", i), "/fission/fission-functions/"+name))
+		}
+		if stored.owner != "" {
+			testutil.Check(t, os.WriteFile(archive(name+".nswatch-owners"), []byte(stored.owner+"/"+uids[stored.owner]), 0o644))
+		}
+		storeOld(t, name)
 	}
 	w.hasArchives = true
 }
 
+func storeOld(t *testing.T, name string) {
+	old := time.Now().Add(-time.Hour)
+	testutil.Check(t, errors.Join(os.WriteFile(archive(name), []byte(name), 0o644), os.Chtimes(archive(name), old, old)))
+}
+
 func (w *world) pruner(t *testing.T) {
 	w.storeArchives(t)
-	// The pruner goes in order of name, so this one is its last.
+	// The pruner goes in order of name, so it has been through all once the last has gone.
 	patiently(t, "the orphan to be pruned", func() error {
-		left, err := filepath.Glob(archive("unowned*"))
-		return errors.Join(err, unless(len(left) == 0, "%q is still there", left))
+		_, err := os.Stat(archive(storedArchive(len(storedArchives) - 1)))
+		return unless(err != nil, "it is still there")
 	})
-	for _, kept := range append(archiveOwners, "keeper.nswatch-owners") {
-		testutil.Must(os.Stat(archive(kept)))(t)
+	for i, stored := range storedArchives {
+		left := testutil.Must(filepath.Glob(archive(storedArchive(i) + "*")))(t)
+		if stays := slices.Contains(left, archive(storedArchive(i))); stays != stored.stays || !stays && len(left) > 0 {
+			t.Errorf("of %+v, there is %q", stored, left)
+		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"path"
 	"slices"
+	"sync/atomic"
 
 	"nswatch"
 	"nswatch/archives"
@@ -19,13 +20,24 @@ import (
 )
 
 // Storage guards the storage service.
-type Storage struct{ *bundle.Runtime }
+type Storage struct {
+	*bundle.Runtime
+	cluster *archives.Cluster
+	guard   atomic.Pointer[archives.Handler]
+}
 
 // Start takes the place of the runtime's, since the storage service has no informers, and does not wait for the cluster.
 func Start(r *bundle.Runtime) (*Storage, error) {
 	// Close fails only on a manager that is closed already.
 	context.AfterFunc(r.Context, func() { _ = r.Manager.Close() })
-	return &Storage{r}, r.Manager.AnnounceFeature(nswatch.FeatureArchives)
+	s := &Storage{Runtime: r}
+	if r.RESTConfig != nil {
+		var err error
+		if s.cluster, err = archives.NewCluster(r.RESTConfig); err != nil {
+			return nil, err
+		}
+	}
+	return s, r.Manager.AnnounceFeature(nswatch.FeatureArchives)
 }
 
 // Files is where the storage service keeps archives.
@@ -54,10 +66,35 @@ func (s *Storage) Guard(ctx context.Context, service Service, routes http.Handle
 	host := nswatch.ArchiveHost{Master: service.Master, OldMaster: service.OldMaster,
 		DefaultPodNamespaces: nswatch.ApplySnapshotOptions(nil, nswatch.WithFunctionNs(), nswatch.WithBuilderNs())}
 	// An id is a name joined to a folder, which on S3 may be empty.
-	host.IDPrefix, _ = path.Split(path.Join(cmp.Or(service.LocalFolder, service.Folder), "name"))
-	return archives.Wrap(ctx, archives.Config{
+	host.IDPrefix = Inside(cmp.Or(service.LocalFolder, service.Folder))
+	guard := archives.Wrap(ctx, archives.Config{
 		ArchiveHost: host, Judge: s.Manager, Store: records{service.Files, service.Folder}, InNamespace: service.InNamespace, Logger: s.Logger,
+		Cluster: s.cluster, IsStatic: s.IsStatic,
 	}, routes)
+	s.guard.Store(guard)
+	return guard
+}
+
+// Prune takes the place of a run of Fission's pruner. list leaves out what has only just been uploaded.
+func (s *Storage) Prune(ctx context.Context, list func() ([]string, error), remove func(id string) error) {
+	guard := s.guard.Load()
+	if guard == nil {
+		return
+	}
+	ids, listErr := list()
+	limits, err := s.Manager.TimeLimits()
+	if err = errors.Join(listErr, err); err == nil {
+		err = guard.Prune(ctx, ids, limits.KeepArchives, remove)
+	}
+	if err != nil && ctx.Err() == nil {
+		s.Logger.Error("cannot prune every unused archive; the next run tries again", "error", err)
+	}
+}
+
+// Inside turns a folder into a prefix that matches no other folder's files. S3 compares prefixes as text.
+func Inside(folder string) string {
+	prefix, _ := path.Split(path.Join(folder, "name"))
+	return prefix
 }
 
 // records keeps the owners' records beside the archives.

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -142,17 +143,24 @@ func TestUnknownReleaseGetsAShortMessage(t *testing.T) {
 	}
 	stock["pkg/new/a.go"] = "package a\nfunc walk() { use(r.FissionResourceNS) }\n"
 	dir := stock.write(t)
-	want := `nswatch-port: changed nothing: this is not Fission v1.22 to v1.27 as released.
-Found 34 of the 47 seams of v1.24, in buildermgr, executor, fission-bundle, kubewatcher, mqtrigger, publisher, router, storagesvc, utils.
-Missed 13, in executor, mqtrigger, router.
+	all, missed := partsFor(24).seams, map[string]int{}
+	for _, s := range all {
+		if _, exists := stock[s.file]; !exists {
+			missed[s.file]++
+		}
+	}
+	lost := missed[poolPods] + missed[routes] + missed[queues]
+	want := regexp.MustCompile(fmt.Sprintf(`^nswatch-port: changed nothing: this is not Fission v1.22 to v1.27 as released.
+Found %d of the %d seams of v1.24, in buildermgr, [a-z, -]+, storagesvc, [a-z, ]+.
+Missed %d, in executor, mqtrigger, router.
 Has no seam for 1 more, in new.
-Next: `
-	if out := portWith(t, module, 2, dir); !strings.HasPrefix(out, want) || strings.Count(out, "\n") > 6 {
+Next: `, len(all)-lost, len(all), lost))
+	if out := portWith(t, module, 2, dir); !want.MatchString(out) || strings.Count(out, "\n") > 6 {
 		t.Errorf("the message is:\n%s", out)
 	}
 
 	listing := portWith(t, module, 0, "--seams", dir)
-	for start, want := range map[string]int{"found  ": 34, "missed " + queues + ": in ": 3, "extra  pkg/new/a.go: in walk": 1} {
+	for start, want := range map[string]int{"found  ": len(all) - lost, "missed " + queues + ": in ": missed[queues], "extra  pkg/new/a.go: in walk": 1} {
 		if got := strings.Count(listing, start); got != want {
 			t.Errorf("%d lines have %q, want %d:\n%s", got, start, want, listing)
 		}

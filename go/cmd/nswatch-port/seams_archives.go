@@ -23,7 +23,10 @@ func guardedStorage(verifier string) []seam {
 
 // These seams let each tenant use only its own archives and keys.
 func init() {
-	register(part{glue: map[string]string{
+	register(part{seams: []seam{
+		{pruner, "ArchivePruner.Start", "the call of getOrphanArchives", rule{
+			find: "$this.getOrphanArchives($ctx)", replace: "$this.pruneByOwners($ctx)"}},
+	}, glue: map[string]string{
 		"pkg/storagesvc/nswatch_archives.go": "glue/storagesvc.go.in",
 	}}, part{through: 24, seams: []seam{
 		{"pkg/storagesvc/stowClient.go", "MakeStowClient", "the container that it keeps", rule{

@@ -70,6 +70,12 @@ pub enum Command {
         #[arg(value_parser = namespace)]
         namespace: Option<String>,
     },
+    /// Give a tenant that was restored from a backup the archives that its Packages name
+    Reclaim {
+        /// The tenant
+        #[arg(value_parser = namespace)]
+        namespace: String,
+    },
     /// Call a function in a new tenant, which is then removed; exits 1 if a step fails
     Smoke(Smoke),
     /// Provision tenants until interrupted, in place of the executor

@@ -7,10 +7,12 @@ mod follow;
 mod output;
 mod pod;
 mod poll;
+mod reclaim;
 mod served;
 mod smoke;
 mod status;
 mod stop;
+mod storage;
 mod tenant;
 mod wait;
 
@@ -61,6 +63,7 @@ fn run(Args { common, command }: Args) -> Result<(), Stop> {
             goal,
             timeout,
         } => Box::pin(wait::run(&common, namespace, *goal, *timeout)),
+        Command::Reclaim { namespace } => Box::pin(reclaim::run(&common, namespace)),
         Command::Smoke(smoke) => Box::pin(smoke::run(&common, smoke)),
         Command::Doctor { namespace } => Box::pin(doctor::run(&common, namespace.as_deref())),
     };

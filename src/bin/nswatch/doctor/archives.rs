@@ -1,6 +1,7 @@
-//! Tenants' keys for Fission's `internalAuth`, and archives that nothing keeps apart.
+//! Tenants' keys for Fission's `internalAuth`, archives that nothing keeps apart, and those that their
+//! tenant cannot read.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use nswatch::{
     Result,
@@ -12,7 +13,11 @@ use super::{
     finding::{Finding, helm_upgrade},
     workloads::Workload,
 };
-use crate::{served::Alive, tenant::Tenant};
+use crate::{
+    served::Alive,
+    storage::{Storage, Stranded},
+    tenant::Tenant,
+};
 use nswatch::{Role, internals::Duty};
 
 const SECRET: &str = "fission-internal-auth";
@@ -38,6 +43,7 @@ pub async fn check(
     let Some((storage, settings)) = storage.zip(settings.as_ref()) else {
         return;
     };
+    check_stranded(doctor, tenants).await;
     if !storage.has_master_key {
         if !settings.archives.isolate {
             let message = "Fission signs no request to storagesvc, so any pod can list, read and delete every tenant's archives";
@@ -89,6 +95,57 @@ pub async fn check(
                 Finding::new("missing-key", name, message, fix)
             }
         });
+    }
+}
+
+async fn check_stranded(doctor: &mut Doctor<'_>, tenants: &[Tenant]) {
+    let ask = async {
+        // A storage service that is down has a finding of its own.
+        match Storage::find(doctor.cluster, &doctor.fission_namespace).await? {
+            Some(storage) => storage.stranded(doctor.only).await,
+            None => Ok(Vec::new()),
+        }
+    };
+    let stranded = match ask.await {
+        Ok(stranded) => stranded,
+        Err(cause) => {
+            let message = format!("the archives' owners were not checked: {cause}");
+            let fix =
+                "run doctor as an administrator, with a storagesvc of this version of nswatch";
+            return doctor
+                .notes
+                .push(Finding::new("archives-unchecked", "", message, fix));
+        }
+    };
+    let mut groups = BTreeMap::<_, Vec<&Stranded>>::new();
+    for one in &stranded {
+        let key = (&*one.namespace, one.former_owner.is_empty());
+        groups.entry(key).or_default().push(one);
+    }
+    let living = tenants.iter().filter(|tenant| !tenant.meta.terminating);
+    let living: HashSet<_> = living.map(|tenant| &*tenant.meta.name).collect();
+    groups.retain(|(name, _), _| living.contains(name));
+    for ((name, has_no_owner), all) in groups {
+        let (check, cause, condition) = match has_no_owner {
+            true => (
+                "unowned-archives",
+                "were uploaded in nobody's name",
+                "if they are meant for it",
+            ),
+            false => (
+                "restored-tenant",
+                "belong to an earlier namespace of this name",
+                "if it was restored from a backup",
+            ),
+        };
+        let (count, package) = (all.len(), &all[0].package);
+        let message = format!(
+            "it cannot use {count} archive(s) that its Packages name, as in the Package {package}, since they {cause}"
+        );
+        let fix = format!("{condition}: nswatch reclaim {name}");
+        doctor
+            .findings
+            .push(Finding::new(check, name, message, fix));
     }
 }
 
