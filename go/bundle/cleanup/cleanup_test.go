@@ -4,19 +4,24 @@ package cleanup
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/yaml"
 	clienttesting "k8s.io/client-go/testing"
+	"k8s.io/utils/ptr"
 
 	"nswatch"
 	"nswatch/bundle/internal/rig"
@@ -30,15 +35,97 @@ type role struct {
 }
 
 func start(t *testing.T, objects ...runtime.Object) role {
-	r, of := rig.New(t, nswatch.RoleExecutor, objects...), Leftovers{
-		Resources: []schema.GroupVersionResource{Deployments, Pods},
-		Ours:      func(object metav1.ObjectMeta) bool { return object.Annotations["executorInstanceId"] != "" },
-		Owner:     "Function",
-		MadeFor:   func(object metav1.ObjectMeta, uid types.UID) bool { return object.Labels["functionUid"] == string(uid) },
-		Finalizer: "ours",
+	return startAs(t, Functions("ours"), objects...)
+}
+
+func startAs(t *testing.T, of Leftovers, objects ...runtime.Object) role {
+	r := rig.New(t, of.role, objects...)
+	c := add(r.Runtime, of)
+	return role{r.Serve(t), c}
+}
+
+// object is in the tenant "a". metadata is YAML.
+func object(t *testing.T, kind, name, metadata string) *metav1.PartialObjectMetadata {
+	made := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "apps/v1", Kind: kind}}
+	if kind == "Pod" || kind == "Service" {
+		made.APIVersion = "v1"
 	}
-	Add(r.Runtime, of)
-	return role{r.Serve(t), &cleaner{r.Runtime, of, make(chan struct{}, 2)}}
+	testutil.Check(t, yaml.Unmarshal([]byte(metadata), &made.ObjectMeta))
+	made.Namespace, made.Name = "a", name
+	return made
+}
+
+// deletions names what was deleted, in order.
+func (r role) deletions() (all []string) {
+	for _, action := range r.Objects.Actions() {
+		if deletion, isOne := action.(clienttesting.DeleteAction); isOne {
+			all = append(all, deletion.GetName())
+		}
+	}
+	return all
+}
+
+func TestNoLabelOrFinalizerHidesAWorkload(t *testing.T) {
+	const ending, ours = "deletionTimestamp: '2030-01-01T00:00:00Z'", "labels: {" + MadeByLabel + ": executor}"
+	for name, stop := range map[string]func(role){
+		"suspended":   func(r role) { r.Cluster.Suspend("a") },
+		"unlabelled":  func(r role) { r.Cluster.Unlabel("a") },
+		"terminating": func(r role) { r.Cluster.Terminate("a") },
+	} {
+		r := start(t,
+			object(t, "Deployment", "hidden", "{labels: {executorType: other}, annotations: {executorInstanceId: id}}"),
+			object(t, "Pod", "of-hidden", "{labels: {pod-template-hash: h}, ownerReferences: [{kind: ReplicaSet, name: hidden-h, controller: true}]}"),
+			object(t, "Deployment", "held", "{finalizers: [f], "+ending+", "+ours+"}"),
+			object(t, "ReplicaSet", "of-held", "{ownerReferences: [{kind: Deployment, name: held, controller: true}]}"),
+			object(t, "Pod", "slow", "{deletionGracePeriodSeconds: 9999, "+ending+", "+ours+"}"),
+			object(t, "Pod", "quick", "{deletionGracePeriodSeconds: 1, "+ending+", "+ours+"}"),
+			object(t, "Service", "istio-f-a", "labels: {functionName: f}"),
+			object(t, "Service", "own", "labels: {functionName: f}"),
+			object(t, "Deployment", "hidden-too", "{}"),
+			object(t, "Pod", "own", "{labels: {pod-template-hash: h}, ownerReferences: [{kind: ReplicaSet, name: hidden-too-h, controller: true}]}"))
+		stop(r)
+		got := r.deletions()
+		if len(got) == 5 {
+			slices.Sort(got[1:3])
+		}
+		if want := []string{"of-hidden", "hidden", "of-held", "slow", "istio-f-a"}; !slices.Equal(got, want) {
+			t.Errorf("%s: deleted %q, want %q", name, got, want)
+		}
+	}
+}
+
+func TestTheExecutorEndsThePodsOfARoleThatIsDownUnlessTheTenantIsBack(t *testing.T) {
+	for _, isBack := range []bool{true, false} {
+		r := start(t, object(t, "Deployment", "builder", "labels: {owner: buildermgr, envNamespace: a}"),
+			object(t, "Deployment", "orphan", "labels: {"+MadeByLabel+": keda}"), object(t, "Deployment", "own", "{}"))
+		r.cleaner.secondLook = 3 * sweepGap
+		r.Cluster.Suspend("a")
+		if got := r.deletions(); len(got) > 0 {
+			t.Fatalf("it left no time for the other roles: %q", got)
+		}
+		if isBack {
+			r.Cluster.Resume("a")
+			if len(r.cleaner.stopping) > 0 {
+				t.Error("it is still to look again")
+			}
+			continue
+		}
+		testutil.Eventually(t, func() bool { return slices.Equal(r.Names(t, Deployments), []string{"a/own"}) })
+	}
+}
+
+func TestAResumedTenantsEndingPodsLeaveItsQuota(t *testing.T) {
+	r := start(t, object(t, "Pod", "ending", "{deletionTimestamp: '2030-01-01T00:00:00Z', labels: {"+MadeByLabel+": executor}}"))
+	r.Cluster.SetPlan("a", "other")
+	r.Cluster.Suspend("a")
+	if got := r.deletions(); len(got) > 0 {
+		t.Errorf("it hid %q, which may still run", got)
+	}
+	testutil.Check(t, r.Objects.Tracker().Add(object(t, "Pod", "new", "labels: {"+MadeByLabel+": executor}")))
+	r.Cluster.Resume("a")
+	if got := r.deletions(); !slices.Equal(got, []string{"ending"}) {
+		t.Errorf("it deleted %q", got)
+	}
 }
 
 func TestSweepDeletesOnlyWhatTheExecutorMadeInTheLeaver(t *testing.T) {
@@ -71,11 +158,10 @@ func TestSweepGivesUpOnlyWithoutRights(t *testing.T) {
 	} {
 		r := start(t)
 		r.Objects.PrependReactor("list", "pods", func(clienttesting.Action) (bool, runtime.Object, error) { return true, nil, failure })
-		s := r.cleaner.sweeperOfFormer()
-		if err := s.sweep(t.Context(), nswatch.NamespaceRecord{Name: "former"}); !errors.Is(err, failure) || nswatch.IsFinal(err) != final {
+		if err := r.cleaner.removed(t.Context(), nswatch.NamespaceRecord{Name: "former"}); !errors.Is(err, failure) || nswatch.IsFinal(err) != final {
 			t.Errorf("%v became %v", failure, err)
 		}
-		if err := s.sweep(t.Context(), nswatch.NamespaceRecord{Name: "former", UpdatedAt: time.Now()}); err == nil || nswatch.IsFinal(err) {
+		if err := r.cleaner.removed(t.Context(), nswatch.NamespaceRecord{Name: "former", UpdatedAt: time.Now()}); err == nil || nswatch.IsFinal(err) {
 			t.Errorf("just after the label went, %v became %v", failure, err)
 		}
 	}
@@ -122,7 +208,7 @@ func TestSweepLeavesABusyServerAlone(t *testing.T) {
 	})
 	faketime.Test(t, func(t *testing.T) {
 		began := time.Now()
-		err := r.cleaner.sweeperOfFormer().sweep(t.Context(), nswatch.NamespaceRecord{Name: "former"})
+		err := r.cleaner.sweeper("former", "", r.cleaner.isFormer).sweep(t.Context()).err()
 		if requests := len(r.Objects.Actions()); !apierrors.IsTooManyRequests(err) || requests != 1 || time.Since(began) < 40*time.Second {
 			t.Errorf("%d requests, and %v after %v", requests, err, time.Since(began))
 		}
@@ -147,9 +233,72 @@ func TestRefusalDeletesOnlyThatObjectsWorkloads(t *testing.T) {
 	for name, kind := range map[string]string{"mended": "Function", "other": "Package", "refused": "Function"} {
 		r.cleaner.sweepRefused(kind, &metav1.ObjectMeta{Namespace: "a", Name: name, UID: types.UID(name)})
 	}
-	testutil.Eventually(t, func() bool { return len(r.Names(t, Deployments)) < 3 && len(r.cleaner.refusalSlots) == 0 })
+	testutil.Eventually(t, func() bool { return len(r.Names(t, Deployments)) < 3 && len(r.cleaner.slots) == 0 })
 	if left := r.Names(t, Deployments); !slices.Equal(left, []string{"a/mended", "a/other"}) {
 		t.Errorf("%q are left", left)
+	}
+}
+
+func TestARefusedEnvironmentLosesItsPodsAndGetsNoNewOnes(t *testing.T) {
+	for labels, of := range map[string]Leftovers{
+		"executorType: poolmgr, environmentUid: ":       Functions(""),
+		"owner: buildermgr, envNamespace: a, envName: ": Builders,
+	} {
+		refused, other := object(t, "Pod", "refused", "labels: {"+labels+"refused}"), object(t, "Pod", "other", "labels: {"+labels+"other}")
+		r := startAs(t, of, refused, other)
+		r.cleaner.sweepRefused("Environment", &metav1.ObjectMeta{Namespace: "a", Name: "refused", UID: "refused"})
+		testutil.Eventually(t, func() bool { return slices.Equal(r.Names(t, Pods), []string{"a/other"}) })
+		if _, err := r.deploy(t, &appsv1.Deployment{ObjectMeta: refused.ObjectMeta}); err == nil || !strings.Contains(err.Error(), "refused") {
+			t.Errorf("%s: a Deployment for it got %v", of.role, err)
+		}
+		r.RunPods(t, "Environment", "a/refused")
+		_, err := r.deploy(t, &appsv1.Deployment{ObjectMeta: refused.ObjectMeta})
+		testutil.Check(t, err)
+	}
+}
+
+func (r role) deploy(t *testing.T, wanted *appsv1.Deployment) (*appsv1.Deployment, error) {
+	return r.Runtime.Client(r.Client).AppsV1().Deployments(wanted.Namespace).Create(t.Context(), wanted, metav1.CreateOptions{})
+}
+
+func TestOnlyATenantsDeploymentIsMarkedAndGetsAShortGrace(t *testing.T) {
+	r := startAs(t, Connectors)
+	r.Cluster.Settings(`{"stopSeconds": 7}`)
+	parse := func(namespace, role string, grace int, more string) (d *appsv1.Deployment) {
+		testutil.Check(t, yaml.Unmarshal(fmt.Appendf(nil, `
+metadata: {namespace: %s, name: d, labels: {%s: %s}}
+spec: {template: {metadata: {labels: {%[2]s: %[3]s, %[5]s}}, spec: {terminationGracePeriodSeconds: %[4]d,
+  containers: [{lifecycle: {preStop: {sleep: {seconds: %[4]d}}}, livenessProbe: {}}]}}}`, namespace, MadeByLabel, role, grace, more), &d))
+		return d
+	}
+	bounded := parse("a", "keda", 7, "executorType: connector")
+	bounded.Spec.Template.Spec.Containers[0].LivenessProbe.TerminationGracePeriodSeconds = ptr.To[int64](probeGrace)
+	for _, want := range []*appsv1.Deployment{bounded, parse("static", "nobody", 9999, ""), parse("working", "nobody", 9999, "")} {
+		asked := parse(want.Namespace, "nobody", 9999, "")
+		got, err := r.deploy(t, asked)
+		testutil.Check(t, err)
+		if !equality.Semantic.DeepEqual(got.Spec, want.Spec) || !maps.Equal(got.Labels, want.Labels) || asked.Labels[MadeByLabel] != "nobody" {
+			t.Errorf("in %s it made %v", want.Namespace, got)
+		}
+	}
+	for _, stop := range []func(string){r.Cluster.Suspend, r.Cluster.Unlabel} {
+		stop("a")
+		if _, err := r.Runtime.Client(r.Client).AppsV1().Deployments("a").Update(t.Context(), bounded, metav1.UpdateOptions{}); err == nil {
+			t.Error("a stopped tenant got a Deployment")
+		}
+	}
+}
+
+func TestAPoolsDeploymentIsRestoredOnlyForAnEnvironmentThatIsServed(t *testing.T) {
+	r := start(t)
+	r.RunPods(t, "Environment", "a/served")
+	for _, name := range []string{"served", "served", "refused"} {
+		RestorePool(t.Context(), r.Runtime, r.Client, &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{
+			Namespace: "a", Name: name, Labels: map[string]string{"environmentNamespace": "a", "environmentName": name}}})
+	}
+	list, err := r.Client.AppsV1().Deployments("a").List(t.Context(), metav1.ListOptions{})
+	if err != nil || len(list.Items) != 1 || list.Items[0].Name != "served" {
+		t.Errorf("there are %v (%v)", list, err)
 	}
 }
 

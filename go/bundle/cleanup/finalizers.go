@@ -17,7 +17,7 @@ var functions = schema.GroupVersionResource{Group: "fission.io", Version: "v1", 
 // removeFinalizers lets a function be deleted that the executor no longer sees, because it is
 // refused or suspended. With no name, it does so for all of the namespace's.
 func (c *cleaner) removeFinalizers(ctx context.Context, namespace, name string) error {
-	if c.of.Finalizer == "" || !c.IsStatic(namespace) {
+	if c.of.finalizer == "" || !c.IsStatic(namespace) {
 		return nil
 	}
 	client := c.Metadata.Resource(functions).Namespace(namespace)
@@ -26,12 +26,12 @@ func (c *cleaner) removeFinalizers(ctx context.Context, namespace, name string) 
 		return fmt.Errorf("list the functions, to remove their finalizers: %w", err)
 	}
 	for _, function := range list.Items {
-		index := slices.Index(function.Finalizers, c.of.Finalizer)
+		index := slices.Index(function.Finalizers, c.of.finalizer)
 		if index < 0 || name != "" && name != function.Name {
 			continue
 		}
 		path := fmt.Sprint("/metadata/finalizers/", index)
-		patch, err := json.Marshal([]map[string]string{{"op": "test", "path": path, "value": c.of.Finalizer}, {"op": "remove", "path": path}})
+		patch, err := json.Marshal([]map[string]string{{"op": "test", "path": path, "value": c.of.finalizer}, {"op": "remove", "path": path}})
 		if err == nil {
 			_, err = client.Patch(ctx, function.Name, types.JSONPatchType, patch, metav1.PatchOptions{})
 		}

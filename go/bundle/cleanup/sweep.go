@@ -4,102 +4,177 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/util/workqueue"
 
-	"nswatch"
+	"nswatch/bundle"
 	"nswatch/internal/backoff"
 )
 
 const (
 	// sweepGap gives work that was under way when the tenant left time to land.
-	sweepGap = 500 * time.Millisecond
-	// An API server that is starting refuses everybody, so an early 403 proves nothing.
-	refusalIsFinalAfter = time.Minute
+	sweepGap          = 500 * time.Millisecond
+	concurrentDeletes = 8
 )
 
+// sweeper empties one namespace of some leftovers.
 type sweeper struct {
-	Leftovers
-	client metadata.Interface
-	logger *slog.Logger
+	*bundle.Runtime
+	namespace string
 	// whose names the workloads in the log.
-	whose string
+	whose   string
+	besides []schema.GroupVersionResource
+	picks   func(metav1.Object) bool
 	// mayDelete is asked again at each step.
-	mayDelete func(namespace string) bool
+	mayDelete func() bool
 }
 
-// sweep deletes the leftovers in a tenant, until a later look finds none.
-func (s sweeper) sweep(ctx context.Context, tenant nswatch.NamespaceRecord) error {
-	switch tenant.Reason {
-	case nswatch.ReasonTerminating, nswatch.ReasonDeleted, nswatch.ReasonRecreated:
-		return nil // Kubernetes empties the namespace.
-	}
-	for first := true; s.mayDelete(tenant.Name); first = false {
-		deleted, failures := s.pass(ctx, tenant.Name)
-		if err := errors.Join(failures...); err != nil {
-			mayPass := func(err error) bool { return !apierrors.IsForbidden(err) }
-			if slices.ContainsFunc(failures, mayPass) || time.Since(tenant.UpdatedAt) < refusalIsFinalAfter {
-				return err
-			}
-			// The bindings have gone, and will not come back.
-			return nswatch.Final(err)
-		}
-		if deleted == 0 && !first {
-			return nil
+// failures has one error for each resource.
+type failures []error
+
+func (f failures) areAllRefusals() bool {
+	return !slices.ContainsFunc(f, func(err error) bool { return !apierrors.IsForbidden(err) })
+}
+
+func (f failures) err() error { return errors.Join(f...) }
+
+type leftover struct {
+	resource schema.GroupVersionResource
+	metav1.Object
+}
+
+// sweep deletes the leftovers, until a later look finds none.
+func (s sweeper) sweep(ctx context.Context) failures {
+	for s.mayDelete() {
+		if deleted, failed := s.pass(ctx); deleted == 0 || len(failed) > 0 {
+			return failed
 		}
 		if !backoff.Sleep(ctx, sweepGap) {
-			return ctx.Err()
+			return failures{ctx.Err()}
 		}
 	}
 	return nil
 }
 
-// pass deletes the leftovers that are in a namespace now.
-func (s sweeper) pass(ctx context.Context, namespace string) (deleted int, failures []error) {
-	for _, resource := range s.Resources {
-		if !s.mayDelete(namespace) {
-			break
+// pass deletes the leftovers that are there now.
+func (s sweeper) pass(ctx context.Context) (deleted int, failed failures) {
+	limits, err := s.Manager.TimeLimits()
+	if err != nil {
+		return 0, failures{err}
+	}
+	grace := int64(limits.Stop.Seconds())
+	found, failed := s.find(ctx)
+	// A kubelet keeps the grace period of a pod's first deletion. So a pod that was not made
+	// with a short one must go before its Deployment, although it may then be made again.
+	var steps [4][]leftover
+	for _, one := range found {
+		_, isBounded := one.GetLabels()[MadeByLabel]
+		step := 3
+		switch left := one.GetDeletionGracePeriodSeconds(); {
+		case one.GetDeletionTimestamp() != nil && (one.resource != Pods || left == nil || *left <= grace):
+			continue
+		case one.resource == Pods && !isBounded:
+			step = 0
+		case one.resource == Deployments || one.resource == replicaSets:
+			step = 1
+		case one.resource == Pods:
+			step = 2
 		}
-		n, err := s.deleteAll(ctx, resource, namespace)
-		deleted += n
-		if err != nil {
-			failures = append(failures, fmt.Errorf("delete the %s that Fission made: %w", resource.Resource, err))
-		}
-		if delay := backoff.Asked(err); delay > 0 {
-			backoff.Sleep(ctx, delay)
-			break
-		}
+		steps[step] = append(steps[step], one)
+	}
+	for _, step := range steps {
+		count, more := s.deleteAll(ctx, step, grace)
+		deleted, failed = deleted+count, append(failed, more...)
 	}
 	if deleted > 0 {
-		s.logger.Info("deleted the workloads of "+s.whose, "namespace", namespace, "objects", deleted)
+		s.Logger.Info("deleted the workloads of "+s.whose, "namespace", s.namespace, "objects", deleted)
 	}
-	return deleted, failures
+	if delay := backoff.Asked(failed.err()); delay > 0 {
+		backoff.Sleep(ctx, delay)
+	}
+	return deleted, failed
 }
 
-func (s sweeper) deleteAll(ctx context.Context, resource schema.GroupVersionResource, namespace string) (deleted int, _ error) {
-	client := s.client.Resource(resource).Namespace(namespace)
-	list, err := client.List(ctx, metav1.ListOptions{LabelSelector: s.Selector})
-	if apierrors.IsNotFound(err) {
-		return 0, nil // KEDA is not installed.
-	} else if err != nil {
-		return 0, err
-	}
-	background := metav1.DeletePropagationBackground
-	for _, object := range list.Items {
-		if object.DeletionTimestamp != nil || !s.Ours(object.ObjectMeta) {
+// find lists with no selector, since a tenant's labels may have replaced Fission's.
+func (s sweeper) find(ctx context.Context) (found []leftover, failed failures) {
+	deployments := map[string]bool{}
+	for _, resource := range slices.Concat([]schema.GroupVersionResource{Deployments, replicaSets, Pods}, s.besides) {
+		if !s.mayDelete() {
+			return nil, nil
+		}
+		list, err := s.Metadata.Resource(resource).Namespace(s.namespace).List(ctx, metav1.ListOptions{})
+		if apierrors.IsNotFound(err) {
+			continue // KEDA is not installed.
+		} else if err != nil {
+			failed = append(failed, fmt.Errorf("list the %s that Fission made: %w", resource.Resource, err))
+			if backoff.Asked(err) > 0 {
+				return nil, failed
+			}
 			continue
 		}
-		options := metav1.DeleteOptions{PropagationPolicy: &background, Preconditions: metav1.NewUIDPreconditions(string(object.UID))}
-		if err := client.Delete(ctx, object.Name, options); err != nil && !apierrors.IsNotFound(err) {
-			return deleted, err
+		for i := range list.Items {
+			if object := &list.Items[i]; s.picks(object) || deployments[deploymentOf(object)] {
+				found = append(found, leftover{resource, object})
+				deployments[object.Name] = deployments[object.Name] || resource == Deployments
+			}
 		}
-		deleted++
 	}
-	return deleted, nil
+	return found, failed
+}
+
+// deploymentOf names the Deployment of a ReplicaSet or a pod, or is empty.
+func deploymentOf(object metav1.Object) string {
+	switch owner := metav1.GetControllerOfNoCopy(object); {
+	case owner == nil:
+	case owner.Kind == "Deployment":
+		return owner.Name
+	case owner.Kind == "ReplicaSet":
+		if name, isOne := strings.CutSuffix(owner.Name, "-"+object.GetLabels()[appsv1.DefaultDeploymentUniqueLabelKey]); isOne {
+			return name
+		}
+	}
+	return ""
+}
+
+// deleteAll goes on after an object that it may not delete, and stops for a busy server.
+func (s sweeper) deleteAll(ctx context.Context, all []leftover, grace int64) (deleted int, failed failures) {
+	var mu sync.Mutex
+	hasFailed := map[schema.GroupVersionResource]bool{}
+	rest, stop := context.WithCancel(ctx)
+	defer stop()
+	workqueue.ParallelizeUntil(rest, concurrentDeletes, len(all), func(i int) {
+		if !s.mayDelete() {
+			return
+		}
+		one, background := all[i], metav1.DeletePropagationBackground
+		options := metav1.DeleteOptions{PropagationPolicy: &background, Preconditions: metav1.NewUIDPreconditions(string(one.GetUID()))}
+		if one.resource == Pods {
+			options.GracePeriodSeconds = &grace
+		}
+		err := s.Metadata.Resource(one.resource).Namespace(s.namespace).Delete(ctx, one.GetName(), options)
+		mu.Lock()
+		defer mu.Unlock()
+		switch {
+		case err == nil || apierrors.IsNotFound(err):
+			deleted++
+		case !hasFailed[one.resource]:
+			hasFailed[one.resource] = true
+			failed = append(failed, fmt.Errorf("delete the %s that Fission made: %w", one.resource.Resource, err))
+		}
+		if backoff.Asked(err) > 0 {
+			stop()
+		}
+	})
+	if ctx.Err() != nil {
+		failed = append(failed, ctx.Err())
+	}
+	return deleted, failed
 }

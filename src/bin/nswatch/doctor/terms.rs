@@ -22,7 +22,7 @@ pub fn check<'a>(
             doctor.findings.push(unknown_plan(name, wanted, desired));
         }
         if terms.is_suspended {
-            let message = "it is suspended, so its calls get 403, its triggers do not fire, and it has no pods";
+            let message = "it is suspended, so its calls get 403, its triggers do not fire, and it gets no pods";
             let fix = format!(
                 "kubectl label namespace {} {SUSPENDED_LABEL}-",
                 shell_word(name)
