@@ -88,6 +88,7 @@ pub mod internals {
             wire::{Encoding, ListDecoder, WatchDecoder},
         },
         ffi::exports as ffi,
+        keys::sign_for_storage,
         provisioning::{
             announcement::{Announcement, RoleProcess},
             desired::{DesiredState, Fingerprints, TargetNamespace},

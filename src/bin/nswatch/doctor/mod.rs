@@ -14,8 +14,10 @@ mod objects;
 mod pods;
 mod processes;
 mod quotas;
+mod registry;
 mod roles;
 mod routes;
+mod stopped;
 mod tenants;
 mod terms;
 mod workloads;
@@ -140,6 +142,13 @@ pub async fn examine(common: &Common, cluster: &Cluster, only: Option<&str>) -> 
         .cloned()
         .collect();
     doctor.record("the tenants' pods", pods::check(&doctor, &with_pods).await);
+    doctor.record(
+        "the pods of stopped tenants",
+        stopped::check(&doctor, &namespaces, settings).await,
+    );
+    if let Some(settings) = settings {
+        registry::check(&mut doctor, &namespaces, settings).await;
+    }
     let rules = settings.map(|settings| &settings.between_tenants);
     if chart.is_some() {
         // The chart of release 0.1 has no settings.
