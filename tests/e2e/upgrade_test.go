@@ -44,7 +44,7 @@ func (w *world) upgrade(t *testing.T) {
 			busy, idle, between := order.tenant, order.tenant+"-idle", order.tenant+"-between"
 			w.tenants(t, busy, idle)
 			testutil.Check(t, errors.Join(w.createHello(busy), w.createHello(idle), w.Nswatch("wait", busy).Want(0), w.Nswatch("wait", idle).Want(0)))
-			bindings := slices.Concat(w.bindings(t, busy), w.bindings(t, idle))
+			bindings, verifyArchives := slices.Concat(w.bindings(t, busy), w.bindings(t, idle)), w.keepsArchives(t, busy)
 
 			ours := w.during(t, busy, func() {
 				order.first(t)
@@ -59,6 +59,7 @@ func (w *world) upgrade(t *testing.T) {
 			forEach(t, []string{idle + "/hello", between + "/hello"}, func(function string) error { return call(function).from(function) })
 			now := slices.Concat(w.bindings(t, busy), w.bindings(t, idle))
 			testutil.Check(t, unless(slices.Equal(now, bindings), "the bindings were %q, and are %q", bindings, now))
+			verifyArchives()
 			w.requireDoctorSilent(t)
 		})
 	}

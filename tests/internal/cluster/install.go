@@ -100,12 +100,12 @@ func (c *Cluster) InstallChartFrom(ctx context.Context, chart string, values Val
 	return c.WaitForPolicies(ctx)
 }
 
-// UninstallChart removes the release, and then what Helm keeps of it, as the manual does.
+// UninstallChart removes the release, and then the marker that Helm keeps.
 func (c *Cluster) UninstallChart(ctx context.Context) error {
 	if _, err := c.Helm(ctx, "", "uninstall", "nswatch", "--namespace", FissionNamespace, "--ignore-not-found"); err != nil {
 		return err
 	}
-	_, err := c.Kubectl(ctx, "", "delete", "networkpolicies,clusterroles,clusterrolebindings", "--all-namespaces", "--selector", "app.kubernetes.io/part-of=nswatch")
+	_, err := c.Kubectl(ctx, "", "delete", "clusterrole,clusterrolebinding", "nswatch-installed", "--ignore-not-found")
 	return err
 }
 
