@@ -6,6 +6,7 @@
 //
 // A call's query can ask for a delay (sleep=2s) and a status (status=500). A
 // function whose code is "redirect URL" answers every call with that redirect.
+// One whose code is "hang" never answers a trigger, and with "endless" that answer never ends.
 package main
 
 import (
@@ -131,11 +132,23 @@ func (f *function) answer(w http.ResponseWriter, request *http.Request) {
 		http.Error(w, "this pod has not been specialized", http.StatusInternalServerError)
 		return
 	}
+	isTrigger := false
 	for trigger, header := range triggerHeaders {
 		if request.Header.Get(header) != "" {
+			isTrigger = true
 			f.Heard[trigger]++
 			f.Triggered[trigger] = request.Header
 		}
+	}
+	if isTrigger && (f.Code == "hang" || f.Code == "endless") {
+		endless := f.Code == "endless"
+		f.mu.Unlock()
+		defer f.mu.Lock()
+		for ; endless && request.Context().Err() == nil; time.Sleep(10 * time.Millisecond) {
+			_, _ = w.Write(make([]byte, 1<<20))
+		}
+		<-request.Context().Done()
+		return
 	}
 	if name := request.Header.Get(triggerHeaders["timer"]); name != "" {
 		f.Heard["timer/"+name]++
