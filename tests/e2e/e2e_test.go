@@ -104,6 +104,10 @@ func TestBundle(t *testing.T) {
 		{"ExactUsage", w.forStrangers(w.exactUsage)},
 
 		// From here on, the roles that Fission's chart leaves out by default run too.
+		{"HarmlessObjects", w.withOddTenants(w.harmlessObjects)},
+		{"FairQueues", w.withOddTenants(w.fairQueues)},
+		{"KafkaTriggers", w.withOddTenants(w.kafkaTriggers)},
+		{"OddObjects", w.withOddTenants(w.oddObjects)},
 		{"OptionalRoles", w.withEveryRole(w.optionalRoles)},
 		{"APIServerOutage", w.withEveryRole(w.apiServerOutage)},
 		{"EmptyTenants", w.withEveryRole(w.measureEmptyTenants)},

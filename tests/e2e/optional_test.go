@@ -24,16 +24,18 @@ const (
 	kafkaAddress      = node.Address + ":19092"
 )
 
-// withEveryRole adds the Kafka, canary and logger roles, and has the pruner run each minute.
+// optionalValues add the Kafka, canary and logger roles, and have the pruner run each minute.
+var optionalValues = strings.Join([]string{
+	"kafka.enabled=true", "kafka.brokers=" + kafkaAddress,
+	"canaryDeployment.enabled=true", "prometheus.serviceEndpoint=http://" + prometheusAddress,
+	// InfluxDB brings the logger. Neither it nor fluent-bit is under test.
+	"influxdb.enabled=true", "influxdb.image=" + node.Busybox, "busyboxImage=" + node.Busybox,
+	"logger.fluentdImageRepository=local.test", "logger.fluentdImage=runtime", "logger.fluentdImageTag=1",
+	"storagesvc.archivePruner.interval=1",
+}, ",")
+
 func (w *world) withEveryRole(step func(*testing.T)) func(*testing.T) {
-	return w.withValues(strings.Join([]string{
-		"kafka.enabled=true", "kafka.brokers=" + kafkaAddress,
-		"canaryDeployment.enabled=true", "prometheus.serviceEndpoint=http://" + prometheusAddress,
-		// InfluxDB brings the logger. Neither it nor fluent-bit is under test.
-		"influxdb.enabled=true", "influxdb.image=" + node.Busybox, "busyboxImage=" + node.Busybox,
-		"logger.fluentdImageRepository=local.test", "logger.fluentdImage=runtime", "logger.fluentdImageTag=1",
-		"storagesvc.archivePruner.interval=1",
-	}, ","), step)
+	return w.withValues(optionalValues, step)
 }
 
 func listen(t *testing.T, address string) net.Listener {
