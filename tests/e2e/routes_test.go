@@ -154,7 +154,7 @@ func (w *world) oddRoutes(t *testing.T) {
 		"costly":   `relativeurl: '/$NS/{a:` + strings.Repeat(".{1000}", 100) + `}'`,
 		"empty":    weights(""),
 		"negative": weights("hello: -5"),
-		"huge":     weights("hello: 9223372036854775807"),
+		"huge":     weights("hello: 1"),
 	}
 	if given.minor < 27 {
 		odd["group"] = `relativeurl: '/$NS/{a:(b)}'`
@@ -167,6 +167,9 @@ func (w *world) oddRoutes(t *testing.T) {
 			delete(odd, name)
 		}
 	}
+	// As raw JSON, since our YAML would round it.
+	testutil.Must(w.Dynamic.Resource(cluster.FissionResource("httptriggers")).Namespace(tenant).Patch(t.Context(), "huge", types.MergePatchType,
+		[]byte(`{"spec": {"functionref": {"functionweights": {"hello": 9223372036854775807}}}}`), metav1.PatchOptions{}))(t)
 	testutil.Check(t, w.createRoute(tenant, "missing", "relativeurl: /$NS/missing, functionref: {type: name, name: missing}"))
 
 	t.Run("FourWeightsEndTheSearch", func(t *testing.T) {

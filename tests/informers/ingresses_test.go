@@ -37,15 +37,14 @@ func ingressOf(trigger *HTTPTrigger) *networkingv1.Ingress {
 	}
 }
 
-// startRouter also returns the client with which it writes Ingresses.
-func startRouter(t *testing.T) (*role, kubernetes.Interface) {
+func startRouter(t *testing.T) *role {
 	r := startRole(t, nswatch.RoleRouter)
 	client := kubernetes.NewForConfigOrDie(r.rest)
 	triggers := r.Informer(r.fission, &HTTPTrigger{}, 0, bundle.Selectors{})
 	router.KeepIngresses(r.Router, client.NetworkingV1(), cluster.FissionNamespace,
 		func(trigger *HTTPTrigger) bool { return trigger.Spec["createingress"] == true }, ingressOf)
 	go triggers.RunWithContext(r.ctx)
-	return r, client
+	return r
 }
 
 // awaitIngresses takes each as its name, its host, and the keys of its annotations.
@@ -85,12 +84,12 @@ func TestEachTriggerHasItsOwnIngress(t *testing.T) {
 		testutil.Check(t, c.Label(t.Context(), tenant))
 	}
 	trigger := func(namespace, name, annotations string) {
-		create(t, "httptriggers", namespace, name, `{createingress: true, host: `+namespace+`, ingressconfig: {annotations: {`+annotations+`}}}`)
+		create(t, "httptriggers", namespace, name, `{functionref: {type: name, name: f}, createingress: true, host: `+namespace+`, ingressconfig: {annotations: {`+annotations+`}}}`)
 	}
 	remove := func(namespace, name string) {
 		testutil.Check(t, objectsOf("httptriggers", namespace).Delete(t.Context(), name, metav1.DeleteOptions{}))
 	}
-	router, client := startRouter(t)
+	client := kubernetes.NewForConfigOrDie(testutil.Must(c.ServiceAccountConfig(t.Context(), cluster.FissionNamespace, "fission-router"))(t))
 	// earlier makes the Ingress of a trigger of a's as an older router would.
 	earlier := func(name string, annotations map[string]string) {
 		ingress := ingressOf(&HTTPTrigger{ObjectMeta: metav1.ObjectMeta{Namespace: a, Name: name}, Spec: map[string]any{"createingress": true, "host": b}})
@@ -110,6 +109,7 @@ func TestEachTriggerHasItsOwnIngress(t *testing.T) {
 		trigger(namespace, "old", "")
 		trigger(namespace, "web", "")
 	}
+	router := startRouter(t)
 	of := func(name, namespace string) string { return name + "." + namespace + " " + namespace }
 	awaitIngresses(t, "old "+a+" controller", of("old", b), of("old", static), "web "+static, of("web", a), of("web", b))
 
@@ -130,7 +130,7 @@ func TestEachTriggerHasItsOwnIngress(t *testing.T) {
 	earlier("twice", nil)
 	testutil.Check(t, c.InstallChart(t.Context(), cluster.Values{"betweenTenants": cluster.Values{"enforce": true, "ingress": cluster.Values{"restricted": true}}}))
 	t.Cleanup(func() { testutil.Check(t, c.InstallChart(context.Background(), nil)) })
-	router, _ = startRouter(t)
+	router = startRouter(t)
 	awaitIngresses(t, "twice "+a)
 	if log := strings.Join(router.log.of(""), ""); strings.Count(log, "breaks the rules") != 1 || !strings.Contains(log, "risky") {
 		t.Errorf("want one report of the annotation, got:\n%s", log)

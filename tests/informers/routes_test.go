@@ -77,7 +77,7 @@ func TestAServedRouteKeepsItsOwnerAcrossRouters(t *testing.T) {
 	testutil.Check(t, c.Label(t.Context(), edits))
 	testutil.Check(t, c.Label(t.Context(), owner))
 	var first *role
-	recorded(t, func() { first, _ = startRouter(t) })
+	recorded(t, func() { first = startRouter(t) })
 	first.awaitServed(t, all, edits+"/older")
 	awaitWarning(t, edits, "panics", "InvalidRoute", owner)
 	recorded(t, func() { create(t, "httptriggers", owner, "newest", route("/contested")) })
@@ -89,8 +89,8 @@ func TestAServedRouteKeepsItsOwnerAcrossRouters(t *testing.T) {
 	first.stop()
 	change(t, "httptriggers", edits, "older", `{relativeurl: /contested}`)
 	testutil.Check(t, c.Label(t.Context(), late))
-	second, _ := startRouter(t)
-	third, _ := startRouter(t)
+	second := startRouter(t)
+	third := startRouter(t)
 	awaitWarning(t, edits, "older", "RouteRefused", owner)
 	awaitWarning(t, late, "oldest", "RouteRefused", owner)
 	second.awaitServed(t, all, owner+"/newest")
@@ -112,7 +112,7 @@ func TestAnIngressHostHasOneTenantAndGoesWithIt(t *testing.T) {
 	owner, rival := newNamespace(t, nil), newNamespace(t, nil)
 	allowIngresses(t)
 	startExecutor(t)
-	router, _ := startRouter(t)
+	router := startRouter(t)
 	for _, tenant := range []string{owner, rival} {
 		testutil.Check(t, c.Label(t.Context(), tenant))
 		create(t, "httptriggers", tenant, "web", `{relativeurl: /`+tenant+`, methods: [GET], functionref: {type: name, name: f},
@@ -147,7 +147,7 @@ func TestOnlyItsOwnPodsAndTheTriggerRolesCallAFunctionDirectly(t *testing.T) {
 	run(own, "192.0.2.1", nil)
 	run(other, "192.0.2.2", map[string]string{"svc": "timer"})
 	run(cluster.FissionNamespace, "192.0.2.3", map[string]string{"svc": "timer"})
-	router, _ := startRouter(t)
+	router := startRouter(t)
 	for source, want := range map[string]int{"192.0.2.1": 0, "192.0.2.2": 403, "192.0.2.3": 0, "192.0.2.4": 403, "127.0.0.1": 0} {
 		verdict := testutil.Must(router.Manager.AdmitCall(t.Context(), nswatch.Call{Tenant: own, Function: "f", Source: source}))(t)
 		if verdict.Status != want {
