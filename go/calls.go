@@ -38,6 +38,8 @@ type CallResult struct {
 	Status int
 	// BytesIn and BytesOut are the lengths of the request's body and the answer's.
 	BytesIn, BytesOut uint64
+	// Refused says that the host refused the call after all, so that it is not billed.
+	Refused bool
 }
 
 // CallAdmitter authenticates, limits and counts calls. Package calls puts it behind net/http.
@@ -86,6 +88,10 @@ const (
 	FeatureRules = "rules"
 	// FeatureSuspension: the role stops serving a suspended tenant.
 	FeatureSuspension = "suspension"
+	// FeatureParking: the role deletes an idle tenant's pods, and makes them again when they are needed.
+	FeatureParking = "parking"
+	// FeatureStorage: the storage service holds a tenant to its plan's storage.
+	FeatureStorage = "storage"
 	// FeatureArchives: the storage service keeps tenants' archives apart.
 	FeatureArchives = "archives"
 	// FeatureKeys: the role signs its requests to a tenant's pods with that tenant's key.

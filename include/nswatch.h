@@ -487,6 +487,15 @@ typedef uint32_t nsw_event_kind;
 // Number, of `nsw_time_limits`: nanoseconds for which a deleted tenant's archives are kept. Since 0.3.
 #define NSW_FIELD_KEEP_TIME 50
 
+// Number, of `nsw_tenant_limits`: nanoseconds without a call or build after which it is parked, or 0 for never. Since 0.3.
+#define NSW_FIELD_PARK_TIME 51
+
+// Number, of `nsw_tenant_limits`: how many of its builds may run at once, or 0 for no limit. Since 0.3.
+#define NSW_FIELD_CONCURRENT_BUILDS 52
+
+// Number, of `nsw_tenant_limits`: the bytes that its archives may take, or INT64_MAX for no limit. Since 0.3.
+#define NSW_FIELD_STORAGE_BYTES 53
+
 // Number: 0 if the request is admitted, and else the HTTP status to answer with.
 #define NSW_FIELD_HTTP_STATUS 200
 
@@ -699,6 +708,10 @@ nsw_status nsw_finish_call(uint64_t call,
                            uint64_t bytes_out,
                            struct nsw_error *err);
 
+// Takes the place of `nsw_finish_call` for an admitted call that the host then refuses, as when the
+// tenant's quota admits no pod for it. It counts as a refusal, and is not billed. Since 0.3.
+nsw_status nsw_refuse_call(uint64_t call, uint32_t http_status, struct nsw_error *err);
+
 // For a trigger role, before each call to the router. `path` is as it goes on the wire. Gives a
 // result with TOKEN and FOLLOWS_REDIRECTS. A path that could lead to another function is
 // `NSW_ERR_REFUSED`. While this process has no token yet, the status is `NSW_ERR_TIMEOUT`.
@@ -796,6 +809,11 @@ nsw_status nsw_archive_migration(uint64_t manager,
 // Gives a result with BUILD_TIME, STOP_TIME and KEEP_TIME: the chart's values, or their defaults
 // while it has not been read. Since 0.3.
 nsw_status nsw_time_limits(uint64_t manager, uint64_t *result, struct nsw_error *err);
+
+// Gives a result with PARK_TIME, CONCURRENT_BUILDS and STORAGE_BYTES, from the tenant's plan or
+// else the chart. A namespace that never had the label has no limits. While the chart has not been
+// read, the status is `NSW_ERR_CONFIG`. Since 0.3.
+nsw_status nsw_tenant_limits(uint64_t manager, const char *name, uint64_t *result, struct nsw_error *err);
 
 #ifdef __cplusplus
 }  // extern "C"

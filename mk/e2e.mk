@@ -11,7 +11,10 @@ e2e: cli ## Run a ported Fission on real pods, as root: FISSION_BUNDLE=path FISS
 	@test -n "$${FISSION_BUNDLE:-}" && test -n "$${FISSION_SRC:-}" \
 		|| { echo "usage: make e2e FISSION_BUNDLE=path/to/fission-bundle FISSION_SRC=path/to/its/checkout (see docs/testing.md)" >&2; exit 2; }
 	@$(call absolute,$(E2E_PATHS)); \
-		cd tests/e2e && go test -count=1 -timeout 90m -v -run "TestBundle/($${E2E_RUN:-})"
+		cd tests/e2e; failed=0; \
+		[[ $${E2E_RUN:-} == IdleTenants ]] || go test -count=1 -timeout 90m -v -run "TestBundle/($${E2E_RUN:-})" || failed=1; \
+		[[ $${E2E_RUN:-IdleTenants} != *IdleTenants* ]] || go test -count=1 -timeout 90m -v -run TestIdleTenants || failed=1; \
+		exit $$failed
 
 compare: cli ## Measure a ported v1.27 beside Fission's own tenancy, as root: see docs/performance.md
 	@test -n "$${FISSION_BUNDLE:-}" || { echo "usage: make compare FISSION_BUNDLE=path FISSION_SRC=path E2E_STOCK_BUNDLE=path" >&2; exit 2; }

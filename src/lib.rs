@@ -54,7 +54,7 @@ pub use manager::{
     rules::ObjectCheck,
     subscription::{Delivery, Subscription},
 };
-pub use settings::chart::TimeLimits;
+pub use settings::limits::{TenantLimits, TimeLimits};
 pub use state::shared::Condition;
 pub use tasks::provision::PROVISIONER;
 pub use usage::meter::{Counts, FunctionUsage, Usage};
@@ -93,6 +93,7 @@ pub mod internals {
             announcement::{Announcement, RoleProcess},
             desired::{DesiredState, Fingerprints, TargetNamespace},
             item::{RBAC, recorded_selector},
+            mutation::Mutation,
             overlap::Claim,
             served::{
                 Confirmations, SUSPENDED, ServedCondition, UNKNOWN_PLAN, Verdict, served_condition,

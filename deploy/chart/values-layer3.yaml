@@ -25,6 +25,9 @@ betweenTenants:
 callers:
   mode: authenticated
 
+idle:
+  parkAfterSeconds: 900
+
 # Examples. A tenant with no plan has the quota above, and no limit on calls.
 plans:
   small:
@@ -38,6 +41,8 @@ plans:
     requestsPerSecond: 20
     burst: 40
     concurrentCalls: 10
+    concurrentBuilds: 2
+    storage: 1Gi
   large:
     requestsPerSecond: 500
     burst: 1000

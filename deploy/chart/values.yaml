@@ -172,6 +172,11 @@ customer:
   # authenticated, each tenant gets it, with the right to invoke that tenant's functions.
   serviceAccount: fission-caller
 
+idle:
+  # After this long with no call or build, a tenant's pools and builders get no pods until
+  # they are needed again. With 0 they always run.
+  parkAfterSeconds: 0
+
 # The namespace label nswatch.fission.io/plan=NAME picks one. Each field is optional.
 #   NAME:
 #     resourceQuota: {}      # in place of isolation.resourceQuota
@@ -179,6 +184,9 @@ customer:
 #     requestsPerSecond: 10  # these three count in each router
 #     burst: 20
 #     concurrentCalls: 5
+#     parkAfterSeconds: 300  # in place of idle.parkAfterSeconds
+#     concurrentBuilds: 1    # further builds wait
+#     storage: 1Gi           # for all its archives
 plans: {}
 
 usage:

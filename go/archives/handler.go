@@ -29,6 +29,9 @@ type Config struct {
 	Cluster *Cluster
 	// IsStatic, if set, reports whether Fission's own chart lists a namespace.
 	IsStatic func(namespace string) bool
+	// With Sizes and Limiter, which is the same manager, a tenant's uploads are held to its plan's storage.
+	Sizes   *Sizes
+	Limiter nswatch.TenantLimiter
 	// Logger may be nil.
 	Logger *slog.Logger
 }
@@ -38,6 +41,8 @@ type Handler struct {
 	config Config
 	next   http.Handler
 	owners *owners
+
+	holdings holdings
 }
 
 // Wrap guards the storage service's routes. It verifies Fission's signatures too,
@@ -50,7 +55,8 @@ func Wrap(ctx context.Context, config Config, next http.Handler) *Handler {
 	if config.IsStatic == nil {
 		config.IsStatic = func(string) bool { return false }
 	}
-	h := &Handler{config, next, newOwners(ctx, config)}
+	h := &Handler{config: config, next: next, owners: newOwners(ctx, config)}
+	h.holdings.arriving = map[string]int64{}
 	go h.owners.keepMigrated()
 	return h
 }
@@ -102,6 +108,9 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) (err error) {
 	}
 	if r.URL, err = url.ParseRequestURI(verdict.URI); err != nil {
 		return err
+	}
+	if r.Method == http.MethodDelete {
+		defer h.holdings.changed()
 	}
 	if verdict.Caller == "" {
 		h.next.ServeHTTP(w, r)
@@ -159,6 +168,11 @@ func (h *Handler) upload(w http.ResponseWriter, r *http.Request, caller string) 
 		}
 		caller += uid
 	}
+	end, err := h.reserve(w, r, caller)
+	if end == nil || err != nil {
+		return err
+	}
+	defer end()
 	var uploaded struct{ ID string }
 	answer, err := h.ask(r, &uploaded)
 	if err == nil && answer.status == http.StatusOK {

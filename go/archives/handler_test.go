@@ -76,7 +76,7 @@ func (f *fake) request(t *testing.T, method, uri string, body io.Reader, want in
 	config := Config{ArchiveHost: nswatch.ArchiveHost{Master: []byte("master")}, Judge: f, Store: f, Logger: slog.New(slog.DiscardHandler)}
 	request, answer := httptest.NewRequest(method, uri, body), httptest.NewRecorder()
 	request.Header.Set("X-Fission-Auth-Signature", "00")
-	(&Handler{config, f, newOwners(t.Context(), config)}).ServeHTTP(answer, request)
+	(&Handler{config: config, next: f, owners: newOwners(t.Context(), config)}).ServeHTTP(answer, request)
 	if answer.Code != want {
 		t.Errorf("%s %s: got %d %q, want %d", method, uri, answer.Code, answer.Body, want)
 	}

@@ -90,10 +90,11 @@ func (o *owners) record(archive string) ([]byte, error) {
 	return []byte(owner + "/"), nil
 }
 
-func (o *owners) listedFor(ctx context.Context, caller string, ids []string) ([]string, error) {
+// recordsOf takes the ids of all archives.
+func (o *owners) recordsOf(ctx context.Context, ids []string) (map[string][]byte, error) {
 	o.listing.Lock()
 	defer o.listing.Unlock()
-	own, records := []string{}, map[string][]byte{}
+	records := map[string][]byte{}
 	for _, id := range ids {
 		record, err := o.listed[id], ctx.Err()
 		if len(record) == 0 && err == nil {
@@ -103,7 +104,19 @@ func (o *owners) listedFor(ctx context.Context, caller string, ids []string) ([]
 			return nil, err
 		}
 		records[id] = record
-		may, err := o.Judge.MayUseArchive(ctx, caller, nswatch.ArchiveList, record)
+	}
+	o.listed = records
+	return records, nil
+}
+
+func (o *owners) listedFor(ctx context.Context, caller string, ids []string) ([]string, error) {
+	records, err := o.recordsOf(ctx, ids)
+	if err != nil {
+		return nil, err
+	}
+	own := []string{}
+	for _, id := range ids {
+		may, err := o.Judge.MayUseArchive(ctx, caller, nswatch.ArchiveList, records[id])
 		if err != nil {
 			return nil, err
 		}
@@ -111,7 +124,6 @@ func (o *owners) listedFor(ctx context.Context, caller string, ids []string) ([]
 			own = append(own, id)
 		}
 	}
-	o.listed = records
 	return own, nil
 }
 

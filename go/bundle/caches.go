@@ -126,6 +126,9 @@ func (r *Runtime) Factory(client kubernetes.Interface, labelSelector string, res
 			AlsoNamespaces: WorkingNamespaces(),
 			Tweak:          func(list *metav1.ListOptions) { list.LabelSelector = labelSelector },
 		})
+		// The pool manager reads both, so they cost nothing more.
+		r.byKind["Pod"] = r.factories[labelSelector].Core().V1().Pods().Informer()
+		r.byKind["ReplicaSet"] = r.factories[labelSelector].Apps().V1().ReplicaSets().Informer()
 	}
 	return r.factories[labelSelector]
 }
@@ -161,6 +164,17 @@ func (r *Runtime) Keys(kind, namespace string) (keys []string) {
 		keys, _ = informer.GetIndexer().IndexKeys(cache.NamespaceIndex, namespace)
 	}
 	return keys
+}
+
+// In returns a tenant's cached objects of a kind, which must not be changed.
+func In[T any](r *Runtime, kind, namespace string) (objects []T) {
+	if informer := r.InformerOf(kind); informer != nil {
+		found, _ := informer.GetIndexer().ByIndex(cache.NamespaceIndex, namespace)
+		for _, object := range found {
+			objects = append(objects, object.(T))
+		}
+	}
+	return objects
 }
 
 // InformerOf returns the role's latest informer of a kind, or nil.

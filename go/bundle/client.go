@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	appsclient "k8s.io/client-go/kubernetes/typed/apps/v1"
@@ -39,7 +40,21 @@ func (c deployingClient) AppsV1() appsclient.AppsV1Interface {
 }
 
 func (a deployingApps) Deployments(namespace string) appsclient.DeploymentInterface {
-	return deployments{a.AppsV1Interface.Deployments(namespace), a.role, namespace}
+	var client appsclient.DeploymentInterface = deployments{a.AppsV1Interface.Deployments(namespace), a.role, namespace}
+	for _, hooks := range a.role.hooks {
+		if hooks.WrapDeployments != nil {
+			client = hooks.WrapDeployments(namespace, client)
+		}
+	}
+	return client
+}
+
+// Delete succeeds for one that parking or a sweep has deleted already.
+func (d deployments) Delete(ctx context.Context, name string, options metav1.DeleteOptions) error {
+	if err := d.DeploymentInterface.Delete(ctx, name, options); !apierrors.IsNotFound(err) {
+		return err
+	}
+	return nil
 }
 
 func (d deployments) Create(ctx context.Context, wanted *appsv1.Deployment, options metav1.CreateOptions) (*appsv1.Deployment, error) {

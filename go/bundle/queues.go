@@ -1,6 +1,8 @@
 package bundle
 
 import (
+	"cmp"
+
 	"k8s.io/client-go/util/workqueue"
 
 	"nswatch/internal/fair"
@@ -41,9 +43,21 @@ var controllers = map[string]struct {
 }
 
 // ControllerNamed gives each tenant as many workers as Fission gives the controller in all.
-func ControllerNamed(name string, stockWorkers int) Controller {
+func (r *Runtime) ControllerNamed(name string, stockWorkers int) Controller {
 	known := controllers[name]
-	return Controller{known.kind, fair.Shares{Workers: max(known.workers, stockWorkers), Of: func(string) int { return stockWorkers }}}
+	share := func(tenant string) int {
+		if known.kind == "Package" {
+			return r.ConcurrentBuilds(tenant, stockWorkers)
+		}
+		return stockWorkers
+	}
+	return Controller{known.kind, fair.Shares{Workers: max(known.workers, stockWorkers), Of: share}}
+}
+
+// ConcurrentBuilds is the limit of the tenant's plan, or else the given one.
+func (r *Runtime) ConcurrentBuilds(tenant string, otherwise int) int {
+	limits, _ := r.Manager.TenantLimits(tenant) // After an error it is zero.
+	return cmp.Or(limits.ConcurrentBuilds, otherwise)
 }
 
 // FairQueue returns a work queue in which tenants take turns. The static namespaces count as one, as in stock Fission.

@@ -23,6 +23,9 @@ import (
 	"nswatch/internal/backoff"
 )
 
+// QuotaRefusal begins the executor's answer to the router if a tenant's quota admits no pod for a call.
+const QuotaRefusal = "its quota admits no further pod: "
+
 // Config is what the glue knows of its process.
 type Config struct {
 	Role nswatch.Role
@@ -31,8 +34,9 @@ type Config struct {
 	RESTConfig *rest.Config
 	// Metadata defaults to a client of RESTConfig.
 	Metadata metadata.Interface
-	// Events and Deployments default to one too.
+	// Events, Pods and Deployments default to one too.
 	Events      corev1client.EventsGetter
+	Pods        corev1client.PodsGetter
 	Deployments appsv1client.DeploymentsGetter
 	Logger      *slog.Logger
 	// Open is native.Open, which this package cannot import.
@@ -53,6 +57,7 @@ type Manager interface {
 	nswatch.PodKeys
 	nswatch.ArchiveJudge
 	nswatch.TimeLimiter
+	nswatch.TenantLimiter
 	nswatch.RouteJudge
 }
 
@@ -76,6 +81,8 @@ type Hooks struct {
 	Refused func(kind string, object metav1.Object)
 	// Deploying may edit or refuse each Deployment that the role writes through Client.
 	Deploying func(*appsv1.Deployment) error
+	// WrapDeployments stands between the role and the Deployments of a namespace that it gets from Client.
+	WrapDeployments func(namespace string, next appsv1client.DeploymentInterface) appsv1client.DeploymentInterface
 	// Synced runs once the first tenants are known, before the role makes anything.
 	Synced func(context.Context)
 	// Confirm returns once the role can serve the objects that its informers have of a tenant.
@@ -120,9 +127,11 @@ func New(ctx context.Context, config Config) (*Runtime, error) {
 		}
 	}
 	if config.Events == nil {
-		if config.Events, err = corev1client.NewForConfig(config.RESTConfig); err != nil {
+		core, err := corev1client.NewForConfig(config.RESTConfig)
+		if err != nil {
 			return nil, err
 		}
+		config.Events, config.Pods = core, core
 	}
 	if config.Deployments == nil {
 		if config.Deployments, err = appsv1client.NewForConfig(config.RESTConfig); err != nil {

@@ -3,6 +3,8 @@ package bundle
 import (
 	"context"
 	"errors"
+	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -73,4 +75,20 @@ func (r *Runtime) IsStatic(namespace string) bool {
 // WorkingNamespaces hold the pods of the default namespace's functions and builders.
 func WorkingNamespaces() []string {
 	return nswatch.ApplySnapshotOptions(nil, nswatch.WithBuilderNs(), nswatch.WithFunctionNs(), nswatch.WithDefaultNs())
+}
+
+// ParkAfter is zero for a namespace that is never parked, such as one whose pods run beside another's.
+func (r *Runtime) ParkAfter(namespace string) (time.Duration, error) {
+	shared := nswatch.ApplySnapshotOptions(nil, nswatch.WithBuilderNs(), nswatch.WithFunctionNs())
+	if len(shared) > 0 && namespace == metav1.NamespaceDefault || slices.Contains(shared, namespace) {
+		return 0, nil
+	}
+	limits, err := r.Manager.TenantLimits(namespace)
+	return limits.ParkAfter, err
+}
+
+// MayPark is true while the settings are not known, since a call wakes what it needs.
+func (r *Runtime) MayPark(namespace string) bool {
+	after, err := r.ParkAfter(namespace)
+	return after > 0 || err != nil && !r.IsAsInStock(namespace)
 }

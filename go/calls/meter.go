@@ -3,6 +3,7 @@ package calls
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"errors"
 	"io"
 	"net"
@@ -18,24 +19,49 @@ type meter struct {
 	status int
 	// A proxy copies in goroutines of its own, which can outlast the call.
 	in, out atomic.Uint64
+	// refusal takes the place of the answer, if it is set before that begins.
+	refusal   atomic.Pointer[nswatch.Verdict]
+	isRefused bool
+}
+
+type meterKey struct{}
+
+// Refuse has the call of a request's context answered with a refusal, in place of whatever
+// the handler behind Handler goes on to write. Such a call is not billed.
+func Refuse(ctx context.Context, refusal nswatch.Verdict) {
+	if m, isMetered := ctx.Value(meterKey{}).(*meter); isMetered {
+		m.refusal.Store(&refusal)
+	}
 }
 
 func (m *meter) result(unanswered int) nswatch.CallResult {
-	return nswatch.CallResult{Status: cmp.Or(m.status, unanswered), BytesIn: m.in.Load(), BytesOut: m.out.Load()}
+	return nswatch.CallResult{Status: cmp.Or(m.status, unanswered), BytesIn: m.in.Load(), BytesOut: m.out.Load(), Refused: m.isRefused}
 }
 
-func (m *meter) answer(status int) { m.status = cmp.Or(m.status, status) }
+// answer notes the status of an answer that begins, and reports whether the handler's own is sent.
+func (m *meter) answer(status int) bool {
+	if m.status != 0 {
+		return !m.isRefused
+	}
+	m.status = status
+	if refusal := m.refusal.Load(); refusal != nil {
+		m.status, m.isRefused = refusal.Status, true
+		refuse(m.ResponseWriter, *refusal)
+	}
+	return !m.isRefused
+}
 
 func (m *meter) WriteHeader(status int) {
 	// Any other 1xx comes before the answer.
-	if status >= http.StatusOK || status == http.StatusSwitchingProtocols {
-		m.answer(status)
+	if status < http.StatusOK && status != http.StatusSwitchingProtocols || m.answer(status) {
+		m.ResponseWriter.WriteHeader(status)
 	}
-	m.ResponseWriter.WriteHeader(status)
 }
 
 func (m *meter) Write(data []byte) (int, error) {
-	m.answer(http.StatusOK)
+	if !m.answer(http.StatusOK) {
+		return len(data), nil
+	}
 	n, err := m.ResponseWriter.Write(data)
 	m.out.Add(uint64(n))
 	return n, err
@@ -61,12 +87,11 @@ func (m *meter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 
 // request returns a copy, since the server looks at the type of its own request's body.
 func (m *meter) request(r *http.Request) *http.Request {
-	if r.Body == nil || r.Body == http.NoBody {
-		return r
+	metered := r.WithContext(context.WithValue(r.Context(), meterKey{}, m))
+	if r.Body != nil && r.Body != http.NoBody {
+		metered.Body = meteredBody{r.Body, m, r.Trailer}
 	}
-	metered := *r
-	metered.Body = meteredBody{r.Body, m, r.Trailer}
-	return &metered
+	return metered
 }
 
 type meteredBody struct {

@@ -72,6 +72,9 @@ func (m *manager) AdmitCall(ctx context.Context, call nswatch.Call) (nswatch.Ver
 
 func (m *manager) FinishCall(id uint64, result nswatch.CallResult) error {
 	return call(func(err *C.nsw_error) C.nsw_status {
+		if result.Refused {
+			return C.nsw_refuse_call(C.uint64_t(id), C.uint32_t(result.Status), err)
+		}
 		return C.nsw_finish_call(C.uint64_t(id), C.uint32_t(result.Status), C.uint64_t(result.BytesIn), C.uint64_t(result.BytesOut), err)
 	})
 }

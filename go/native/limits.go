@@ -21,3 +21,18 @@ func (m *manager) TimeLimits() (limits nswatch.TimeLimits, err error) {
 	})
 	return limits, err
 }
+
+func (m *manager) TenantLimits(name string) (limits nswatch.TenantLimits, err error) {
+	var args arguments
+	text := args.text("the name", name)
+	err = withResult(&args, func(result *C.uint64_t, err *C.nsw_error) C.nsw_status {
+		return C.nsw_tenant_limits(m.handle, text, result, err)
+	}, func(o object) {
+		limits = nswatch.TenantLimits{
+			ParkAfter:        time.Duration(o.number(C.NSW_FIELD_PARK_TIME)),
+			ConcurrentBuilds: int(o.number(C.NSW_FIELD_CONCURRENT_BUILDS)),
+			Storage:          int64(o.number(C.NSW_FIELD_STORAGE_BYTES)),
+		}
+	})
+	return limits, err
+}

@@ -44,6 +44,7 @@ type Manager struct {
 	nswatch.PodKeys
 	nswatch.ArchiveJudge
 	nswatch.TimeLimiter
+	nswatch.TenantLimiter
 	nswatch.RouteJudge
 
 	t        testing.TB
@@ -93,6 +94,7 @@ func New(t testing.TB, options nswatch.Options) *Manager {
 		PodKeys:             core.(nswatch.PodKeys),
 		ArchiveJudge:        core.(nswatch.ArchiveJudge),
 		TimeLimiter:         core.(nswatch.TimeLimiter),
+		TenantLimiter:       core.(nswatch.TenantLimiter),
 		RouteJudge:          core.(nswatch.RouteJudge),
 		t:                   t,
 		inject:              inject,

@@ -29,6 +29,8 @@ pub(crate) const UID_ANNOTATION: &str = "nswatch.fission.io/tenant-uid";
 pub(crate) const SELECTOR_ANNOTATION: &str = "nswatch.fission.io/selector";
 /// When a tenant's key was last replaced. Pods from before then hold another.
 pub(crate) const CHANGED_ANNOTATION: &str = "nswatch.fission.io/key-changed";
+/// What we asked for and what the server stored, where a mutating webhook made them differ.
+pub(crate) const MUTATION_ANNOTATION: &str = "nswatch.fission.io/mutated";
 /// What a process says of itself on its Lease.
 pub(crate) const ANNOUNCEMENT_ANNOTATION: &str = "nswatch.fission.io/announcement";
 /// Keeps the Hierarchical Namespace Controller from copying a binding into child namespaces, where

@@ -18,6 +18,7 @@ use super::{
     plugin,
     session::Session,
     tls,
+    window::Window,
     wire::{
         Encoding,
         message::{MAX_OBJECT_BYTES, too_large},
@@ -39,6 +40,7 @@ const TRIES_WHEN_BUSY: usize = 10;
 pub struct Cluster {
     pub(super) session: Session,
     user_agent: HeaderValue,
+    window: Window,
     pub(crate) stale_after: Duration,
     /// Repeats a request after a 429. A manager's loops do that themselves, and report it.
     pub(crate) waits_when_busy: bool,
@@ -110,6 +112,7 @@ impl Cluster {
         Ok(Self {
             session: Session::new(target),
             user_agent,
+            window: Window::default(),
             stale_after,
             waits_when_busy: true,
         })
@@ -186,7 +189,12 @@ impl Cluster {
                 .header(header::CONTENT_TYPE, content_type)
                 .body(body.map_or_else(Body::empty, |body| body.to_string().into_bytes().into()))
         };
-        let bytes = self.send(&request, patience).await?.bytes().await?;
+        let turn = self.window.enter().await;
+        let answer = self.send(&request, patience, self.waits_when_busy).await;
+        if answer.as_ref().is_err_and(|why| why.code() == Some(429)) {
+            turn.handle_rejected();
+        }
+        let bytes = answer?.bytes().await?;
         serde_json::from_slice(&bytes).map_err(|error| Failure::Malformed(error.to_string()))
     }
 
@@ -202,23 +210,27 @@ impl Cluster {
         &self,
         path: &str,
         accept: &'static str,
+        is_later_page: bool,
     ) -> Result<Answer<'_>, Failure> {
         let request = || {
             Request::get(path)
                 .header(header::ACCEPT, accept)
                 .body(Body::empty())
         };
-        self.send(&request, self.stale_after).await
+        // To give up on a later page would ask the server for the earlier ones again.
+        let waits = self.waits_when_busy || is_later_page;
+        self.send(&request, self.stale_after, waits).await
     }
 
     async fn send(
         &self,
         request: &impl Fn() -> http::Result<Request<Body>>,
         patience: Duration,
+        waits_when_busy: bool,
     ) -> Result<Answer<'_>, Failure> {
         for _ in 1..TRIES_WHEN_BUSY {
             match self.send_once(request(), patience).await {
-                Err(failure) if self.waits_when_busy && failure.is_busy() => {
+                Err(failure) if waits_when_busy && failure.is_busy() => {
                     sleep(failure.retry_after()).await
                 }
                 answer => return answer,

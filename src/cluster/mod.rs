@@ -14,4 +14,5 @@ pub(crate) mod receiver;
 mod session;
 pub(crate) mod tls;
 mod verifier;
+mod window;
 pub(crate) mod wire;

@@ -168,7 +168,8 @@ impl Cluster {
             Freshness::Latest => query.url(&[("limit", PAGE)]),
         };
         loop {
-            let mut answer = self.stream(&url, query.accept).await?;
+            let is_later_page = count + empty_pages > 0;
+            let mut answer = self.stream(&url, query.accept, is_later_page).await?;
             let mut decoder = ListDecoder::new(answer.encoding);
             let before = count;
             while let Some(chunk) = answer.chunk().await? {
@@ -211,7 +212,7 @@ impl Cluster {
             ..query.clone()
         };
         let mut answer = self
-            .stream(&any.url(&[("limit", "1")]), query.accept)
+            .stream(&any.url(&[("limit", "1")]), query.accept, false)
             .await?;
         let mut decoder = ListDecoder::new(answer.encoding);
         let read = async {
@@ -242,7 +243,7 @@ impl Cluster {
             ("resourceVersion", version),
             ("timeoutSeconds", &seconds.to_string()),
         ]);
-        let answer = self.stream(&url, query.accept).await?;
+        let answer = self.stream(&url, query.accept, false).await?;
         Ok(Watch {
             decoder: WatchDecoder::new(answer.encoding),
             answer,

@@ -152,6 +152,25 @@ pub unsafe extern "C" fn nsw_finish_call(
     }
 }
 
+/// Takes the place of `nsw_finish_call` for an admitted call that the host then refuses, as when the
+/// tenant's quota admits no pod for it. It counts as a refusal, and is not billed. Since 0.3.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn nsw_refuse_call(
+    call: u64,
+    http_status: u32,
+    err: *mut nsw_error,
+) -> nsw_status {
+    // SAFETY: the pointers are as the header asks.
+    unsafe {
+        guard(err, || {
+            if call != 0 {
+                handles::take_call(call)?.refuse(http_status.clamp(400, 599) as u16);
+            }
+            Ok(())
+        })
+    }
+}
+
 /// For a trigger role, before each call to the router. `path` is as it goes on the wire. Gives a
 /// result with TOKEN and FOLLOWS_REDIRECTS. A path that could lead to another function is
 /// `NSW_ERR_REFUSED`. While this process has no token yet, the status is `NSW_ERR_TIMEOUT`.

@@ -201,6 +201,12 @@ pub const NSW_FIELD_BUILD_TIME: nsw_field = 48;
 pub const NSW_FIELD_STOP_TIME: nsw_field = 49;
 /// Number, of `nsw_time_limits`: nanoseconds for which a deleted tenant's archives are kept. Since 0.3.
 pub const NSW_FIELD_KEEP_TIME: nsw_field = 50;
+/// Number, of `nsw_tenant_limits`: nanoseconds without a call or build after which it is parked, or 0 for never. Since 0.3.
+pub const NSW_FIELD_PARK_TIME: nsw_field = 51;
+/// Number, of `nsw_tenant_limits`: how many of its builds may run at once, or 0 for no limit. Since 0.3.
+pub const NSW_FIELD_CONCURRENT_BUILDS: nsw_field = 52;
+/// Number, of `nsw_tenant_limits`: the bytes that its archives may take, or INT64_MAX for no limit. Since 0.3.
+pub const NSW_FIELD_STORAGE_BYTES: nsw_field = 53;
 
 /// As a timeout: wait for ever.
 pub const NSW_FOREVER: u32 = u32::MAX;

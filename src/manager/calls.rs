@@ -48,6 +48,11 @@ impl Call {
         }
     }
 
+    /// Ends it with a refusal of the host's own, which is not billed.
+    pub fn refuse(self, status: u16) {
+        self.shared.billing.meter().count_refusal(status);
+    }
+
     pub(crate) fn needs_finish(&self) -> bool {
         self.permit.is_some() || self.account.is_some()
     }

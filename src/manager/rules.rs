@@ -7,7 +7,7 @@ use crate::{
         names::is_dns_label,
         object::Object,
     },
-    settings::chart::TimeLimits,
+    settings::limits::{TenantLimits, TimeLimits},
 };
 
 const MAX_FEATURES: usize = 32;
@@ -47,6 +47,17 @@ impl Manager {
     pub fn time_limits(&self) -> TimeLimits {
         let chart = self.shared.chart_to_enforce().unwrap_or_default();
         TimeLimits::of(chart.as_deref())
+    }
+
+    /// A namespace that never had the label has none. It fails while the chart has not been read.
+    pub fn tenant_limits(&self, name: &str) -> Result<TenantLimits> {
+        let tenant = self.shared.tenant(name)?;
+        let Some(tenant) = tenant.filter(|tenant| tenant.is_followed()) else {
+            return Ok(TenantLimits::default());
+        };
+        let chart = self.shared.chart_to_enforce()?;
+        let limits = chart.map(|chart| TenantLimits::of(&chart, tenant.plan()));
+        Ok(limits.unwrap_or_default())
     }
 
     /// Adds to this process's announcement that its host has put something in place, such as

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::{
     item::{Item, binding_name, recorded_text},
+    mutation::Mutation,
     network::{Network, NetworkPolicy},
     overlap::{Claim, Direction},
     spec::canonical,
@@ -579,7 +580,10 @@ impl DesiredState {
                 let role = labels.get(ROLE_LABEL).map_or("", String::as_str);
                 binding_fingerprint(role, uid, &object.role_ref, &object.subjects)
             }
-            _ => spec_fingerprint(item, &object.spec),
+            _ => match Mutation::of(item, object) {
+                Some(mutation) => spec_fingerprint(item, &mutation.asked),
+                None => spec_fingerprint(item, &object.spec),
+            },
         }
     }
 

@@ -3,6 +3,7 @@
 pub(crate) mod announcement;
 pub(crate) mod desired;
 pub(crate) mod item;
+pub(crate) mod mutation;
 pub(crate) mod network;
 pub(crate) mod overlap;
 pub(crate) mod served;

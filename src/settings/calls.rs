@@ -5,6 +5,8 @@ use std::{num::NonZeroU32, time::Duration};
 use k8s_openapi::api::core::v1::{LimitRangeSpec, ResourceQuotaSpec};
 use serde::{Deserialize, Deserializer, de::Error};
 
+use super::quantity::millis;
+
 /// The chart's `callers`.
 #[derive(Clone, Debug, Deserialize, PartialEq)]
 #[serde(default, rename_all = "camelCase")]
@@ -44,6 +46,18 @@ pub struct Plan {
     pub(crate) limit_range: Option<LimitRangeSpec>,
     #[serde(flatten)]
     pub(crate) limits: Limits,
+    pub(crate) park_after_seconds: Option<u32>,
+    pub(crate) concurrent_builds: Option<NonZeroU32>,
+    #[serde(deserialize_with = "bytes")]
+    pub(crate) storage: Option<u64>,
+}
+
+fn bytes<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u64>, D::Error> {
+    let parse = |text: String| {
+        let bytes = millis(&text).and_then(|millis| u64::try_from(millis / 1000).ok());
+        bytes.ok_or_else(|| D::Error::custom("storage must be a quantity, such as 500Mi"))
+    };
+    Option::deserialize(input)?.map(parse).transpose()
 }
 
 /// How much a tenant may be called, in each router.

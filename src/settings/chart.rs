@@ -1,6 +1,6 @@
 //! The chart's ConfigMap: the provisioning profile, and the settings that every role shares.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer};
 
@@ -76,7 +76,9 @@ pub struct ChartSettings {
     #[serde(default)]
     pub fission_pods: FissionPods,
     #[serde(default)]
-    stop_seconds: Option<u32>,
+    pub(super) stop_seconds: Option<u32>,
+    #[serde(default)]
+    pub(super) idle: IdleSettings,
 }
 
 /// The chart's `limits`. Its admission policy alone holds objects to their sizes.
@@ -85,7 +87,7 @@ pub struct ChartSettings {
 pub struct LimitSettings {
     /// The most objects of each resource.
     pub objects: BTreeMap<String, u32>,
-    build_seconds: Option<u32>,
+    pub(super) build_seconds: Option<u32>,
 }
 
 /// The chart's `isolation.fissionPods`.
@@ -102,30 +104,11 @@ pub struct FissionPods {
     pub api_server_ports: Vec<u16>,
 }
 
-/// How long a role lets things last in a labelled tenant.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct TimeLimits {
-    /// One build.
-    pub build: Duration,
-    /// The end of a pod, once its tenant is suspended or has left.
-    pub stop: Duration,
-    /// The archives of a deleted tenant.
-    pub keep_archives: Duration,
-}
-
-impl TimeLimits {
-    /// What the chart does not say is as in its default values.
-    pub(crate) fn of(chart: Option<&ChartSettings>) -> Self {
-        let read = |setting: fn(&ChartSettings) -> Option<u32>, default| {
-            Duration::from_secs(chart.and_then(setting).unwrap_or(default).into())
-        };
-        Self {
-            build: read(|chart| chart.limits.build_seconds, 1800),
-            stop: read(|chart| chart.stop_seconds, 40),
-            keep_archives: read(|chart| chart.archives.keep_seconds, 604_800),
-        }
-    }
+/// The chart's `idle`.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct IdleSettings {
+    pub park_after_seconds: u32,
 }
 
 /// The chart's `customer`.
@@ -143,7 +126,7 @@ pub struct ArchiveSettings {
     pub isolate: bool,
     /// Each tenant gets a key of its own.
     pub keys: bool,
-    keep_seconds: Option<u32>,
+    pub(super) keep_seconds: Option<u32>,
 }
 
 /// A mistyped confirmation confirms nothing, and is no reason to refuse the rest.

@@ -2,6 +2,7 @@
 
 pub(crate) mod calls;
 pub(crate) mod chart;
+pub(crate) mod limits;
 pub(crate) mod policy;
 pub(crate) mod profile;
 pub(crate) mod quantity;

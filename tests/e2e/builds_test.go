@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
 	"nswatch-tests/internal/cluster"
@@ -22,10 +21,7 @@ func (w *world) suspendedBuild(t *testing.T) {
 	w.tenants(t, tenant)
 	awaitStatus := func(want string) {
 		t.Helper()
-		patiently(t, "the build to be "+want, func() error {
-			status, _, _ := unstructured.NestedString(testutil.Must(w.read(tenant, "packages", "source"))(t).Object, "status", "buildstatus")
-			return unless(status == want, "it is %q", status)
-		})
+		w.awaitBuildStatus(t, tenant, "source", want)
 	}
 	testutil.Check(t, errors.Join(w.createEnvironment(tenant, 1, ""), w.createSource(tenant)))
 	// From v1.25 a build begins only once it has a builder.

@@ -30,6 +30,7 @@ type inputs struct {
 	node           string
 	mode           string
 	tenants, calls int
+	idleTenants    int
 }
 
 var given inputs
@@ -80,5 +81,6 @@ func (i *inputs) read() error {
 		return value
 	}
 	i.tenants, i.calls = number("E2E_TENANTS", "250"), number("E2E_CALLS", "100000")
+	i.idleTenants = max(10, number("E2E_IDLE_TENANTS", "1000"))
 	return errors.Join(problems...)
 }

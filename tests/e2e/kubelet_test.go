@@ -55,7 +55,7 @@ func (w *world) startStandInKubelet(t *testing.T) {
 	})
 	serve(t, ":8888", func(answer http.ResponseWriter, request *http.Request) {
 		function, _ := functions.Load(address(request))
-		_ = json.NewEncoder(answer).Encode(map[string]any{"Function": function}) // It fails only if the caller has gone.
+		_ = json.NewEncoder(answer).Encode(map[string]any{"Function": function, "Pod": address(request)}) // It fails only if the caller has gone.
 	})
 }
 

@@ -252,6 +252,26 @@ fn a_list_that_fails_on_its_second_page_removes_nobody() {
 }
 
 #[test]
+fn only_the_page_that_gets_429_is_asked_for_again() {
+    let scene = Scene::running(&TENANTS, |_, _| {});
+    let lists = scene.server.with(|state| {
+        state.page_size = 2;
+        state.fail_once(Step::NextPage, Fault::Throttle(1));
+        state.end_watches(Some(Fault::Status(410)));
+        state.count(Step::List)
+    });
+    eventually(
+        || "two tries".to_owned(),
+        || scene.server.with(|state| state.count(Step::NextPage)) >= 2,
+    );
+    scene.expect(&[]);
+    assert_eq!(
+        scene.server.with(|state| state.count(Step::List)),
+        lists + 1
+    );
+}
+
+#[test]
 fn a_server_restored_from_a_backup_is_noticed_even_if_no_connection_breaks() {
     let scene = Scene::running(&TENANTS, |_, options| {
         options.stale_after = Duration::from_secs(3)

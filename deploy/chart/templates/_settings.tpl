@@ -26,6 +26,7 @@ betweenTenants:
   topics: {restricted: true, allowed: ["{namespace}.*"]}
   images: {registries: []}
 callers: {mode: anyone, audience: nswatch, cacheSeconds: 30}
+idle: {parkAfterSeconds: 0}
 customer: {serviceAccount: fission-caller}
 usage: {enabled: false, intervalSeconds: 10, url: "", tokenSecret: ""}
 archives: {keys: true, isolate: true, keepSeconds: 604800}
@@ -75,6 +76,10 @@ removal: {stopSeconds: 40}
 {{- range $name, $plan := .Values.plans }}
 {{- /* An upgrade removes a plan by setting it to null. */}}
 {{- if kindIs "map" $plan }}
+{{- $plan = deepCopy $plan }}
+{{- if hasKey $plan "storage" }}
+{{- $_ := set $plan "storage" (toJson $plan.storage | trimAll "\"") }}
+{{- end }}
 {{- $_ := set $settings.plans $name (include "nswatch.resourceLimits" $plan | fromJson | merge (omit $plan "resourceQuota" "limitRange")) }}
 {{- end }}
 {{- end }}

@@ -18,7 +18,7 @@ It is also missing if --reuse-values took an older chart's defaults. Then only w
 {{- end }}
 {{- $inForce := lookup "v1" "ConfigMap" .Values.fissionNamespace "nswatch" | dig "data" "settings.json" "{}" | fromJson }}
 {{- include "nswatch.checkPresent" (dict "defaults" (set (include "nswatch.defaults" . | fromYaml) "plans" dict) "values" .Values
-  "inForce" (pick $inForce "callers" "usage" "plans") "isWhole" .Values.valuesFormat "path" "") }}
+  "inForce" (pick $inForce "callers" "usage" "plans" "idle") "isWhole" .Values.valuesFormat "path" "") }}
 
 {{- if not (or (include "nswatch.hasPolicies" .) .Values.allowUnguarded) }}
 {{- fail "this cluster has no ValidatingAdmissionPolicy (admissionregistration.k8s.io/v1, Kubernetes 1.30), so nothing would confine the provisioner. Upgrade it, or accept that with --set allowUnguarded=true. For `helm template`, add --api-versions admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy" }}

@@ -18,22 +18,39 @@ import (
 
 const builderSelector = "owner=buildermgr"
 
+// Package is what the builder manager needs to know of one.
+type Package struct {
+	Environment cache.ObjectName
+	// NeedsBuilder is true while its build is pending or running.
+	NeedsBuilder bool
+}
+
 // Builds follows what becomes of tenants' builders.
 type Builds struct {
 	*bundle.Runtime
+	describe func(pkg any) Package
 	// lastSuspended has the time at which each tenant was last seen suspended.
 	lastSuspended sync.Map
 	turns         fair.Gate
+	parking       parking
 }
 
 // New adds the builder manager's hooks to r.
-func New(r *bundle.Runtime) *Builds {
-	b := &Builds{Runtime: r}
-	r.Add(bundle.Hooks{Updated: b.noteSuspension, Shape: func(spec *bundle.InformerSpec) {
-		if spec.Kind == "Pod" {
-			spec.Label = builderSelector
-		}
-	}})
+func New(r *bundle.Runtime, describe func(pkg any) Package) *Builds {
+	b := &Builds{Runtime: r, describe: describe}
+	b.parking.tenants, b.parking.wanted = map[string]*tenant{}, make(chan struct{}, 1)
+	r.Add(bundle.Hooks{
+		Features: []string{nswatch.FeatureParking},
+		Updated:  b.noteSuspension,
+		Shape: func(spec *bundle.InformerSpec) {
+			if spec.Kind == "Pod" {
+				spec.Label = builderSelector
+			}
+		},
+		Handlers:        map[string]func(cache.SharedIndexInformer) error{"Package": b.followBuilds},
+		WrapDeployments: b.wrapDeployments,
+		Synced:          func(ctx context.Context) { go b.park(ctx) },
+	})
 	cleanup.Add(r, cleanup.Builders)
 	return b
 }

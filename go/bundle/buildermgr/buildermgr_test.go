@@ -22,7 +22,9 @@ import (
 func start(t *testing.T, objects ...runtime.Object) (*rig.Rig, *Builds) {
 	r := rig.New(t, nswatch.RoleBuildermgr, objects...)
 	r.Former = []string{"former"}
-	b := New(r.Runtime)
+	b := New(r.Runtime, func(pkg any) Package {
+		return Package{Environment: cache.NewObjectName("", "env"), NeedsBuilder: pkg.(metav1.Object).GetName() == "pending"}
+	})
 	return r.Serve(t), b
 }
 

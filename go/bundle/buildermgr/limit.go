@@ -12,14 +12,24 @@ import (
 	"nswatch/internal/backoff"
 )
 
-// buildsAtOnce is each tenant's share through v1.24, where Fission has no queue of builds. It is Fission's later default.
+// buildsAtOnce is the share of a tenant whose plan sets none, through v1.24, where Fission has no queue of builds. It is Fission's later default.
 const buildsAtOnce = 5
 
 var errTooLong = errors.New("the build took too long")
 
-// Limit gives a labelled tenant's build its time limit, after its turn if it must wait for one. The build also
-// stops if its package goes. Call end when the build has: it returns the line for the log of one that ran out of time.
-func (b *Builds) Limit(ctx context.Context, pkg metav1.Object, waitsItsTurn bool) (_ context.Context, end func() (line string)) {
+// AwaitTurn holds a labelled tenant's build back while it is still pending, through v1.24, so that a restart does not strand it.
+func (b *Builds) AwaitTurn(ctx context.Context, pkg metav1.Object) (end func()) {
+	if b.IsAsInStock(pkg.GetNamespace()) {
+		return func() {}
+	}
+	// After an error the build fails on its context.
+	end, _ = b.turns.Enter(ctx, pkg.GetNamespace(), b.ConcurrentBuilds(pkg.GetNamespace(), buildsAtOnce))
+	return end
+}
+
+// Limit gives a labelled tenant's build its time limit. The build also stops if its package goes.
+// Call end when the build has: it returns the line for the log of one that ran out of time.
+func (b *Builds) Limit(ctx context.Context, pkg metav1.Object) (_ context.Context, end func() (line string)) {
 	limits, err := b.Manager.TimeLimits()
 	// After an error the process is ending.
 	if err != nil || b.IsAsInStock(pkg.GetNamespace()) {
@@ -33,13 +43,8 @@ func (b *Builds) Limit(ctx context.Context, pkg metav1.Object, waitsItsTurn bool
 			}
 		}
 	}()
-	leave := func() {}
-	if waitsItsTurn {
-		leave, _ = b.turns.Enter(ctx, pkg.GetNamespace(), buildsAtOnce) // The build then fails on its context.
-	}
 	limited, cancel := context.WithTimeoutCause(ctx, limits.Build, errTooLong)
 	return limited, func() string {
-		defer leave()
 		defer stop(nil)
 		defer cancel()
 		if !errors.Is(context.Cause(limited), errTooLong) {

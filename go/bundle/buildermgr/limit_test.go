@@ -20,7 +20,10 @@ func TestEndlessBuildsRunOutOfTimeAndHoldUpOnlyTheirTenant(t *testing.T) {
 	testutil.Eventually(t, func() bool { limits, _ := r.Manager.TimeLimits(); return limits.Build == time.Second })
 	r.RunPods(t, "Package", "a/p", "b/p")
 	begin := func(namespace string) (context.Context, func() string) {
-		return b.Limit(t.Context(), &metav1.ObjectMeta{Namespace: namespace, Name: "p"}, true)
+		pkg := &metav1.ObjectMeta{Namespace: namespace, Name: "p"}
+		leave := b.AwaitTurn(t.Context(), pkg)
+		ctx, end := b.Limit(t.Context(), pkg)
+		return ctx, func() string { defer leave(); return end() }
 	}
 	var endless context.Context
 	var end func() string
@@ -49,7 +52,7 @@ func TestEndlessBuildsRunOutOfTimeAndHoldUpOnlyTheirTenant(t *testing.T) {
 func TestBuildOfADeletedPackageStops(t *testing.T) {
 	r, b := start(t)
 	r.RunPods(t, "Package")
-	ctx, end := b.Limit(t.Context(), &metav1.ObjectMeta{Namespace: "a", Name: "gone"}, false)
+	ctx, end := b.Limit(t.Context(), &metav1.ObjectMeta{Namespace: "a", Name: "gone"})
 	if <-ctx.Done(); end() != "" {
 		t.Error("it ran out of time")
 	}

@@ -64,7 +64,7 @@ func (c *cleaner) isHalted(namespace string) bool {
 }
 
 func (c *cleaner) sweeper(namespace, whose string, isStopped func(namespace string) bool) sweeper {
-	return sweeper{c.Runtime, namespace, whose, c.of.besides, c.of.includes, func() bool { return isStopped(namespace) }}
+	return sweeper{c.Runtime, namespace, whose, c.of.besides, c.of.includes, func() bool { return isStopped(namespace) }, false}
 }
 
 // updated also hears of a tenant that was suspended while the role was down. Such a

@@ -15,12 +15,12 @@ const MadeByLabel = "nswatch.fission.io/made-by"
 // The built-in resources that roles make.
 var (
 	Deployments = schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "deployments"}
+	ReplicaSets = Deployments.GroupVersion().WithResource("replicasets")
 	Services    = schema.GroupVersionResource{Version: "v1", Resource: "services"}
 	Pods        = schema.GroupVersionResource{Version: "v1", Resource: "pods"}
 	Autoscalers = schema.GroupVersionResource{Group: "autoscaling", Version: "v2", Resource: "horizontalpodautoscalers"}
 
-	replicaSets = Deployments.GroupVersion().WithResource("replicasets")
-	keda        = schema.GroupVersion{Group: "keda.sh", Version: "v1alpha1"}
+	keda = schema.GroupVersion{Group: "keda.sh", Version: "v1alpha1"}
 )
 
 // Leftovers describes what a role makes in a tenant.
@@ -28,6 +28,8 @@ type Leftovers struct {
 	role nswatch.Role
 	// besides are its resources other than Deployments and their pods.
 	besides []schema.GroupVersionResource
+	// parked are those of them that an idle tenant loses.
+	parked []schema.GroupVersionResource
 	// hasMarks goes by Fission's own labels and annotations, for what lacks MadeByLabel.
 	hasMarks func(metav1.Object) bool
 	// madeFor says, by an object's kind, whether a leftover serves that object.
@@ -47,9 +49,10 @@ func Functions(finalizer string) Leftovers {
 	return Leftovers{
 		role:    nswatch.RoleExecutor,
 		besides: []schema.GroupVersionResource{Autoscalers, Services},
+		parked:  []schema.GroupVersionResource{Autoscalers, Services},
 		hasMarks: func(object metav1.Object) bool {
 			labels := object.GetLabels()
-			return object.GetAnnotations()["executorInstanceId"] != "" || isIstioService(object, labels["functionName"]) ||
+			return object.GetAnnotations()["executorInstanceId"] != "" || IsIstioService(object) ||
 				labels["executorType"] != "" && labels["environmentUid"]+labels["functionUid"] != ""
 		},
 		madeFor: map[string]func(leftover, object metav1.Object) bool{
@@ -95,6 +98,11 @@ func hasUID(leftover metav1.Object, label string, object metav1.Object) bool {
 
 func isOwnedBy(leftover, object metav1.Object) bool {
 	return slices.ContainsFunc(leftover.GetOwnerReferences(), func(owner metav1.OwnerReference) bool { return owner.UID == object.GetUID() })
+}
+
+// IsIstioService reports whether Fission's enableIstio has made an object, which it does only once.
+func IsIstioService(object metav1.Object) bool {
+	return isIstioService(object, object.GetLabels()["functionName"])
 }
 
 // isIstioService knows the Service that Fission's enableIstio gives each function of a pool.

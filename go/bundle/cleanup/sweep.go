@@ -35,6 +35,8 @@ type sweeper struct {
 	picks   func(metav1.Object) bool
 	// mayDelete is asked again at each step.
 	mayDelete func() bool
+	// orphans keeps Kubernetes from deleting the pods of a Deployment, which it would do with their own grace period.
+	orphans bool
 }
 
 // failures has one error for each resource.
@@ -83,7 +85,7 @@ func (s sweeper) pass(ctx context.Context) (deleted int, failed failures) {
 			continue
 		case one.resource == Pods && !isBounded:
 			step = 0
-		case one.resource == Deployments || one.resource == replicaSets:
+		case one.resource == Deployments || one.resource == ReplicaSets:
 			step = 1
 		case one.resource == Pods:
 			step = 2
@@ -106,7 +108,7 @@ func (s sweeper) pass(ctx context.Context) (deleted int, failed failures) {
 // find lists with no selector, since a tenant's labels may have replaced Fission's.
 func (s sweeper) find(ctx context.Context) (found []leftover, failed failures) {
 	deployments := map[string]bool{}
-	for _, resource := range slices.Concat([]schema.GroupVersionResource{Deployments, replicaSets, Pods}, s.besides) {
+	for _, resource := range slices.Concat([]schema.GroupVersionResource{Deployments, ReplicaSets, Pods}, s.besides) {
 		if !s.mayDelete() {
 			return nil, nil
 		}
@@ -154,8 +156,11 @@ func (s sweeper) deleteAll(ctx context.Context, all []leftover, grace int64) (de
 		if !s.mayDelete() {
 			return
 		}
-		one, background := all[i], metav1.DeletePropagationBackground
-		options := metav1.DeleteOptions{PropagationPolicy: &background, Preconditions: metav1.NewUIDPreconditions(string(one.GetUID()))}
+		one, policy := all[i], metav1.DeletePropagationBackground
+		if s.orphans && (one.resource == Deployments || one.resource == ReplicaSets) {
+			policy = metav1.DeletePropagationOrphan
+		}
+		options := metav1.DeleteOptions{PropagationPolicy: &policy, Preconditions: metav1.NewUIDPreconditions(string(one.GetUID()))}
 		if one.resource == Pods {
 			options.GracePeriodSeconds = &grace
 		}

@@ -16,32 +16,48 @@ import (
 
 // TenantsWithWorkloads returns the tenants in which an earlier executor left
 // something to adopt or clean up. Fission makes eight requests for each, so the
-// empty ones are left out where the role may look cluster-wide.
+// empty ones are left out where the role may look cluster-wide. Those that have a pool are awake.
 func (e *Executor) TenantsWithWorkloads(ctx context.Context) ([]string, error) {
-	if e.Mode == informers.Namespaced {
-		return e.Manager.Snapshot(), nil
-	}
 	found := map[string]struct{}{}
+	note := func(ctx context.Context, resource schema.GroupVersionResource, namespace string) error {
+		list, err := e.Metadata.Resource(resource).Namespace(namespace).List(ctx, metav1.ListOptions{LabelSelector: workloadSelector})
+		if err != nil {
+			return err
+		}
+		for _, object := range list.Items {
+			if e.Manager.IsTenant(object.Namespace) && object.DeletionTimestamp == nil {
+				found[object.Namespace] = struct{}{}
+				e.with(object.Namespace, func(t *tenant) {
+					if object.Labels["executorType"] == poolmgr && resource != cleanup.Services {
+						t.wake()
+					}
+					t.state = min(t.state, resting)
+				})
+			}
+		}
+		return nil
+	}
+	isForbidden := e.Mode == informers.Namespaced
 	for _, resource := range []schema.GroupVersionResource{cleanup.Deployments, cleanup.Services, cleanup.Pods} {
-		err := e.RetryUntilDone(ctx, "list the "+resource.Resource+" of the last executor", func(ctx context.Context) error {
-			list, err := e.Metadata.Resource(resource).List(ctx, metav1.ListOptions{LabelSelector: workloadSelector})
+		err := e.RetryUntilDone(ctx, "list the "+resource.Resource+" of the last executor", func(ctx context.Context) (err error) {
+			if !isForbidden {
+				err = note(ctx, resource, metav1.NamespaceAll)
+			}
 			if apierrors.IsForbidden(err) {
-				for _, name := range e.Manager.Snapshot() {
-					found[name] = struct{}{}
-				}
-				return nil
-			} else if err != nil {
-				return err
+				isForbidden, err = true, nil
 			}
-			for _, object := range list.Items {
-				if e.Manager.IsTenant(object.Namespace) {
-					found[object.Namespace] = struct{}{}
-				}
-			}
-			return nil
+			return err
 		})
 		if err != nil {
 			return nil, err
+		}
+	}
+	if !isForbidden {
+		return slices.Sorted(maps.Keys(found)), nil
+	}
+	for _, name := range e.Manager.Snapshot() {
+		if !e.MayPark(name) || note(ctx, cleanup.Deployments, name) != nil {
+			found[name] = struct{}{}
 		}
 	}
 	return slices.Sorted(maps.Keys(found)), nil

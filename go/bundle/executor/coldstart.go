@@ -1,17 +1,17 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
 
-	"nswatch/bundle"
-	"nswatch/internal/backoff"
-
 	"k8s.io/client-go/tools/cache"
 
 	"nswatch"
+	"nswatch/bundle"
+	"nswatch/internal/backoff"
 )
 
 // ErrNotServed is the error of a cold start for a function that must have no pod.
@@ -22,8 +22,8 @@ const joinLag = 2 * time.Second
 
 // ColdStart runs start for a function in a tenant. The router may be a moment
 // ahead, so it first lets the tenant and its environment reach the executor's
-// caches. If the tenant leaves or is suspended meanwhile it returns at once,
-// since start may then wait for a pod that never comes.
+// caches. It wakes a parked tenant. If the tenant leaves, is suspended or is at its
+// quota, it returns at once, since start may then wait for a pod that never comes.
 func ColdStart[T any](ctx context.Context, e *Executor, function Object, environment cache.ObjectName, start func(context.Context) (T, error)) (T, error) {
 	var none T
 	namespace := function.GetNamespace()
@@ -43,6 +43,38 @@ func ColdStart[T any](ctx context.Context, e *Executor, function Object, environ
 		DropReserved(function)
 	}
 
+	release, err := e.hold(ctx, function)
+	if err != nil {
+		return none, err
+	}
+	defer release()
+	service, err := awaitStart(ctx, e, function, start)
+	if errors.As(err, new(QuotaError)) {
+		e.noteRefusal(function, err)
+	}
+	return service, err
+}
+
+func awaitStart[T any](ctx context.Context, e *Executor, function Object, start func(context.Context) (T, error)) (none T, _ error) {
+	namespace, hasPool := function.GetNamespace(), e.describe(function).Type == poolmgr
+	ctx, refuse := context.WithCancelCause(ctx)
+	defer refuse(nil)
+	if !e.IsAsInStock(namespace) {
+		ctx = context.WithValue(ctx, refuseKey{}, refuse)
+	}
+	refusal := func() error {
+		if !hasPool {
+			e.checkQuota(ctx, namespace, functionLabel, function.GetUID(), 0)
+		}
+		if cause := context.Cause(ctx); errors.As(cause, new(QuotaError)) {
+			return cause
+		}
+		return nil
+	}
+	if err := refusal(); err != nil {
+		return none, err
+	}
+
 	type outcome struct {
 		service T
 		err     error
@@ -57,8 +89,14 @@ func ColdStart[T any](ctx context.Context, e *Executor, function Object, environ
 	for e.Tenants.Has(namespace) {
 		select {
 		case result := <-done:
+			if result.err != nil {
+				result.err = cmp.Or(refusal(), result.err)
+			}
 			return result.service, result.err
 		case <-check.C:
+			if err := refusal(); err != nil {
+				return none, err
+			}
 		}
 	}
 	return none, e.whyNotServed(namespace)

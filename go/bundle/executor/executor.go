@@ -6,9 +6,12 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/prometheus/client_golang/prometheus"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
+	"nswatch"
 	"nswatch/bundle"
 	"nswatch/bundle/cleanup"
 	"nswatch/bundle/copies"
@@ -22,19 +25,37 @@ const workloadSelector = "executorType in (poolmgr,newdeploy,container)"
 // Config is what the glue knows of the executor.
 type Config struct {
 	Port int
-	// Mounts reports whether a Function refers to Secrets, and to ConfigMaps.
-	Mounts func(function any) (secrets, configMaps bool)
+	// Describe reads a Function.
+	Describe func(function any) Function
 	// Finalizer is the one that it puts on functions, if any.
 	Finalizer string
 }
 
+// Function is what the executor needs to know of one.
+type Function struct {
+	// Type is poolmgr, newdeploy or container.
+	Type     string
+	MinScale int
+	// Secrets and ConfigMaps say whether it refers to any.
+	Secrets, ConfigMaps bool
+}
+
+const poolmgr = "poolmgr"
+
+// isKeptRunning reports whether its customer has asked for pods that never stop.
+func (f Function) isKeptRunning() bool { return f.Type != poolmgr && f.MinScale > 0 }
+
 // Executor starts tenants' functions.
 type Executor struct {
 	*bundle.Runtime
-	// Tenants that have a function, one that refers to a Secret, and one that refers to a ConfigMap.
-	eventUsers, secretUsers, configMapUsers *mountUsers
+	describe func(function any) Function
+	// The tenants that are not parked and have a function that refers to a Secret, or to a ConfigMap.
+	secretUsers, configMapUsers *mountUsers
 
 	poolTurns fair.Gate
+	parking   parking
+	lines     podLines
+	quotas    quotas
 
 	cleanedUp context.Context
 	// EndCleanUp says that the executor has deleted what the one before it left.
@@ -43,15 +64,22 @@ type Executor struct {
 
 // New adds the executor's hooks to r.
 func New(r *bundle.Runtime, config Config) *Executor {
-	e := &Executor{Runtime: r, eventUsers: newMountUsers(), secretUsers: newMountUsers(), configMapUsers: newMountUsers()}
+	e := &Executor{Runtime: r, describe: config.Describe, secretUsers: newMountUsers(), configMapUsers: newMountUsers()}
+	e.parking.tenants, e.parking.undeploy = map[string]*tenant{}, map[string]func(context.Context, any) error{}
+	e.lines.waiting, e.quotas.verdicts = map[types.UID][]*waiter{}, map[types.UID]*verdict{}
 	e.cleanedUp, e.EndCleanUp = context.WithCancel(context.Background())
-	hooks := bundle.Hooks{Shape: e.shape, Handlers: map[string]func(cache.SharedIndexInformer) error{
-		"Environment": copies.Copies{Runtime: r}.FollowOriginals,
-		"Function": func(functions cache.SharedIndexInformer) error {
-			_, err := functions.AddEventHandler(e.mountHandler(config.Mounts))
-			return err
+	hooks := bundle.Hooks{
+		Features:   []string{nswatch.FeatureParking},
+		Collectors: []prometheus.Collector{parkedCollector{e}},
+		Shape:      e.shape,
+		Handlers: map[string]func(cache.SharedIndexInformer) error{
+			"Environment": copies.Copies{Runtime: r}.FollowOriginals,
+			"Function": func(functions cache.SharedIndexInformer) error {
+				_, err := functions.AddEventHandler(e.mountHandler())
+				return err
+			},
 		},
-	}}
+	}
 	if config.Port != 0 {
 		hooks.HealthURL = fmt.Sprintf("http://127.0.0.1:%d/healthz", config.Port)
 	}
@@ -66,9 +94,6 @@ func (e *Executor) shape(spec *bundle.InformerSpec) {
 		spec.Scope, spec.Mode, spec.AlsoNamespaces = e.secretUsers.scope, informers.Namespaced, nil
 	case "ConfigMap":
 		spec.Scope, spec.Mode, spec.AlsoNamespaces = e.configMapUsers.scope, informers.Namespaced, nil
-	case "Event":
-		// The API server keeps no cache of Events, so each watch reads all of its range in etcd.
-		spec.Scope, spec.Mode = e.eventUsers.scope, informers.Namespaced
 	case "ReplicaSet":
 		// Fission would keep every ReplicaSet, and then ignore all but its own.
 		spec.Label = cmp.Or(spec.Label, "executorType")

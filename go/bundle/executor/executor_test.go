@@ -3,6 +3,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -23,13 +24,15 @@ import (
 	"nswatch/internal/testutil"
 )
 
-func mounts(function any) (secrets, configMaps bool) {
-	return function.(metav1.Object).GetLabels()["secret"] != "", false
+// describe reads labels, since pods stand in for functions.
+func describe(function any) Function {
+	labels := function.(metav1.Object).GetLabels()
+	return Function{Type: cmp.Or(labels["type"], poolmgr), MinScale: len(labels["kept"]), Secrets: labels["secret"] != ""}
 }
 
 func start(t *testing.T, objects ...runtime.Object) (*rig.Rig, *Executor) {
 	r := rig.New(t, nswatch.RoleExecutor, objects...)
-	e := New(r.Runtime, Config{Mounts: mounts})
+	e := New(r.Runtime, Config{Describe: describe})
 	return r.Serve(t), e
 }
 
@@ -48,7 +51,7 @@ func TestSecretsAreWatchedOnlyWhereAFunctionRefersToOne(t *testing.T) {
 		return &metav1.ObjectMeta{Namespace: "a", Name: name, Labels: map[string]string{"secret": secret}}
 	}
 
-	handler := e.mountHandler(mounts)
+	handler := e.mountHandler()
 	handler.OnAdd(function("plain", ""), false)
 	if e.secretUsers.scope.Has("a") {
 		t.Fatal("watched with no need")
@@ -62,24 +65,6 @@ func TestSecretsAreWatchedOnlyWhereAFunctionRefersToOne(t *testing.T) {
 	for _, action := range r.Client.Actions() {
 		if action.GetResource().Resource == "secrets" && action.GetNamespace() != "a" {
 			t.Errorf("Secrets were read in %q", action.GetNamespace())
-		}
-	}
-}
-
-func TestEventsAreWatchedOnlyWhereThereAreFunctions(t *testing.T) {
-	t.Setenv("FISSION_FUNCTION_NAMESPACE", "working")
-	r, e := start(t)
-	r.Cluster.Label("empty")
-	for _, namespace := range []string{"a", "empty", "working"} {
-		testutil.Check(t, r.Client.Tracker().Add(&corev1.Event{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "x"}}))
-	}
-	events := r.Informer(r.Client, &corev1.Event{}, 0, bundle.Selectors{})
-	go events.RunWithContext(t.Context())
-	e.mountHandler(mounts).OnAdd(&metav1.ObjectMeta{Namespace: "a", Name: "function"}, false)
-	testutil.Eventually(t, func() bool { return len(events.GetStore().List()) >= 2 })
-	for _, action := range r.Client.Actions() {
-		if namespace := action.GetNamespace(); action.GetResource().Resource == "events" && namespace != "a" && namespace != "working" {
-			t.Errorf("Events were read in %q", namespace)
 		}
 	}
 }

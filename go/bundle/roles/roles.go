@@ -31,8 +31,9 @@ type Config struct {
 	Scheme *runtime.Scheme
 	// Port is the router's or the executor's.
 	Port int
-	// Mounts is that of executor.Config.
-	Mounts func(function any) (secrets, configMaps bool)
+	// DescribeFunction is Describe of executor.Config, and DescribePackage that of buildermgr.New.
+	DescribeFunction func(function any) executor.Function
+	DescribePackage  func(pkg any) buildermgr.Package
 }
 
 // Process has the parts of one role. The others are nil, and all are in Fission's tests and other programs.
@@ -68,7 +69,7 @@ func Start(ctx context.Context, config Config) (p Process, err error) {
 		p.Router = router.New(r, router.Config{Port: config.Port, Release: config.Release})
 		p.Watched = fissionKinds("Function", "HTTPTrigger")
 	case nswatch.RoleExecutor:
-		own := executor.Config{Port: config.Port, Mounts: config.Mounts}
+		own := executor.Config{Port: config.Port, Describe: config.DescribeFunction}
 		if config.Release >= 25 {
 			own.Finalizer = "fission.io/function-cleanup"
 		}
@@ -77,7 +78,7 @@ func Start(ctx context.Context, config Config) (p Process, err error) {
 		p.Watched = append(fissionKinds("Function", "Environment"),
 			pods, corev1.SchemeGroupVersion.WithKind("Service"), appsv1.SchemeGroupVersion.WithKind("Deployment"))
 	case nswatch.RoleBuildermgr:
-		p.Builds, p.Watched = buildermgr.New(r), fissionKinds("Environment", "Package")
+		p.Builds, p.Watched = buildermgr.New(r, config.DescribePackage), fissionKinds("Environment", "Package")
 		p.addPodCallers(config.Release)
 	case nswatch.RoleTimer:
 		p.Triggers, p.Watched = triggers.New(r), fissionKinds("TimeTrigger")

@@ -37,21 +37,23 @@ func Start(r *bundle.Runtime) (*Storage, error) {
 			return nil, err
 		}
 	}
-	return s, r.Manager.AnnounceFeature(nswatch.FeatureArchives)
+	return s, errors.Join(r.Manager.AnnounceFeature(nswatch.FeatureArchives), r.Manager.AnnounceFeature(nswatch.FeatureStorage))
 }
 
 // Files is where the storage service keeps archives.
 type Files struct {
-	Has  func(name string) (bool, error)
+	Size func(name string) (int64, error)
 	Open func(name string) (io.ReadCloser, error)
 	Put  func(name string, content io.Reader, size int64) (id string, _ error)
-	// NotFound is the error of Has or Open for a file that is not there.
+	// NotFound is the error of Size or Open for a file that is not there.
 	NotFound error
 }
 
 // Service is what the glue knows of the storage service.
 type Service struct {
 	Files Files
+	// List returns the id of every archive.
+	List func() ([]string, error)
 	// Folder holds the archives among the Files.
 	Folder string
 	// LocalFolder is set if they are on a volume. It is then what an archive's id begins with.
@@ -67,9 +69,10 @@ func (s *Storage) Guard(ctx context.Context, service Service, routes http.Handle
 		DefaultPodNamespaces: nswatch.ApplySnapshotOptions(nil, nswatch.WithFunctionNs(), nswatch.WithBuilderNs())}
 	// An id is a name joined to a folder, which on S3 may be empty.
 	host.IDPrefix = Inside(cmp.Or(service.LocalFolder, service.Folder))
+	store := records{service.Files, service.Folder}
 	guard := archives.Wrap(ctx, archives.Config{
-		ArchiveHost: host, Judge: s.Manager, Store: records{service.Files, service.Folder}, InNamespace: service.InNamespace, Logger: s.Logger,
-		Cluster: s.cluster, IsStatic: s.IsStatic,
+		ArchiveHost: host, Judge: s.Manager, Store: store, InNamespace: service.InNamespace, Logger: s.Logger,
+		Cluster: s.cluster, IsStatic: s.IsStatic, Limiter: s.Manager, Sizes: &archives.Sizes{List: service.List, Of: store.size},
 	}, routes)
 	s.guard.Store(guard)
 	return guard
@@ -103,12 +106,20 @@ type records struct {
 	folder string
 }
 
-func (r records) Has(name string) (bool, error) {
-	exists, err := r.files.Has(path.Join(r.folder, name))
+func (r records) size(name string) (int64, error) {
+	size, err := r.files.Size(path.Join(r.folder, name))
 	if errors.Is(err, r.files.NotFound) {
+		return 0, fs.ErrNotExist
+	}
+	return size, err
+}
+
+func (r records) Has(name string) (bool, error) {
+	_, err := r.size(name)
+	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	}
-	return exists, err
+	return err == nil, err
 }
 
 func (r records) Get(name string) ([]byte, error) {

@@ -11,8 +11,8 @@ var podInNamespace = rule{
 	find:  "if $service, $_ := $_.PodToFsvc.Load($_); $at { $*_ }", replace: "$at && runsIn($service, $object.GetNamespace())",
 }
 
-func onPool(step pattern) rule {
-	return rule{find: "$pool." + step + "($request.ctx)", replace: "utils.OnPool($request.ctx, $request.env, $pool." + step + ")"}
+func onPool(step, ours pattern) rule {
+	return rule{find: "$pool." + step + "($ctx)", replace: "$pool." + ours + "($ctx)"}
 }
 
 // containedFunctions covers the goroutines that an executor type starts for a function.
@@ -64,11 +64,11 @@ func registerExecutorContainment() {
 			{"pkg/executor/util/util.go", "AdoptFunctions", "the call of create", rule{
 				find: "$p5($ctx, $function)", replace: "utils.TryToAdopt($ctx, $function, $p5)"}},
 		}}, part{through: 25, seams: []seam{
-			{poolmgr, "service", "the call of setup", onPool("setup")},
-			{poolmgr, "service", "the call of destroy", onPool("destroy")},
+			{poolmgr, "service", "the call of setup", onPool("setup", "setUpForTenant")},
+			{poolmgr, "service", "the call of destroy", onPool("destroy", "destroyForTenant")},
 		}}, part{from: 26, seams: []seam{
-			{poolmgr, "handleGetPool", "the call of setup", onPool("setup")},
-			{poolmgr, "handleCleanupPool", "the call of destroy", onPool("destroy")},
+			{poolmgr, "handleGetPool", "the call of setup", onPool("setup", "setUpForTenant")},
+			{poolmgr, "handleCleanupPool", "the call of destroy", onPool("destroy", "destroyForTenant")},
 		}})
 }
 
@@ -78,7 +78,7 @@ func registerBuildContainment() {
 	register(part{seams: []seam{
 		{buildSteps, "buildPackage", "the package and its log", rule{uses: "buildLogs", first: "defer limitBuild(&$Context, $Package, &buildLogs)()"}},
 	}}, part{through: 24, seams: []seam{
-		{builds, "build", "the package", rule{first: "defer utils.Contain($Package)"}},
+		{builds, "build", "the package", rule{first: "defer utils.BeginBuild($Context, $Package)()"}},
 	}},
 		part{through: 26, seams: []seam{{builderClient, "MakeClient", "its transport", capped}}},
 		part{from: 27, seams: []seam{{builderClient, "makeBuilderClient", "its transport", capped}}})

@@ -5,6 +5,7 @@ mod doctor;
 mod fields;
 mod follow;
 mod output;
+mod parked;
 mod pod;
 mod poll;
 mod reclaim;

@@ -8,6 +8,7 @@ use crate::{
     output::{
         BAD, Format, GOOD, NOTABLE, {self},
     },
+    parked::{count_pods, is_parked},
     served::Roles,
     stop::Stop,
     tenant::{Row, ServedRow, Tenant},
@@ -26,6 +27,7 @@ pub async fn run(common: &Common) -> Result<(), Stop> {
         None => None,
     };
     let alive = roles.as_ref().map(Roles::alive);
+    let pods = count_pods(&cluster, None).await.ok();
     let rows = tenants.iter().map(|tenant| {
         let row = Row::new(
             &tenant.meta,
@@ -42,10 +44,22 @@ pub async fn run(common: &Common) -> Result<(), Stop> {
             (_, Some(obstacle)) if row.provisioned => printable(&obstacle),
             _ => row.detail(),
         };
-        (ServedRow { row, served }, detail)
+        let pods = (pods.as_ref()).map(|all| all.get(&row.name).copied().unwrap_or_default());
+        let parked = is_parked(&row, chart.settings.as_ref(), pods);
+        let detail = match parked {
+            Some(true) if detail.is_empty() => "parked".to_owned(),
+            _ => detail,
+        };
+        (ServedRow { row, served }, parked, detail)
     });
     if common.output == Format::Json {
-        let rows: Vec<_> = rows.map(|(row, _)| row).collect();
+        let rows: Vec<_> = rows
+            .map(|(row, parked, _)| {
+                let mut row = json!(row);
+                row["parked"] = parked.into();
+                row
+            })
+            .collect();
         return Ok(output::line(json!({"tenants": rows}))?);
     }
     if tenants.is_empty() {
@@ -60,13 +74,13 @@ pub async fn run(common: &Common) -> Result<(), Stop> {
     let rows: Vec<_> = rows.collect();
     let plans = rows
         .iter()
-        .filter_map(|(served, _)| served.row.plan.as_deref());
+        .filter_map(|(served, ..)| served.row.plan.as_deref());
     let plan_width = plans.map(str::len).fold("PLAN".len(), usize::max);
     output::line(format_args!(
         "{:width$}   PROVISIONED   SERVED    {:plan_width$}   DETAIL",
         "NAMESPACE", "PLAN"
     ))?;
-    for (ServedRow { row, served }, detail) in rows {
+    for (ServedRow { row, served }, _, detail) in rows {
         let (provisioned, served) = (cell(Some(row.provisioned), 14), cell(served, 10));
         let (name, plan) = (&row.name, row.plan.as_deref().unwrap_or("-"));
         output::line(

@@ -30,6 +30,7 @@ use crate::{
     provisioning::{
         desired::{ABSENT, DesiredState, Fingerprints, TargetNamespace, UNKNOWN, role_ref},
         item::{Item, WriteStage},
+        mutation::Mutation,
     },
 };
 
@@ -164,12 +165,49 @@ impl Writer<'_> {
         self.history
             .borrow_mut()
             .record(self.describe(item), Instant::now());
-        // A mutating webhook may have had its say.
+        let stored = self.accept_mutation(item, target, stored).await?;
         (self.note)(
             item,
             self.desired.fingerprint(item, &self.decode(item, &stored)?),
         );
         Ok(())
+    }
+
+    /// Records what a webhook has made of our write, if it has changed it.
+    async fn accept_mutation(
+        &self,
+        item: Item,
+        target: TargetNamespace<'_>,
+        mut object: Value,
+    ) -> Result<Value> {
+        let mut wanted = Value::Null;
+        self.desired.render(item, target, &mut wanted);
+        let Some(mutation) = Mutation::between(item, &wanted["spec"], &object["spec"]) else {
+            return Ok(object);
+        };
+        // Most webhooks leave their own result alone. One that halves a limit needs ours again.
+        let mut spec = &mutation.stored;
+        for _ in 0..QUOTA_TRIES {
+            let held = self.desired.fingerprint(item, &self.decode(item, &object)?);
+            if self.desired.is_met(item, target, held) {
+                break;
+            }
+            object["spec"] = spec.clone();
+            mutation.record_on(&mut object);
+            let path = self.path(item);
+            match self.cluster.call(Method::PUT, &path, Some(&object)).await {
+                Ok(answer) => (object, spec) = (answer, &mutation.asked),
+                // The quota's controller wrote it meanwhile.
+                Err(failure) if failure.code() == Some(409) => {
+                    (object, _) = self
+                        .fetch(item)
+                        .await?
+                        .ok_or_else(|| self.contended(item))?;
+                }
+                Err(failure) => return Err(self.error(&failure, "update", item)),
+            }
+        }
+        Ok(object)
     }
 
     async fn replace(&self, item: Item, target: TargetNamespace<'_>) -> Result<Value> {

@@ -55,7 +55,7 @@ func Configure(t *testing.T, role nswatch.Role, objects ...runtime.Object) (*Rig
 	testutil.Check(t, metav1.AddMetaToScheme(scheme))
 	r := &Rig{Client: fake.NewClientset(), Objects: metadatafake.NewSimpleMetadataClient(scheme, objects...)}
 	return r, bundle.Config{
-		Role: role, Version: "v1.22.0", Logger: slog.New(slog.DiscardHandler), Metadata: r.Objects, Events: r.Client.CoreV1(), Deployments: r.Client.AppsV1(),
+		Role: role, Version: "v1.22.0", Logger: slog.New(slog.DiscardHandler), Metadata: r.Objects, Events: r.Client.CoreV1(), Pods: r.Client.CoreV1(), Deployments: r.Client.AppsV1(),
 		Open: func(options nswatch.Options) (nswatch.NamespaceManager, error) {
 			r.Options, options.WaitForRole, options.StaticNamespaces = options, "", []string{"static"}
 			r.Cluster = nswatchtest.New(t, options)

@@ -10,11 +10,12 @@ use super::{
     workloads::Workload,
 };
 use crate::{served::Roles, tenant::Tenant};
-use nswatch::{Role, internals::Duty};
+use nswatch::{Role, TenantLimits, internals::Duty};
 
 type Takes = fn(Role) -> bool;
 const ROUTER: Takes = |role| role == Role::Router;
 const STORAGE: Takes = |role| role == Role::Storagesvc;
+const POD_MAKERS: Takes = |role| matches!(role, Role::Executor | Role::Buildermgr);
 const CALLERS: Takes = Role::calls_functions;
 const ACTORS: Takes = |role| role.has(Duty::ServesObjects);
 /// The router keeps a suspended tenant's routes.
@@ -42,7 +43,25 @@ fn demands(settings: &ChartSettings, tenants: &[Tenant]) -> Vec<Demand> {
     let plans = value(!settings.plans.is_empty(), "plans")
         .or_else(|| label("plan", |terms| terms.plan.is_some()));
     let suspension = label("suspension", |terms| terms.is_suspended);
+    let names = settings.plans.keys().map(|name| Some(name.as_str()));
+    let limits = Vec::from_iter(
+        names
+            .chain([None])
+            .map(|plan| TenantLimits::of(settings, plan)),
+    );
+    let sets = |name, is_set: fn(&TenantLimits) -> bool| value(limits.iter().any(is_set), name);
+    let parking = sets("parkAfterSeconds", |limits| limits.park_after.is_some());
+    let builds = sets("concurrentBuilds", |limits| {
+        limits.concurrent_builds.is_some()
+    });
     let all = [
+        (parking, POD_MAKERS, "parking"),
+        (builds, |role| role == Role::Buildermgr, "parking"),
+        (
+            sets("storage", |limits| limits.storage.is_some()),
+            STORAGE,
+            "storage",
+        ),
         (callers.clone(), ROUTER, "calls"),
         (callers, CALLERS, "triggers"),
         (enforce.clone(), ACTORS, "rules"),

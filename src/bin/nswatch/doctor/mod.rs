@@ -131,7 +131,8 @@ pub async fn examine(common: &Common, cluster: &Cluster, only: Option<&str>) -> 
         .await;
     }
     let active = terms::check(&mut doctor, chart.map(|chart| &chart.desired), tenants);
-    doctor.record("quotas", quotas::check(&doctor, &active).await);
+    let found = quotas::check(&mut doctor, &active).await;
+    doctor.record("quotas", found);
     let only_static = is_static.iter().filter(|name| {
         namespaces.served.contains(*name) && tenants.iter().all(|tenant| tenant.meta.name != **name)
     });

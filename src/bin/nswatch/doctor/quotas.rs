@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use k8s_openapi::api::core::v1::LimitRangeSpec;
 use nswatch::{
     Result,
-    internals::{DesiredState, Meta, Object, Query, Terms, has_default_for, millis},
+    internals::{DesiredState, Meta, Mutation, Object, Query, Terms, has_default_for, millis},
 };
 
 use serde_json::Value;
@@ -28,13 +28,16 @@ const DRAWN_ON: [&str; 8] = [
     "limits.memory",
 ];
 
-pub async fn check(doctor: &Doctor<'_>, tenants: &[&Tenant]) -> Result<Vec<Finding>> {
+pub async fn check(doctor: &mut Doctor<'_>, tenants: &[&Tenant]) -> Result<Vec<Finding>> {
+    let mut notes = Vec::new();
     let mut ranges: HashMap<&str, (&Meta, Vec<LimitRangeSpec>)> = tenants
         .iter()
         .map(|tenant| (tenant.meta.name.as_str(), (&tenant.meta, Vec::new())))
         .collect();
     let note = |range: Object| {
         if let Some((_, known)) = ranges.get_mut(range.metadata.namespace.as_str()) {
+            let mutation = Mutation::of_limit_range(&range);
+            notes.extend(mutation.map(|mutation| mutated("LimitRange", &range, &mutation)));
             known.extend(serde_json::from_value(range.spec).ok());
         }
     };
@@ -44,6 +47,8 @@ pub async fn check(doctor: &Doctor<'_>, tenants: &[&Tenant]) -> Result<Vec<Findi
     let mut findings = Vec::new();
     let check = |quota: Object| {
         if let Some((tenant, ranges)) = ranges.get(quota.metadata.namespace.as_str()) {
+            let mutation = Mutation::of_quota(&quota);
+            notes.extend(mutation.map(|mutation| mutated("ResourceQuota", &quota, &mutation)));
             findings.extend(without_limits(&quota, ranges));
             findings.extend(exhausted(&quota, ranges, tenant));
         }
@@ -51,7 +56,19 @@ pub async fn check(doctor: &Doctor<'_>, tenants: &[&Tenant]) -> Result<Vec<Findi
     doctor
         .each(Query::new("/api/v1", doctor.only, "resourcequotas"), check)
         .await?;
+    doctor.notes.extend(notes);
     Ok(findings)
+}
+
+fn mutated(kind: &str, object: &Object, Mutation { asked, stored }: &Mutation) -> Finding {
+    let Meta {
+        name, namespace, ..
+    } = &object.metadata;
+    let message = format!(
+        "a mutating webhook has changed the {kind} {name}: the chart asks for {asked}, and {stored} is in force"
+    );
+    let fix = "exempt the object from that webhook, and then delete it, so that the provisioner writes it anew";
+    Finding::new("changed-by-webhook", namespace, message, fix)
 }
 
 /// The chart's plans that would admit no pod, whether or not a tenant has them yet.
