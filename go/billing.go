@@ -11,7 +11,9 @@ type BillingEventType string
 // The types of billing event.
 const (
 	// BillingUsage holds the calls of one function in one interval.
-	BillingUsage       BillingEventType = "io.fission.nswatch.usage"
+	BillingUsage BillingEventType = "io.fission.nswatch.usage"
+	// BillingResources holds the pods, builds or storage of one function or environment in one interval.
+	BillingResources   BillingEventType = "io.fission.nswatch.resources"
 	BillingJoined      BillingEventType = "io.fission.nswatch.tenant.joined"
 	BillingPlanChanged BillingEventType = "io.fission.nswatch.tenant.plan-changed"
 	BillingSuspended   BillingEventType = "io.fission.nswatch.tenant.suspended"
@@ -26,7 +28,7 @@ type BillingEvent struct {
 	ID          string           `json:"id"`
 	Source      string           `json:"source"`
 	Type        BillingEventType `json:"type"`
-	// Subject is the tenant's name.
+	// Subject is the Namespace's annotation nswatch.fission.io/customer, or else its UID.
 	Subject string      `json:"subject"`
 	Time    time.Time   `json:"time"`
 	Data    BillingData `json:"data"`
@@ -44,7 +46,7 @@ type BillingData struct {
 	// Listed marks a BillingJoined for a tenant that was there when the process started.
 	Listed bool `json:"listed,omitempty"`
 
-	// These are set on BillingUsage.
+	// These are set on BillingUsage, and the first three on BillingResources too.
 	Function   string    `json:"function,omitempty"`
 	Start      time.Time `json:"start,omitzero"`
 	End        time.Time `json:"end,omitzero"`
@@ -57,6 +59,16 @@ type BillingData struct {
 	DurationMs float64   `json:"durationMs,omitempty"`
 	BytesIn    uint64    `json:"bytesIn,omitempty"`
 	BytesOut   uint64    `json:"bytesOut,omitempty"`
+
+	// These are set on BillingResources. Kind is pool, function, builder, connector, build or storage.
+	Kind              string  `json:"kind,omitempty"`
+	Environment       string  `json:"environment,omitempty"`
+	PodSeconds        float64 `json:"podSeconds,omitempty"`
+	CPUSeconds        float64 `json:"cpuSeconds,omitempty"`
+	MemoryByteSeconds float64 `json:"memoryByteSeconds,omitempty"`
+	BuildSeconds      float64 `json:"buildSeconds,omitempty"`
+	// StorageBytes is the most that the tenant held, so take the maximum and not the sum.
+	StorageBytes uint64 `json:"storageBytes,omitempty"`
 }
 
 // Usage holds a process's totals since it started.
@@ -85,8 +97,19 @@ type Biller interface {
 	// the chart's URL. It may be called once. Batches come one at a time, and one
 	// comes again if store fails or panics. The context ends when the manager closes.
 	SetBillingCallback(store func(ctx context.Context, batch []BillingEvent) error) error
-	// FlushBilling ends the interval, and returns once every event is delivered. Call it before Close.
+	// FlushBilling ends the interval, and returns once every event is delivered or, if that
+	// takes over two seconds, is in the cluster's backlog. Call it before Close.
 	FlushBilling(ctx context.Context) error
 	// Usage returns the totals.
 	Usage() (Usage, error)
+}
+
+// ResourceBiller takes what only a role can measure. The managers of packages native and nswatchtest implement it.
+type ResourceBiller interface {
+	// IsBilling reports whether billing events have a receiver, and the tenants are known.
+	IsBilling() (bool, error)
+	// CountBuild bills a tenant for more of a build's time.
+	CountBuild(tenant, environment string, passed time.Duration) error
+	// CountStorage reports what a tenant's archives take now. It is ignored unless uid is empty or the tenant's.
+	CountStorage(tenant, uid string, bytes uint64) error
 }

@@ -92,6 +92,10 @@ const (
 	FeatureParking = "parking"
 	// FeatureStorage: the storage service holds a tenant to its plan's storage.
 	FeatureStorage = "storage"
+	// FeatureIsolation: the role keeps one tenant's objects, routes and archives from harming another.
+	FeatureIsolation = "isolation"
+	// FeatureBilling: the role bills what it runs, through the cluster's backlog, and a router shares its limits.
+	FeatureBilling = "billing"
 	// FeatureArchives: the storage service keeps tenants' archives apart.
 	FeatureArchives = "archives"
 	// FeatureKeys: the role signs its requests to a tenant's pods with that tenant's key.

@@ -57,7 +57,10 @@ pub use manager::{
 pub use settings::limits::{TenantLimits, TimeLimits};
 pub use state::shared::Condition;
 pub use tasks::provision::PROVISIONER;
-pub use usage::meter::{Counts, FunctionUsage, Usage};
+pub use usage::{
+    meter::{FunctionUsage, Usage},
+    record::Counts,
+};
 
 /// What the `nswatch` command and the fuzz targets share with the library.
 /// It is not part of the API, and changes without notice.
@@ -70,8 +73,9 @@ pub mod internals {
         base::{
             error::{is_denied, printable, retry_after, with_causes},
             labels::{
-                BUILDER_PODS, CHART_LABEL, FUNCTION_PODS, MADE_BY_LABEL, MANAGED_BY, OURS,
-                PLAN_LABEL, POD_SECURITY_LABEL, ROLE_LABEL, SUSPENDED_LABEL, UPSTREAM_LABEL,
+                BACKLOG_LABEL, BUILDER_PODS, CHART_LABEL, CUSTOMER_ANNOTATION, FUNCTION_PODS,
+                MADE_BY_LABEL, MANAGED_BY, OURS, PLAN_LABEL, POD_SECURITY_LABEL, ROLE_LABEL,
+                SUSPENDED_LABEL, UPSTREAM_LABEL,
             },
             names::check_namespace,
             object::{Meta, Object},
@@ -109,8 +113,10 @@ pub mod internals {
         state::settings::fission_namespace,
         tasks::{
             announcer::list_announcements,
+            billing::pages::{Pages, Treatment},
             chart::{Chart, load_chart},
             provision::on_demand::survey,
         },
+        usage::page::PAGES,
     };
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fs, path::Path};
 use nswatch::{
     DEFAULT_SELECTOR, Role,
     internals::{
-        Duty, MANAGED_BY, PLAN_LABEL, POD_SECURITY_LABEL, ROLE_LABEL, Rules, SUSPENDED_LABEL,
+        Duty, MANAGED_BY, PAGES, PLAN_LABEL, POD_SECURITY_LABEL, ROLE_LABEL, Rules, SUSPENDED_LABEL,
     },
 };
 use serde_json::Value;
@@ -140,4 +140,12 @@ fn the_labels_agree() {
     };
     let unknown = &ours(&templates) - &ours(&read("src/base/labels.rs"));
     assert!(unknown.is_empty(), "src/base/labels.rs lacks {unknown:?}");
+}
+
+#[test]
+fn the_backlogs_pages_and_writers_agree() {
+    let template = read("deploy/chart/templates/billing.yaml");
+    assert!(template.contains(&format!("range until {PAGES} ")));
+    let start = r#""nswatch-backlog" "kind" "Role" "roles" (list"#;
+    assert_eq!(words(&template, start, |c| c == ')'), roles(|role| role.has(Duty::Bills)));
 }

@@ -32,10 +32,10 @@ groups:
           description: The receiver at usage.url is down, slow or refusing. The router's log gives the cause.
       - alert: NswatchBillingEventsWaiting
         expr: >-
-          max by (namespace, pod) (nswatch_billing_events_queued) > 0
-          unless max by (namespace, pod) (increase(nswatch_billing_events_delivered_total[5m])) > 0
+          max by (namespace) (nswatch_billing_events_queued) > 0
+          unless max by (namespace) (increase(nswatch_billing_events_delivered_total[5m])) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.pod }} holds {{ $value }} billing events, and delivers none."
-          description: Repair the receiver at usage.url before the buffer fills. A restart of the router loses these events.
+          summary: "{{ $value }} billing events wait, and no router delivers any."
+          description: Repair the receiver at usage.url before the backlog fills. `nswatch doctor` gives the cause.

@@ -157,6 +157,13 @@ limits:
   maxPods: 1000
   # After this long, a build fails.
   buildSeconds: 1800
+  # A Valkey or Redis in which all routers count calls together. With none, each counts by itself.
+  store:
+    # redis://[USER@]HOST[:PORT][/DATABASE], or rediss:// for TLS.
+    url: ""
+    # Secrets in fissionNamespace, with the key "password" and the key "ca.crt".
+    passwordSecret: ""
+    caSecret: ""
 
 callers:
   # anyone: the router admits every call.
@@ -181,7 +188,7 @@ idle:
 #   NAME:
 #     resourceQuota: {}      # in place of isolation.resourceQuota
 #     limitRange: {}         # in place of isolation.limitRange
-#     requestsPerSecond: 10  # these three count in each router
+#     requestsPerSecond: 10  # these three count in each router, or in limits.store
 #     burst: 20
 #     concurrentCalls: 5
 #     parkAfterSeconds: 300  # in place of idle.parkAfterSeconds
@@ -190,7 +197,7 @@ idle:
 plans: {}
 
 usage:
-  # Count each function's calls, time and bytes.
+  # Count each function's calls, time and bytes and, with a URL, pods, builds and storage.
   enabled: false
   # How much time one usage record covers.
   intervalSeconds: 10

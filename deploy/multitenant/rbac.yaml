@@ -116,6 +116,9 @@ data:
         "networkPolicy": true
       },
       "fissionRelease": 24,
+      "idle": {
+        "parkAfterSeconds": 0
+      },
       "limits": {
         "buildSeconds": 1800,
         "maxPods": 1000,
@@ -132,7 +135,12 @@ data:
           "pods": 2000,
           "timetriggers": 500
         },
-        "packageKiB": 1024
+        "packageKiB": 1024,
+        "store": {
+          "caSecret": "",
+          "passwordSecret": "",
+          "url": ""
+        }
       },
       "plans": {},
       "previousSelectors": [],

@@ -101,3 +101,30 @@ func TestASecondWriterIsRefused(t *testing.T) {
 		t.Errorf("want a refusal, got %v", err)
 	}
 }
+
+func TestAStatementHasOneMonthOfOneTenant(t *testing.T) {
+	var ledger, out strings.Builder
+	for _, e := range [][4]string{
+		{"usage", "u1", "01-31T23:59:59", `"tenant":"a","function":"f","calls":3,"durationMs":1500`},
+		{"usage", "u1", "02-01T00:00:00", `"tenant":"a","function":"f","calls":100`},
+		{"usage", "u2", "01-05T10:00:00", `"tenant":"a","function":"f","calls":7`},
+		{"usage", "u3", "01-05T10:00:00", `"tenant":"b","function":"f","calls":100`},
+		{"resources", "u1", "01-05T10:00:00", `"tenant":"a","function":"f","environment":"go","podSeconds":60,"cpuSeconds":6,"memoryByteSeconds":2147483648`},
+		{"resources", "u1", "01-05T10:00:00", `"tenant":"a","kind":"build","environment":"go","buildSeconds":9`},
+		{"resources", "u1", "01-05T10:00:00", `"tenant":"a","kind":"storage","storageBytes":1073741824`},
+		{"resources", "u1", "01-05T10:30:00", `"tenant":"a","kind":"storage","storageBytes":2147483648`},
+		{"resources", "u1", "01-05T11:00:00", `"tenant":"a","kind":"storage","storageBytes":1073741824`},
+	} {
+		fmt.Fprintf(&ledger, `{"id":"1","type":"io.fission.nswatch.%s","subject":%q,"time":"2026-%sZ","data":{%s}}`+"\n", e[0], e[1], e[2], e[3])
+	}
+	must(t, printStatement(&out, strings.NewReader(ledger.String()+`{"torn`), "a", "2026-01"))
+	_, rows, _ := strings.Cut(out.String(), "\n")
+	want := "u1 - a/environment/go 0 0.0 0 0.0 0.0 9 0.000 u1 - a/function/f 3 1.5 60 6.0 2.0 0 0.000 " +
+		"u1 - a/storage 0 0.0 0 0.0 0.0 0 3.000 u2 - a/function/f 7 0.0 0 0.0 0.0 0 0.000"
+	if strings.Join(strings.Fields(rows), " ") != want {
+		t.Errorf("the statement is:\n%s", &out)
+	}
+	if err := printStatement(&out, strings.NewReader(""), "a", "January"); err == nil || !strings.Contains(err.Error(), "2026-01") {
+		t.Errorf("want an error that shows a month, got %v", err)
+	}
+}

@@ -2,6 +2,9 @@
 // adds up what each tenant has used. Point the chart's usage.url at it.
 //
 //	BILLING_TOKEN=... billing [-listen ADDRESS] LEDGER
+//	billing -statement TENANT [-month 2026-01] LEDGER
+//
+// The second prints what a tenant has used in a month, also while the first runs.
 //
 // POST takes a batch of CloudEvents, and GET answers with the totals. Both need
 // the token as a bearer token, so put it in the chart's usage.tokenSecret too.
@@ -26,10 +29,22 @@ const largestBatch = 16 << 20
 
 func main() {
 	listen := flag.String("listen", ":8080", "the `address` to listen on")
+	tenant := flag.String("statement", "", "print the statement of this `tenant`, given by its name or subject")
+	month := flag.String("month", time.Now().UTC().Format("2006-01"), "the statement's `month`, in UTC")
 	flag.Parse()
+	if *tenant != "" && flag.NArg() == 1 {
+		file, err := os.Open(flag.Arg(0))
+		if err == nil {
+			err = printStatement(os.Stdout, file, *tenant, *month)
+		}
+		if err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
 	token := os.Getenv("BILLING_TOKEN")
 	if flag.NArg() != 1 || token == "" {
-		log.Fatal("usage: BILLING_TOKEN=... billing [-listen ADDRESS] LEDGER")
+		log.Fatal("usage: BILLING_TOKEN=... billing [-listen ADDRESS] LEDGER, or: billing -statement TENANT [-month 2026-01] LEDGER")
 	}
 	book, err := openLedger(flag.Arg(0))
 	if err != nil {

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// surveyLasts is how long another replica's uploads, and the pruner's deletions, may go unseen.
+	// surveyLasts is how long another replica's changes may go unseen.
 	surveyLasts = 10 * time.Second
 	// envelope allows for what a multipart body has besides its file.
 	envelope = 1 << 10
@@ -34,8 +34,10 @@ type Sizes struct {
 type holdings struct {
 	mu       sync.Mutex
 	surveyed time.Time
-	// isStale is apart from the lock, so that only a tenant with a limit waits for a survey.
-	isStale atomic.Bool
+	// changes is apart from the lock, so that only a tenant with a limit waits for a survey.
+	changes atomic.Uint64
+	// seen is how many of them the last survey knew of.
+	seen uint64
 	// sizes is by name. An archive never changes.
 	sizes map[string]int64
 	bytes map[string]int64
@@ -43,7 +45,10 @@ type holdings struct {
 	arriving map[string]int64
 }
 
-func (h *holdings) changed() { h.isStale.Store(true) }
+func (h *holdings) changed() { h.changes.Add(1) }
+
+// Changes grows whenever this replica may have changed the Holdings.
+func (h *Handler) Changes() uint64 { return h.holdings.changes.Load() }
 
 // Holdings returns the bytes that each owner stores. An owner is the text NAME/UID of a namespace.
 func (h *Handler) Holdings(ctx context.Context) (map[string]int64, error) {
@@ -55,8 +60,8 @@ func (h *Handler) Holdings(ctx context.Context) (map[string]int64, error) {
 
 // survey needs the lock.
 func (h *Handler) survey(ctx context.Context, lasts time.Duration) error {
-	if h.holdings.isStale.Swap(false) {
-		h.holdings.surveyed = time.Time{}
+	if changes := h.Changes(); changes != h.holdings.seen {
+		h.holdings.seen, h.holdings.surveyed = changes, time.Time{}
 	}
 	if h.config.Sizes == nil || time.Since(h.holdings.surveyed) < lasts {
 		return nil

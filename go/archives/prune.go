@@ -39,6 +39,7 @@ type pruning struct {
 // spares those of a deleted namespace for the time keep, and every file that is no archive.
 // List the ids before the call, and leave out those whose Packages may be still to come.
 func (h *Handler) Prune(ctx context.Context, ids []string, keep time.Duration, remove func(id string) error) (err error) {
+	defer h.holdings.changed()
 	if h.config.Cluster == nil {
 		return errNoCluster
 	}

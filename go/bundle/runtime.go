@@ -54,6 +54,7 @@ type Manager interface {
 	nswatch.CallAdmitter
 	nswatch.TriggerCallPreparer
 	nswatch.Biller
+	nswatch.ResourceBiller
 	nswatch.PodKeys
 	nswatch.ArchiveJudge
 	nswatch.TimeLimiter

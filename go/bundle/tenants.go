@@ -18,7 +18,7 @@ const concurrentWaits = 1024
 // subscribe makes the role's informers follow what it may serve.
 func (r *Runtime) subscribe() error {
 	served := informers.Served{Logger: r.Logger, OnRefusal: r.refused, Flaw: r.flaw, Report: r.Warn}
-	features := []string{nswatch.FeatureRules, nswatch.FeatureSuspension}
+	features := []string{nswatch.FeatureRules, nswatch.FeatureSuspension, nswatch.FeatureIsolation}
 	var updated, removed []nswatch.HandlerFunc
 	for _, hooks := range r.hooks {
 		served.KeepSuspended = served.KeepSuspended || hooks.KeepSuspended

@@ -61,7 +61,7 @@ func Handler(admitter nswatch.CallAdmitter, target Target, next http.Handler) ht
 			return
 		}
 
-		m := &meter{ResponseWriter: w}
+		m := &meter{ResponseWriter: w, caller: r.Context()}
 		unanswered := http.StatusInternalServerError
 		if verdict.ID != 0 {
 			// Deferred, since a proxy ends a broken answer with a panic. It fails only on a closed manager.
@@ -73,6 +73,7 @@ func Handler(admitter nswatch.CallAdmitter, target Target, next http.Handler) ht
 }
 
 func refuse(w http.ResponseWriter, verdict nswatch.Verdict) {
+	w.Header().Set(RefusedHeader, "true")
 	if verdict.RetryAfter > 0 {
 		w.Header().Set("Retry-After", strconv.Itoa(int(verdict.RetryAfter/time.Second)))
 	}

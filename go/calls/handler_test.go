@@ -219,3 +219,27 @@ func TestAnUpgradedConnectionWorksAndIsCounted(t *testing.T) {
 	want(t, "the echo", string(heard), "hi\nhi\n")
 	want(t, "the result", <-a.finished, nswatch.CallResult{Status: 101, BytesIn: 3, BytesOut: 6})
 }
+
+func TestACallerThatLeftIsBilledNoAnswer(t *testing.T) {
+	for _, writes := range []bool{true, false} {
+		a := answering(nswatch.Verdict{ID: 1}, nil)
+		ctx, hangUp := context.WithCancel(t.Context())
+		calls.Handler(a, hello, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			if hangUp(); writes {
+				http.Error(w, "error sending request to function", http.StatusInternalServerError)
+			}
+		})).ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil))
+		want(t, "the result", <-a.finished, nswatch.CallResult{Status: 499})
+	}
+}
+
+func TestOnlyARefusalIsMarkedAsOne(t *testing.T) {
+	for verdict, mark := range map[nswatch.Verdict]string{{ID: 1}: "", {Status: 429}: "true"} {
+		answer := httptest.NewRecorder()
+		calls.Handler(answering(verdict, nil), hello, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set(calls.RefusedHeader, "passed on")
+			w.WriteHeader(http.StatusTooManyRequests)
+		})).ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "/", nil))
+		want(t, "the mark", answer.Result().Header.Get(calls.RefusedHeader), mark)
+	}
+}

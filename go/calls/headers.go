@@ -11,6 +11,8 @@ const (
 	TokenHeader = "X-Fission-Tenant-Token"
 	// CallerHeader tells a function the user name of an authenticated caller.
 	CallerHeader = "X-Fission-Tenant-Caller"
+	// RefusedHeader marks an answer as the router's refusal: the function has not run.
+	RefusedHeader = "X-Fission-Tenant-Refused"
 )
 
 // removeOurs leaves nothing that a function could take for one of our headers,

@@ -16,13 +16,18 @@ import (
 // meter notes one call's status, and counts the bytes of its bodies as they pass.
 type meter struct {
 	http.ResponseWriter
+	// caller ends when the caller hangs up.
+	caller context.Context
 	status int
 	// A proxy copies in goroutines of its own, which can outlast the call.
 	in, out atomic.Uint64
 	// refusal takes the place of the answer, if it is set before that begins.
-	refusal   atomic.Pointer[nswatch.Verdict]
-	isRefused bool
+	refusal              atomic.Pointer[nswatch.Verdict]
+	isRefused, hasHungUp bool
 }
+
+// statusHungUp is what proxies log for a caller that left before any answer.
+const statusHungUp = 499
 
 type meterKey struct{}
 
@@ -35,6 +40,9 @@ func Refuse(ctx context.Context, refusal nswatch.Verdict) {
 }
 
 func (m *meter) result(unanswered int) nswatch.CallResult {
+	if m.hasHungUp || m.status == 0 && m.caller.Err() != nil {
+		return nswatch.CallResult{Status: statusHungUp, BytesIn: m.in.Load(), Refused: m.isRefused}
+	}
 	return nswatch.CallResult{Status: cmp.Or(m.status, unanswered), BytesIn: m.in.Load(), BytesOut: m.out.Load(), Refused: m.isRefused}
 }
 
@@ -43,7 +51,8 @@ func (m *meter) answer(status int) bool {
 	if m.status != 0 {
 		return !m.isRefused
 	}
-	m.status = status
+	m.status, m.hasHungUp = status, m.caller.Err() != nil
+	m.Header().Del(RefusedHeader)
 	if refusal := m.refusal.Load(); refusal != nil {
 		m.status, m.isRefused = refusal.Status, true
 		refuse(m.ResponseWriter, *refusal)

@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"math"
 	"runtime/cgo"
 	"runtime/debug"
 	"time"
@@ -75,6 +76,27 @@ func nswgoBillingRelease(self C.uintptr_t) {
 func (m *manager) FlushBilling(ctx context.Context) error {
 	return request(ctx, func(args *arguments, timeout C.uint32_t) error {
 		return args.call(func(err *C.nsw_error) C.nsw_status { return C.nsw_flush_billing(m.handle, timeout, err) })
+	})
+}
+
+func (m *manager) IsBilling() (bool, error) {
+	var isBilling C.uint32_t
+	err := call(func(err *C.nsw_error) C.nsw_status { return C.nsw_is_billing(m.handle, &isBilling, err) })
+	return isBilling != 0, err
+}
+
+func (m *manager) CountBuild(tenant, environment string, passed time.Duration) error {
+	var args arguments
+	name, of := args.text("the tenant", tenant), args.text("the environment", environment)
+	millis := C.uint32_t(min(max(passed.Milliseconds(), 0), math.MaxUint32))
+	return args.call(func(err *C.nsw_error) C.nsw_status { return C.nsw_count_build(m.handle, name, of, millis, err) })
+}
+
+func (m *manager) CountStorage(tenant, uid string, bytes uint64) error {
+	var args arguments
+	name, of := args.text("the tenant", tenant), args.text("the UID", uid)
+	return args.call(func(err *C.nsw_error) C.nsw_status {
+		return C.nsw_count_storage(m.handle, name, of, C.uint64_t(bytes), err)
 	})
 }
 

@@ -26,6 +26,7 @@ var _ interface {
 	nswatch.ObjectChecker
 	nswatch.FeatureAnnouncer
 	nswatch.Biller
+	nswatch.ResourceBiller
 } = (*manager)(nil)
 
 // poll repeats a call that does not wait, until it has an answer. A wait in the

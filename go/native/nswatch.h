@@ -676,7 +676,8 @@ nsw_status nsw_get_object_at(const struct nsw_object *object,
 // chart's `callers`. `token` is the header X-Fission-Tenant-Token, or null. `is_public` is not 0
 // if the call came by a trigger that is marked public. It waits only for the review of a token
 // that it has no verdict on. After `NSW_ERR_TIMEOUT` that review goes on, so a host that must not
-// block can pass 0 and ask again. After any other error, answer 503. Since 0.2.
+// block can pass 0 and ask again. After any other error, answer 503. With the chart's
+// `limits.store` it also waits for that, for 250 ms at most and whatever the timeout. Since 0.2.
 nsw_status nsw_admit_call(uint64_t manager,
                           const char *tenant,
                           const char *function,
@@ -768,8 +769,28 @@ nsw_status nsw_set_billing_callback(uint64_t manager,
                                     nsw_release_fn release,
                                     struct nsw_error *err);
 
-// Ends the interval, and waits until the receiver has every event so far. Call it after the last
-// call has finished and before `nsw_close`, which drops what is still queued. Since 0.2.
+// Sets `is_billing` to 1 if billing events have a receiver and the tenants are known, and
+// otherwise to 0. Since 0.3.
+nsw_status nsw_is_billing(uint64_t manager, uint32_t *is_billing, struct nsw_error *err);
+
+// Bills a tenant for more of a build's time. Since 0.3.
+nsw_status nsw_count_build(uint64_t manager,
+                           const char *tenant,
+                           const char *environment,
+                           uint32_t time_ms,
+                           struct nsw_error *err);
+
+// Reports what a tenant's archives take now. It is ignored unless `uid` is empty or the tenant's.
+// Since 0.3.
+nsw_status nsw_count_storage(uint64_t manager,
+                             const char *tenant,
+                             const char *uid,
+                             uint64_t bytes,
+                             struct nsw_error *err);
+
+// Ends the interval, and waits until every event so far is with the receiver or, if that takes over
+// two seconds, in the cluster's backlog. Call it after the last call has finished and before
+// `nsw_close`, which drops what is still queued. Since 0.2.
 nsw_status nsw_flush_billing(uint64_t manager, uint32_t timeout_ms, struct nsw_error *err);
 
 // Gives a result that says what to sign with for a pod in a namespace: the master if IS_MASTER,

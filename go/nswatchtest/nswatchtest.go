@@ -40,6 +40,7 @@ type Manager struct {
 	nswatch.ObjectChecker
 	nswatch.FeatureAnnouncer
 	nswatch.Biller
+	nswatch.ResourceBiller
 	nswatch.FormerTenantLister
 	nswatch.PodKeys
 	nswatch.ArchiveJudge
@@ -90,6 +91,7 @@ func New(t testing.TB, options nswatch.Options) *Manager {
 		ObjectChecker:       core.(nswatch.ObjectChecker),
 		FeatureAnnouncer:    core.(nswatch.FeatureAnnouncer),
 		Biller:              core.(nswatch.Biller),
+		ResourceBiller:      core.(nswatch.ResourceBiller),
 		FormerTenantLister:  core.(nswatch.FormerTenantLister),
 		PodKeys:             core.(nswatch.PodKeys),
 		ArchiveJudge:        core.(nswatch.ArchiveJudge),

@@ -107,6 +107,7 @@ mod tests {
             terms: Terms {
                 plan: plan.map(Box::from),
                 is_suspended,
+                customer: None,
             },
             updated_at: UNIX_EPOCH,
         };

@@ -1,6 +1,10 @@
 //! Holds each tenant to its plan's rate and concurrent calls.
 
-use std::{num::NonZeroU32, sync::Arc, time::Duration};
+use std::{
+    num::NonZeroU32,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use foldhash::HashMap;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter, clock::Clock};
@@ -11,11 +15,39 @@ use crate::settings::calls::Limits;
 /// Held for as long as a call runs. A tenant's running calls are the clones of its own.
 pub(crate) type Permit = Arc<()>;
 
+/// The limit that a call would pass.
+pub(crate) enum Excess {
+    Concurrency,
+    /// The next call is allowed after this long.
+    Rate(Duration),
+}
+
+impl Excess {
+    fn refusal(self, tenant: &str, limits: Limits) -> Refusal {
+        let (most, rate) = (
+            limits.concurrent_calls.map_or(0, u32::from),
+            limits.requests_per_second,
+        );
+        match self {
+            Self::Concurrency => {
+                Refusal::over_limit(tenant, &format!("{most} concurrent calls"), Duration::ZERO)
+            }
+            Self::Rate(wait) => Refusal::over_limit(
+                tenant,
+                &format!("{} requests a second", rate.unwrap_or_default()),
+                wait,
+            ),
+        }
+    }
+}
+
 #[derive(Default)]
 struct Limiter {
     uid: Box<str>,
     limits: Limits,
     rate: Option<DefaultDirectRateLimiter>,
+    /// The shared store allows no call before then, so a flood need not reach it.
+    resumes: Option<Instant>,
     permit: Permit,
 }
 
@@ -30,6 +62,17 @@ impl Limiters {
         uid: &str,
         limits: Limits,
     ) -> Result<Permit, Refusal> {
+        let permit = self.enter(tenant, uid, limits)?;
+        self.use_rate(tenant, limits).map(|()| permit)
+    }
+
+    /// Refuses only what a shared store would refuse too.
+    pub fn enter(
+        &mut self,
+        tenant: &Arc<str>,
+        uid: &str,
+        limits: Limits,
+    ) -> Result<Permit, Refusal> {
         let limiter = self.0.entry(tenant.clone()).or_default();
         if *limiter.uid != *uid {
             *limiter = Limiter {
@@ -38,23 +81,50 @@ impl Limiters {
             };
         }
         if limiter.limits != limits {
-            (limiter.limits, limiter.rate) = (limits, quota(limits).map(RateLimiter::direct));
+            (limiter.limits, limiter.resumes) = (limits, None);
+            limiter.rate = quota(limits).map(RateLimiter::direct);
         }
         let running = Arc::strong_count(&limiter.permit) - 1;
-        if let Some(most) = limits.concurrent_calls
-            && running >= most.get() as usize
+        if limits
+            .concurrent_calls
+            .is_some_and(|most| running >= most.get() as usize)
         {
-            let limit = format!("{most} concurrent calls");
-            return Err(Refusal::over_limit(tenant, &limit, Duration::ZERO));
+            return Err(Excess::Concurrency.refusal(tenant, limits));
         }
-        if let Some((rate, each_second)) = limiter.rate.as_ref().zip(limits.requests_per_second)
-            && let Err(not_until) = rate.check()
+        match limiter
+            .resumes
+            .and_then(|then| then.checked_duration_since(Instant::now()))
         {
-            let wait = not_until.wait_time_from(rate.clock().now());
-            let limit = format!("{each_second} requests a second");
-            return Err(Refusal::over_limit(tenant, &limit, wait));
+            Some(wait) => Err(Excess::Rate(wait).refusal(tenant, limits)),
+            None => Ok(limiter.permit.clone()),
         }
-        Ok(limiter.permit.clone())
+    }
+
+    /// Counts a call against this router's own rate.
+    pub fn use_rate(&self, tenant: &str, limits: Limits) -> Result<(), Refusal> {
+        let Some(rate) = self.0.get(tenant).and_then(|limiter| limiter.rate.as_ref()) else {
+            return Ok(());
+        };
+        let wait = rate
+            .check()
+            .map_err(|not_until| not_until.wait_time_from(rate.clock().now()));
+        wait.map_err(|wait| Excess::Rate(wait).refusal(tenant, limits))
+    }
+
+    /// Takes the shared store's refusal of a call that asked it then.
+    pub fn handle_excess(
+        &mut self,
+        tenant: &str,
+        limits: Limits,
+        excess: Excess,
+        asked: Instant,
+    ) -> Refusal {
+        if let (Some(limiter), Excess::Rate(wait)) = (self.0.get_mut(tenant), &excess)
+            && limiter.limits == limits
+        {
+            limiter.resumes = asked.checked_add(*wait);
+        }
+        excess.refusal(tenant, limits)
     }
 
     pub fn names(&self) -> impl Iterator<Item = &Arc<str>> {
@@ -64,6 +134,11 @@ impl Limiters {
     pub fn forget(&mut self, tenant: &str) {
         self.0.remove(tenant);
     }
+}
+
+/// The time between two calls, and how many may come at once.
+pub(crate) fn rate_of(limits: Limits) -> Option<(Duration, u32)> {
+    quota(limits).map(|quota| (quota.replenish_interval(), quota.burst_size().get()))
 }
 
 /// Without a burst, a tenant may send one second's requests at once.

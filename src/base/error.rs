@@ -59,6 +59,10 @@ impl Error {
         Self { code, ..self }
     }
 
+    pub(crate) fn code(&self) -> Option<u16> {
+        self.code
+    }
+
     pub(crate) fn is_forbidden(&self) -> bool {
         self.code == Some(403)
     }

@@ -8,6 +8,8 @@ pub const DEFAULT_SELECTOR: &str = "fission.io/managed=true";
 pub const PLAN_LABEL: &str = "nswatch.fission.io/plan";
 /// The label that suspends a tenant.
 pub const SUSPENDED_LABEL: &str = "nswatch.fission.io/suspended";
+/// The annotation that gives a tenant's billing events their subject.
+pub const CUSTOMER_ANNOTATION: &str = "nswatch.fission.io/customer";
 /// The Pod Security level that Kubernetes enforces.
 pub const POD_SECURITY_LABEL: &str = "pod-security.kubernetes.io/enforce";
 /// The label of Fission's own tenancy, which is easily taken for ours.
@@ -23,6 +25,8 @@ pub const OURS: &str = "nswatch";
 pub const ROLE_LABEL: &str = "nswatch.fission.io/role";
 /// Names the role that made a tenant's workload.
 pub const MADE_BY_LABEL: &str = "nswatch.fission.io/made-by";
+/// Marks a page of the backlog of billing events.
+pub const BACKLOG_LABEL: &str = "nswatch.fission.io/billing";
 /// Tells a binding of this namespace from one of an earlier namesake.
 pub(crate) const UID_ANNOTATION: &str = "nswatch.fission.io/tenant-uid";
 /// The selector under which a binding was made. It is left out for the default one.

@@ -52,6 +52,12 @@ pub enum Duty {
     DeletesWorkloads,
     /// It signs for tenants' pods, and so needs their keys.
     SignsForPods,
+    /// It makes billing events.
+    Bills,
+    /// It sends all roles' billing events to the receiver.
+    SendsBills,
+    /// It bills the pods that Fission runs.
+    BillsPods,
 }
 
 /// One row of the table.
@@ -68,9 +74,9 @@ impl Role {
         const PACKAGES: (&str, &str) = ("fission.io", "packages");
         let (argument, probe, duties): (_, _, &[Duty]) = match self {
             Self::Fetcher | Self::Builder | Self::Caller => (None, PACKAGES, &[RunsInTenant]),
-            Self::Executor => (Some("--executorPort"), PACKAGES, &[ServesObjects, DeletesWorkloads, SignsForPods]),
-            Self::Buildermgr => (Some("--builderMgr"), PACKAGES, &[ServesObjects, DeletesWorkloads, SignsForPods]),
-            Self::Router => (Some("--routerPort"), PACKAGES, &[ServesObjects]),
+            Self::Executor => (Some("--executorPort"), PACKAGES, &[ServesObjects, DeletesWorkloads, SignsForPods, Bills, BillsPods]),
+            Self::Buildermgr => (Some("--builderMgr"), PACKAGES, &[ServesObjects, DeletesWorkloads, SignsForPods, Bills]),
+            Self::Router => (Some("--routerPort"), PACKAGES, &[ServesObjects, Bills, SendsBills]),
             Self::Timer => (Some("--timer"), PACKAGES, &[ServesObjects, CallsFunctions]),
             Self::Kubewatcher => (Some("--kubewatcher"), PACKAGES, &[ServesObjects, CallsFunctions]),
             Self::Kafka => (Some("--mqt"), PACKAGES, &[ServesObjects, CallsFunctions]),
@@ -78,7 +84,7 @@ impl Role {
             Self::Canaryconfig => (Some("--canaryConfig"), ("fission.io", "canaryconfigs"), &[ServesObjects]),
             Self::Mcp => (Some("--mcpPort"), ("fission.io", "functions"), &[ServesObjects, CallsFunctions]),
             Self::Logger => (Some("--logger"), ("", "pods"), &[]),
-            Self::Storagesvc => (Some("--storageServicePort"), PACKAGES, &[]),
+            Self::Storagesvc => (Some("--storageServicePort"), PACKAGES, &[Bills]),
         };
         Row { argument, probe, duties }
     }

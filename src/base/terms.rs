@@ -1,8 +1,8 @@
-//! A tenant's plan and suspension, which its labels set.
+//! A tenant's plan, suspension and customer, which its Namespace sets.
 
 use super::{
     error::printable,
-    labels::{PLAN_LABEL, SUSPENDED_LABEL},
+    labels::{CUSTOMER_ANNOTATION, PLAN_LABEL, SUSPENDED_LABEL},
     object::Meta,
 };
 
@@ -13,6 +13,8 @@ pub struct Terms {
     pub plan: Option<Box<str>>,
     /// Whether it is suspended.
     pub is_suspended: bool,
+    /// The operator's own id for whoever pays.
+    pub customer: Option<Box<str>>,
 }
 
 impl Terms {
@@ -22,6 +24,9 @@ impl Terms {
             plan: plan_of(namespace).map(|plan| printable(plan).into()),
             is_suspended: label(namespace, SUSPENDED_LABEL)
                 .is_some_and(|value| !value.eq_ignore_ascii_case("false")),
+            customer: (namespace.annotations.get(CUSTOMER_ANNOTATION))
+                .map(|id| printable(id.trim()).into())
+                .filter(|id: &Box<str>| !id.is_empty()),
         }
     }
 }

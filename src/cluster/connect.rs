@@ -38,7 +38,7 @@ const STREAM_WINDOW: u32 = 256 << 10;
 
 /// It is encrypted only where it leads through an `https://` proxy.
 type Stream = MaybeHttpsStream<TokioIo<TcpStream>>;
-type Dialer = BoxCloneSyncService<Uri, Stream, BoxError>;
+pub(super) type Dialer = BoxCloneSyncService<Uri, Stream, BoxError>;
 /// A pool of connections, all made with one client certificate.
 pub(super) type Pool = legacy::Client<HttpsConnector<Dialer>, Body>;
 
@@ -91,7 +91,7 @@ pub(super) fn client(
     Ok(kube::Client::new(service, "default"))
 }
 
-fn dialer(proxy: Option<Proxy>, tls: &ClientConfig) -> Result<Dialer, String> {
+pub(super) fn dialer(proxy: Option<Proxy>, tls: &ClientConfig) -> Result<Dialer, String> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);

@@ -7,6 +7,7 @@ mod credentials;
 pub(crate) mod failure;
 mod forward;
 mod kubeconfig;
+pub(crate) mod limit_store;
 pub(crate) mod plugin;
 mod proxy;
 pub(crate) mod query;

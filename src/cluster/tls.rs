@@ -52,6 +52,18 @@ pub fn config_for(url: &Uri) -> Result<ClientConfig, String> {
     Ok(builder(trust)?.with_no_client_auth())
 }
 
+/// For a server that these authorities, or else the system's, vouch for.
+pub(super) fn config_trusting(pem: Option<&str>) -> Result<ClientConfig, String> {
+    let Some(pem) = pem else {
+        return config_for(&Uri::from_static("https://any"));
+    };
+    Ok(builder(Trust::Authorities(parse_authorities(
+        "ca.crt",
+        pem.as_bytes(),
+    )?))?
+    .with_no_client_auth())
+}
+
 fn builder(trust: Trust) -> Result<ConfigBuilder<ClientConfig, WantsClientCert>, String> {
     let provider = default_provider();
     let algorithms = provider.signature_verification_algorithms;
@@ -96,15 +108,18 @@ fn without_bom(pem: &[u8]) -> &[u8] {
 fn authorities(cluster: &Cluster) -> Result<Option<Vec<Authority>>, String> {
     let data = cluster.certificate_authority_data.as_deref();
     let path = cluster.certificate_authority.as_deref();
-    let Some(pem) = credentials::read(AUTHORITY, data, path)? else {
-        return Ok(None);
-    };
-    let found = certificates(AUTHORITY, &pem)?;
+    let pem = credentials::read(AUTHORITY, data, path)?;
+    pem.map(|pem| parse_authorities(AUTHORITY, &pem))
+        .transpose()
+}
+
+fn parse_authorities(field: &str, pem: &[u8]) -> Result<Vec<Authority>, String> {
+    let found = certificates(field, pem)?;
     let valid = Vec::from_iter(found.into_iter().filter_map(Authority::parse));
     if valid.is_empty() {
-        return Err(format!("{AUTHORITY} holds no valid certificate"));
+        return Err(format!("{field} holds no valid certificate"));
     }
-    Ok(Some(valid))
+    Ok(valid)
 }
 
 fn system_trust(url: &Uri, fix: &str) -> Result<Trust, String> {

@@ -160,7 +160,7 @@ impl Registry {
             };
             if !tenant.is_followed() {
                 // Nothing would ever tell us that they have changed.
-                (tenant.terms, tenant.labels) = Default::default();
+                (tenant.terms.plan, tenant.terms.is_suspended, tenant.labels) = Default::default();
             }
             self.put(tenant);
         }
@@ -180,12 +180,19 @@ impl Registry {
         }
     }
 
-    /// Gives a static tenant without the label the UID that its namespace has now.
-    pub fn handle_identified(&mut self, name: &str, uid: &str, now: SystemTime) {
-        let is_news = |old: &&Arc<Tenant>| !old.is_followed() && *old.uid != *uid;
-        if let Some(old) = self.get(name).filter(is_news) {
+    /// Gives a static tenant without the label the UID and the customer that its namespace has now.
+    pub fn handle_identified(&mut self, seen: Observed, now: SystemTime) {
+        let terms = Terms {
+            customer: seen.terms.customer,
+            ..Terms::default()
+        };
+        let is_news = |old: &&Arc<Tenant>| {
+            !old.is_followed() && (&old.uid, &old.terms) != (&seen.uid, &terms)
+        };
+        if let Some(old) = self.get(&seen.name).filter(is_news) {
             self.put(Tenant {
-                uid: uid.into(),
+                uid: seen.uid,
+                terms,
                 updated_at: now,
                 ..(**old).clone()
             });

@@ -54,7 +54,7 @@ impl Story {
             terminating: verb == "terminate",
             terms: Terms {
                 is_suspended: verb == "suspend",
-                plan: None,
+                ..Terms::default()
             },
             ..Observed::default()
         };
@@ -64,7 +64,7 @@ impl Story {
                 "unlabel" => registry.handle_gone(name, uid, Reason::Unlabelled, UNIX_EPOCH),
                 "delete" => registry.handle_gone(name, uid, Reason::Deleted, UNIX_EPOCH),
                 "static" => drop(registry.handle_add(name, Source::Env, UNIX_EPOCH)),
-                "identify" => registry.handle_identified(name, uid, UNIX_EPOCH),
+                "identify" => registry.handle_identified(seen, UNIX_EPOCH),
                 "add" => drop(registry.handle_add(name, Source::Manual, UNIX_EPOCH)),
                 "remove" => registry.handle_remove(name, UNIX_EPOCH).unwrap(),
                 _ => panic!("unknown step {step}"),

@@ -1,6 +1,9 @@
 //! Usage and billing, from C.
 
-use std::ffi::{CString, c_char, c_void};
+use std::{
+    ffi::{CString, c_char, c_void},
+    time::Duration,
+};
 
 use super::{boundary::*, codes::*, handles, object, reading::give};
 use crate::manager::Manager;
@@ -52,8 +55,71 @@ pub unsafe extern "C" fn nsw_set_billing_callback(
     unsafe { guard(err, set) }
 }
 
-/// Ends the interval, and waits until the receiver has every event so far. Call it after the last
-/// call has finished and before `nsw_close`, which drops what is still queued. Since 0.2.
+/// Sets `is_billing` to 1 if billing events have a receiver and the tenants are known, and
+/// otherwise to 0. Since 0.3.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn nsw_is_billing(
+    manager: u64,
+    is_billing: *mut u32,
+    err: *mut nsw_error,
+) -> nsw_status {
+    // SAFETY: the pointers are as the header asks.
+    unsafe {
+        guard(err, || {
+            output(is_billing, "is_billing")?
+                .write(handles::manager(manager)?.is_billing()?.into());
+            Ok(())
+        })
+    }
+}
+
+/// Bills a tenant for more of a build's time. Since 0.3.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn nsw_count_build(
+    manager: u64,
+    tenant: *const c_char,
+    environment: *const c_char,
+    time_ms: u32,
+    err: *mut nsw_error,
+) -> nsw_status {
+    // SAFETY: the pointers are as the header asks.
+    unsafe {
+        guard(err, || {
+            let (tenant, environment) = (
+                borrow_str(tenant, "tenant")?,
+                borrow_str(environment, "environment")?,
+            );
+            Ok(handles::manager(manager)?.count_build(
+                tenant,
+                environment,
+                Duration::from_millis(time_ms.into()),
+            )?)
+        })
+    }
+}
+
+/// Reports what a tenant's archives take now. It is ignored unless `uid` is empty or the tenant's.
+/// Since 0.3.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn nsw_count_storage(
+    manager: u64,
+    tenant: *const c_char,
+    uid: *const c_char,
+    bytes: u64,
+    err: *mut nsw_error,
+) -> nsw_status {
+    // SAFETY: the pointers are as the header asks.
+    unsafe {
+        guard(err, || {
+            let (tenant, uid) = (borrow_str(tenant, "tenant")?, borrow_str(uid, "uid")?);
+            Ok(handles::manager(manager)?.count_storage(tenant, uid, bytes)?)
+        })
+    }
+}
+
+/// Ends the interval, and waits until every event so far is with the receiver or, if that takes over
+/// two seconds, in the cluster's backlog. Call it after the last call has finished and before
+/// `nsw_close`, which drops what is still queued. Since 0.2.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn nsw_flush_billing(
     manager: u64,

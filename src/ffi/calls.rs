@@ -26,7 +26,8 @@ pub struct nsw_verdict {
 /// chart's `callers`. `token` is the header X-Fission-Tenant-Token, or null. `is_public` is not 0
 /// if the call came by a trigger that is marked public. It waits only for the review of a token
 /// that it has no verdict on. After `NSW_ERR_TIMEOUT` that review goes on, so a host that must not
-/// block can pass 0 and ask again. After any other error, answer 503. Since 0.2.
+/// block can pass 0 and ask again. After any other error, answer 503. With the chart's
+/// `limits.store` it also waits for that, for 250 ms at most and whatever the timeout. Since 0.2.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn nsw_admit_call(
     manager: u64,

@@ -19,17 +19,26 @@ use crate::{
         error::{Error, ErrorKind, Result},
         model::Tenant,
     },
-    settings::calls::CallerSettings,
-    state::shared::Shared,
-    usage::meter::{Account, Counts},
+    settings::calls::{CallerSettings, Limits},
+    state::{
+        limit_store::{Answer, SharedPermit},
+        shared::Shared,
+    },
+    usage::{
+        meter::Account,
+        record::{Counts, Item, Kind, Payer},
+    },
 };
+
+/// In this router, and in the store that all share.
+type Permits = (Permit, Option<SharedPermit>);
 
 /// An admitted call. It counts against its tenant's concurrent calls until it is dropped, and is
 /// usage only if it is finished.
 pub struct Call {
     shared: Arc<Shared>,
     caller: Option<String>,
-    permit: Option<Permit>,
+    permits: Option<Permits>,
     account: Option<Account>,
     admitted_at: Instant,
 }
@@ -54,7 +63,7 @@ impl Call {
     }
 
     pub(crate) fn needs_finish(&self) -> bool {
-        self.permit.is_some() || self.account.is_some()
+        self.permits.is_some() || self.account.is_some()
     }
 }
 
@@ -75,7 +84,8 @@ impl Manager {
     /// chart's `callers`. It waits only for the review of a token that it has no verdict on. If
     /// that outlasts the timeout, the error is [`ErrorKind::Timeout`]: the review goes on, so ask
     /// again. So it is for a direct call whose source is not known yet. After any other error,
-    /// answer 503.
+    /// answer 503. With the chart's `limits.store` it also waits for that, for 250 ms at most and
+    /// whatever the timeout.
     pub fn admit(
         &self,
         request: CallRequest<'_>,
@@ -117,26 +127,49 @@ impl Manager {
             .transpose()?;
         // Without a plan too, so that the call counts against one that is set while it runs.
         let limits = limits.unwrap_or_default();
-        let permit = tenant.map(|tenant| {
-            self.shared
-                .calls
-                .limiters()
-                .admit(&tenant.name, uid, limits)
-        });
+        let is_shared = limits.is_any()
+            && chart
+                .as_ref()
+                .is_some_and(|chart| !chart.limits.store.url.is_empty());
+        let permits = tenant.map(|tenant| self.hold_to(limits, tenant, is_shared));
         let counts =
             chart.is_some_and(|chart| chart.usage.enabled) || self.shared.has_billing_callback();
         Ok(Call {
             shared: self.shared.clone(),
             caller,
-            permit: permit.transpose()?,
-            account: counts.then(|| Account {
-                tenant: tenant.map_or_else(|| request.tenant.into(), |tenant| tenant.name.clone()),
-                uid: uid.into(),
-                plan: tenant.and_then(Tenant::plan).map(Box::from),
-                function: request.function.into(),
+            permits: permits.transpose()?,
+            account: counts.then(|| {
+                let payer = tenant.map_or_else(|| Payer::named(request.tenant), Payer::of);
+                (payer, Item::new(Kind::Calls, request.function, ""))
             }),
             admitted_at: Instant::now(),
         })
+    }
+
+    fn hold_to(
+        &self,
+        limits: Limits,
+        tenant: &Tenant,
+        is_shared: bool,
+    ) -> Result<Permits, NotAdmitted> {
+        let (calls, name, uid) = (&self.shared.calls, &tenant.name, tenant.uid());
+        if !is_shared {
+            return Ok((calls.limiters().admit(name, uid, limits)?, None));
+        }
+        let (own, asked) = (calls.limiters().enter(name, uid, limits)?, Instant::now());
+        let (answer, shared) = calls.store.ask(uid, limits);
+        match answer {
+            Answer::Admitted => {}
+            Answer::Unavailable => calls.limiters().use_rate(name, limits)?,
+            Answer::Refused(excess) => {
+                return Err(calls
+                    .limiters()
+                    .handle_excess(name, limits, excess, asked)
+                    .into());
+            }
+            Answer::Busy => return Err(NotAdmitted::Pending),
+        }
+        Ok((own, shared))
     }
 
     /// `None` for a namespace that is no tenant.

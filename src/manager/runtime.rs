@@ -25,7 +25,7 @@ use crate::{
         },
         billing, chart, keys,
         leftovers::former_tenants,
-        namespaces, own_token,
+        limit_store, namespaces, own_token,
         provision::{
             EnsureRequest, {self},
         },
@@ -115,7 +115,7 @@ async fn run(shared: &Shared, io: Option<Io>) {
     };
     let (key_sender, new_keys) = mpsc::unbounded_channel();
     // Boxed, since a debug build would otherwise copy them all on the thread's stack.
-    let tasks: [LocalBoxFuture<'_, ()>; 13] = [
+    let tasks: [LocalBoxFuture<'_, ()>; 14] = [
         chart::follow(shared, cluster, &profiles).boxed_local(),
         namespaces::follow(shared, cluster).boxed_local(),
         rights::follow(shared, cluster).boxed_local(),
@@ -126,7 +126,8 @@ async fn run(shared: &Shared, io: Option<Io>) {
         reviews::serve(shared, cluster).boxed_local(),
         sources::follow(shared, cluster).boxed_local(),
         own_token::follow(shared, cluster).boxed_local(),
-        billing::send(shared, cluster).boxed_local(),
+        billing::deliver(shared, cluster).boxed_local(),
+        limit_store::serve(shared, cluster).boxed_local(),
         announcer.run().boxed_local(),
         answer_former.boxed_local(),
     ];

@@ -49,6 +49,9 @@ pub struct Announcement {
     pub more_waiting: bool,
     /// What its host has put in place, such as `calls`. A process that lacks one cannot enforce it.
     pub features: BTreeSet<String>,
+    /// What fails although tenants are served, such as `billing-stuck`, each with its cause.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub troubles: BTreeMap<String, String>,
 }
 
 /// A process that has announced itself.

@@ -52,6 +52,13 @@ pub struct Plan {
     pub(crate) storage: Option<u64>,
 }
 
+impl Plan {
+    /// Whether it limits the rate or the number of calls.
+    pub fn limits_calls(&self) -> bool {
+        self.limits.is_any()
+    }
+}
+
 fn bytes<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u64>, D::Error> {
     let parse = |text: String| {
         let bytes = millis(&text).and_then(|millis| u64::try_from(millis / 1000).ok());
@@ -60,7 +67,7 @@ fn bytes<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u64>, D::Error> {
     Option::deserialize(input)?.map(parse).transpose()
 }
 
-/// How much a tenant may be called, in each router.
+/// How much a tenant may be called.
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Limits {
@@ -68,6 +75,12 @@ pub(crate) struct Limits {
     pub requests_per_second: Option<f64>,
     pub burst: Option<NonZeroU32>,
     pub concurrent_calls: Option<NonZeroU32>,
+}
+
+impl Limits {
+    pub fn is_any(self) -> bool {
+        self.requests_per_second.is_some() || self.concurrent_calls.is_some()
+    }
 }
 
 fn rate<'de, D: Deserializer<'de>>(input: D) -> Result<Option<f64>, D::Error> {
@@ -108,7 +121,8 @@ impl UsageSettings {
         Duration::from_secs(self.interval_seconds.max(1).into())
     }
 
-    pub(crate) fn has_receiver(&self) -> bool {
+    /// Whether billing events go to a URL.
+    pub fn has_receiver(&self) -> bool {
         self.enabled && !self.url.is_empty()
     }
 }

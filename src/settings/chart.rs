@@ -88,6 +88,18 @@ pub struct LimitSettings {
     /// The most objects of each resource.
     pub objects: BTreeMap<String, u32>,
     pub(super) build_seconds: Option<u32>,
+    /// Where all routers count calls.
+    pub store: StoreSettings,
+}
+
+/// The chart's `limits.store`.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
+#[serde(default, rename_all = "camelCase")]
+pub struct StoreSettings {
+    /// Empty if each router counts by itself.
+    pub url: String,
+    pub(crate) password_secret: String,
+    pub(crate) ca_secret: String,
 }
 
 /// The chart's `isolation.fissionPods`.

@@ -6,29 +6,23 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use aws_lc_rs::rand::{
-    SystemRandom, {self},
-};
-use tokio::sync::Notify;
+use aws_lc_rs::rand::{self, SystemRandom};
+use tokio::sync::watch;
 
 use super::threads::lock;
 use crate::{
-    base::{
-        backoff::Backoff,
-        error::{Error, ErrorKind, Result},
-    },
+    base::error::{Error, ErrorKind, Result},
     usage::{
-        events::usage_events,
+        events::Event,
         meter::{Meter, Usage},
-        outbox::{Batch, Outbox},
+        outbox::{Outbox, Settled},
+        record::{Millis, millis_of},
     },
 };
 
-/// Short at most, so that a router that is shutting down gets several tries.
-const RETRY: Backoff = Backoff {
-    first: Duration::from_millis(100),
-    longest: Duration::from_secs(2),
-};
+const MAX_EVENTS: usize = 50_000;
+/// How long a flush waits for the delivery of events that are safe in the backlog.
+const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) enum Receiver {
@@ -40,29 +34,45 @@ pub(crate) enum Receiver {
 }
 
 #[derive(Default)]
-struct Delivery {
-    outbox: Outbox,
-    receiver: Receiver,
-    failures: u32,
-    last_error: String,
+pub(crate) struct Delivery {
+    pub outbox: Outbox,
+    pub receiver: Receiver,
+    /// The events that are being written to the backlog.
+    pub moving: usize,
+    /// Those that wait there, whoever wrote them.
+    pub stored: usize,
+    pub delivered: u64,
+    dropped: u64,
+    /// Why the last delivery failed.
+    pub error: Option<Error>,
+}
+
+impl Delivery {
+    /// What a crash would lose.
+    pub fn at_risk(&self) -> usize {
+        self.outbox.waiting() + self.moving
+    }
+
+    fn has_receiver(&self) -> bool {
+        matches!(self.receiver, Receiver::Url | Receiver::Callback)
+    }
 }
 
 pub(crate) struct Billing {
     meter: Mutex<Meter>,
     delivery: Mutex<Delivery>,
-    /// Events were queued or delivered, or the receiver has changed.
+    /// The delivery has changed: for threads, and for tasks.
     changed: Condvar,
-    /// The same, for the task that sends to a URL.
-    pub queued: Notify,
+    pub changes: watch::Sender<()>,
 }
 
 impl Billing {
     pub fn new() -> Self {
         Self {
-            meter: Mutex::new(Meter::new(SystemTime::now())),
+            meter: Mutex::new(Meter::new(now())),
             delivery: Mutex::default(),
             changed: Condvar::new(),
-            queued: Notify::new(),
+            changes: watch::Sender::new(()),
         }
     }
 
@@ -81,89 +91,88 @@ impl Billing {
         })
     }
 
-    fn change<T>(&self, change: impl FnOnce(&mut Delivery) -> T) -> T {
-        let result = change(&mut lock(&self.delivery));
+    pub fn read<T>(&self, look: impl FnOnce(&Delivery) -> T) -> T {
+        look(&lock(&self.delivery))
+    }
+
+    pub fn change<T>(&self, change: impl FnOnce(&mut Delivery) -> T) -> T {
+        let mut delivery = lock(&self.delivery);
+        let result = change(&mut delivery);
+        delivery.dropped += delivery.outbox.truncate(MAX_EVENTS) as u64;
+        drop(delivery);
         self.changed.notify_all();
-        self.queued.notify_one();
+        self.changes.send_replace(());
         result
     }
 
-    pub fn queue(&self, events: impl Iterator<Item = String>) {
-        self.change(|delivery| events.for_each(|event| delivery.outbox.push(event)));
+    pub fn has_receiver(&self) -> bool {
+        self.read(Delivery::has_receiver)
     }
 
-    /// Queues the records of the calls that have ended since the last time.
+    /// Queues the records of what has been counted since the last time.
     pub fn end_interval(&self) {
         // Under this lock, or a flush could miss records that another thread has just taken.
         self.change(|delivery| {
-            let interval = self.meter().end_interval(SystemTime::now());
-            if delivery.receiver != Receiver::None && !interval.records.is_empty() {
-                usage_events(&interval, random_id()).for_each(|event| delivery.outbox.push(event));
+            let records = self.meter().end_interval(now());
+            if delivery.receiver != Receiver::None {
+                records.for_each(|record| delivery.outbox.add(record));
             }
         });
     }
 
-    pub fn batch_for(&self, receiver: Receiver) -> Option<Batch> {
-        let delivery = lock(&self.delivery);
-        (delivery.receiver == receiver).then(|| delivery.outbox.batch())?
+    /// The oldest events. They stay until they are settled.
+    pub fn batch(&self, size: usize) -> Vec<Event> {
+        let outbox = &mut lock(&self.delivery).outbox;
+        outbox.seal(size, random_id());
+        outbox.sealed.iter().take(size).cloned().collect()
     }
 
-    /// Blocks until there is a batch for the callback. `None` after the close.
-    pub fn wait_for_batch(&self, rest: Duration) -> Option<Batch> {
+    /// Rests, and then blocks until there is a batch for the callback. `None` after the close.
+    pub fn wait_for_batch(&self, rest: Duration, size: usize) -> Option<Vec<Event>> {
         let is_open = |delivery: &mut Delivery| delivery.receiver != Receiver::Closed;
         let rested = self
             .changed
             .wait_timeout_while(lock(&self.delivery), rest, is_open);
         let (delivery, _) = rested.unwrap_or_else(PoisonError::into_inner);
-        let is_idle = |delivery: &mut Delivery| is_open(delivery) && delivery.outbox.queued() == 0;
-        drop(self.changed.wait_while(delivery, is_idle));
-        self.batch_for(Receiver::Callback)
+        let is_idle = |delivery: &mut Delivery| is_open(delivery) && delivery.outbox.waiting() == 0;
+        let waited = self.changed.wait_while(delivery, is_idle);
+        let goes_on = is_open(&mut waited.unwrap_or_else(PoisonError::into_inner));
+        goes_on.then(|| self.batch(size))
     }
 
-    /// Notes how a delivery went, and returns how long to rest before the next.
-    pub fn handle_sent(&self, batch: &Batch, result: Result<()>) -> Duration {
-        let failures_before = self.change(|delivery| {
-            let before = delivery.failures;
-            match &result {
-                Ok(()) => {
-                    delivery.outbox.confirm(batch);
-                    (delivery.failures, delivery.last_error) = (0, String::new());
-                }
-                Err(error) => {
-                    (delivery.failures, delivery.last_error) =
-                        (before.saturating_add(1), format!(": {error}"));
-                }
-            }
-            before
+    /// Notes how a delivery went. `settled` keeps the events that are in the backlog by now.
+    pub fn handle_sent(&self, sent: usize, result: &Result<()>, settled: &mut Settled) {
+        let before = self.change(|delivery| {
+            delivery.outbox.settle(settled);
+            delivery.delivered += if result.is_ok() { sent as u64 } else { 0 };
+            std::mem::replace(&mut delivery.error, result.clone().err())
         });
-        match (&result, failures_before) {
-            (Ok(()), 1..) => tracing::info!("delivering billing events again"),
-            (Err(error), 0) => tracing::warn!("{error}; billing events wait in the buffer"),
+        match (result, before) {
+            (Ok(()), Some(_)) => tracing::info!("delivering billing events again"),
+            (Err(error), None) => tracing::warn!("{error}; billing events wait"),
             _ => {}
         }
-        result.err().map_or(Duration::ZERO, |error| {
-            let delay = RETRY.delay(failures_before.saturating_add(1), &mut fastrand::Rng::new());
-            delay.max(error.retry_after())
-        })
     }
 
     pub fn flush(&self, timeout: Duration) -> Result<()> {
         self.end_interval();
-        let delivery = lock(&self.delivery);
-        let end = delivery.outbox.first() + delivery.outbox.queued();
-        let waits = |delivery: &mut Delivery| {
-            matches!(delivery.receiver, Receiver::Url | Receiver::Callback)
-                && delivery.outbox.first() < end
-        };
-        let waited = self.changed.wait_timeout_while(delivery, timeout, waits);
-        let (delivery, _) = waited.unwrap_or_else(PoisonError::into_inner);
-        match end.saturating_sub(delivery.outbox.first()) {
+        let mut delivery = lock(&self.delivery);
+        let patience = FLUSH_PATIENCE.min(timeout / 2);
+        for (time, awaits_stored) in [(patience, true), (timeout - patience, false)] {
+            let waits = |it: &mut Delivery| {
+                it.has_receiver() && (it.at_risk() > 0 || awaits_stored && it.stored > 0)
+            };
+            let waited = self.changed.wait_timeout_while(delivery, time, waits);
+            (delivery, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        }
+        let cause = delivery.error.as_ref().map(|error| format!(": {error}"));
+        match delivery.at_risk() {
             0 => Ok(()),
             left => Err(Error::new(
                 ErrorKind::Timeout,
                 format!(
                     "{left} billing events were not delivered{}",
-                    delivery.last_error
+                    cause.unwrap_or_default()
                 ),
             )),
         }
@@ -171,18 +180,21 @@ impl Billing {
 
     pub fn usage(&self) -> Usage {
         let usage = self.meter().usage();
-        let outbox = &lock(&self.delivery).outbox;
-        Usage {
-            events_queued: outbox.queued(),
-            events_delivered: outbox.delivered,
-            events_dropped: outbox.dropped,
+        self.read(|delivery| Usage {
+            events_queued: (delivery.at_risk() + delivery.stored) as u64,
+            events_delivered: delivery.delivered,
+            events_dropped: delivery.dropped,
             ..usage
-        }
+        })
     }
 }
 
+pub(crate) fn now() -> Millis {
+    millis_of(SystemTime::now())
+}
+
 /// From the system, since `fastrand` seeds itself with the clock and could repeat in another pod.
-fn random_id() -> u128 {
+pub(crate) fn random_id() -> u128 {
     let bytes = rand::generate(&SystemRandom::new());
     bytes.map_or_else(
         |_| fastrand::u128(..),

@@ -10,7 +10,7 @@ use arc_swap::ArcSwapOption;
 use once_cell::sync::OnceCell;
 use tokio::sync::{Notify, watch};
 
-use super::threads::lock;
+use super::{limit_store::LimitStore, threads::lock};
 use crate::admission::{
     callers::{Answer, Callers, Check, Credential, Review},
     limits::Limiters,
@@ -39,6 +39,7 @@ pub(crate) struct Calls {
     pub asked: Notify,
     pub signing_keys: watch::Sender<Arc<SigningKeys>>,
     limiters: Mutex<Limiters>,
+    pub store: Arc<LimitStore>,
     /// `None` until the pods have been listed.
     pub sources: ArcSwapOption<Sources>,
     /// Starts the watch of pods, which only a router without signatures needs.
@@ -58,6 +59,7 @@ impl Calls {
             asked: Notify::new(),
             signing_keys: watch::Sender::default(),
             limiters: Mutex::default(),
+            store: Arc::new(LimitStore::new()),
             sources: ArcSwapOption::empty(),
             needs_sources: Notify::new(),
             routes: OnceCell::new(),

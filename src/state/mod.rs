@@ -5,6 +5,7 @@ pub(crate) mod billing;
 pub(crate) mod calls;
 mod enforcement;
 pub(crate) mod health;
+pub(crate) mod limit_store;
 pub(crate) mod settings;
 pub(crate) mod shared;
 #[allow(unsafe_code)]

@@ -1,7 +1,7 @@
 //! The state that a manager's threads share, and the one way to change it.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, Condvar, Mutex, PoisonError, atomic::AtomicBool},
     time::{Duration, Instant, SystemTime},
@@ -79,7 +79,7 @@ pub(crate) struct State {
 }
 
 impl State {
-    fn meets(&self, condition: &Condition) -> bool {
+    pub fn meets(&self, condition: &Condition) -> bool {
         match condition {
             Condition::Synced => self.health.is_synced(),
             Condition::Healthy => self.health.is_healthy(),
@@ -137,6 +137,8 @@ pub(crate) struct Shared {
     pub archives: Archives,
     pub calls: Calls,
     pub billing: Billing,
+    /// What fails although tenants are served, by the doctor's name for it.
+    pub troubles: Mutex<BTreeMap<String, String>>,
     pub(super) has_billing_callback: AtomicBool,
     // A call reads these three in place of the state, so that it never waits for a watch.
     pub(super) enforced: ArcSwap<Enforced>,
@@ -180,6 +182,7 @@ impl Shared {
             changed: Notify::new(),
             calls: Calls::new(&settings.fission_namespace),
             billing: Billing::new(),
+            troubles: Mutex::default(),
             archives: Archives::default(),
             enforced: ArcSwap::from_pointee(if is_known {
                 Enforced::Nothing
@@ -259,11 +262,11 @@ impl Shared {
             || !state.health.has_listed(HealthCheck::Namespaces);
         drop(state);
         if !lifecycle.is_empty() {
-            self.billing.queue(
-                lifecycle
-                    .iter()
-                    .map(|event| lifecycle_event(event, is_listed)),
-            );
+            let events = lifecycle
+                .iter()
+                .map(|event| lifecycle_event(event, is_listed));
+            self.billing
+                .change(|delivery| delivery.outbox.sealed.extend(events));
         }
         if sooner {
             self.alarm_moved.notify_one();
@@ -305,6 +308,22 @@ impl Shared {
         if self.update(|state, _| state.health.handle_broken(check, error)) == Ok(true) {
             tracing::warn!("{error}");
         }
+    }
+
+    /// Logs and announces a trouble that begins, and its end.
+    pub fn set_trouble(&self, name: &str, cause: Option<&Error>) {
+        let mut troubles = lock(&self.troubles);
+        let before = match cause {
+            Some(cause) => troubles.insert(name.to_owned(), cause.to_string()),
+            None => troubles.remove(name),
+        };
+        drop(troubles);
+        match (cause, before) {
+            (Some(cause), None) => tracing::warn!("{name}: {cause}"),
+            (None, Some(_)) => tracing::info!("{name} is over"),
+            _ => return,
+        }
+        self.changed.notify_one();
     }
 
     pub fn is_wanted(&self, id: u64) -> Result<bool> {

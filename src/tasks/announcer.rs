@@ -15,7 +15,7 @@ use crate::{
     provisioning::announcement::{
         Announcement, COORDINATION, Holder, MAX_WAITING, RENEW_EVERY, RoleProcess,
     },
-    state::shared::Shared,
+    state::{shared::Shared, threads::lock},
 };
 
 /// Lets a tenant's rights and confirmations arrive, so that one write tells of them all.
@@ -102,6 +102,7 @@ impl<'a> Announcer<'a> {
         let mut word = Announcement {
             version: VERSION.to_owned(),
             host_version: settings.host_version.clone(),
+            troubles: lock(&self.shared.troubles).clone(),
             ..Announcement::default()
         };
         if let Some(policy) = &*self.shared.policy.borrow() {

@@ -12,10 +12,11 @@ use super::reflector::{Reflector, Update};
 use crate::{
     base::{
         error::printable,
+        labels::CUSTOMER_ANNOTATION,
         model::{Reason, Tenant},
         names::is_dns_label,
         object::{Meta, Object, PodSecurity},
-        roles::Role,
+        roles::Duty,
         terms::Terms,
     },
     cluster::{client::Cluster, failure::Failure, query::Query},
@@ -191,17 +192,23 @@ impl NamespaceWatcher<'_> {
         }
     }
 
-    /// A router bills by UID, and the watch does not show a static namespace that has no label.
+    /// Bills go by UID, and the watch does not show a static namespace that has no label.
     async fn identify_statics(&self) -> Result<(), Failure> {
-        if self.shared.settings.own.role != Some(Role::Router) {
+        if !self
+            .shared
+            .settings
+            .own
+            .role
+            .is_some_and(|role| role.has(Duty::Bills))
+        {
             return Ok(());
         }
         let statics = (self.shared).read(|state| state.engine.registry().unlabelled_statics());
         let statics = statics.unwrap_or_default();
         let names = statics.iter().map(|tenant| tenant.name()).collect();
-        for (name, namespace) in look_up(self.cluster, names).await? {
-            let uid = printable(&namespace.uid);
-            self.observe(|registry, now| registry.handle_identified(&name, &uid, now));
+        for namespace in look_up(self.cluster, names).await?.values() {
+            let seen = observed(namespace, &self.shared.settings);
+            self.observe(|registry, now| registry.handle_identified(seen, now));
         }
         Ok(())
     }
@@ -266,7 +273,9 @@ pub(super) async fn look_up(
     for query in &queries {
         let mut note = |Object { mut metadata, .. }| {
             if names.contains(metadata.name.as_str()) {
-                metadata.annotations.clear();
+                metadata
+                    .annotations
+                    .retain(|key, _| key == CUSTOMER_ANNOTATION);
                 found.insert(metadata.name.clone(), metadata);
             }
         };

@@ -1,44 +1,64 @@
-//! Writes usage records and lifecycle events as CloudEvents.
+//! Writes records and the steps of a tenant's life as CloudEvents.
 
-use std::time::SystemTime;
-
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::meter::Interval;
+use super::record::{Kind, Millis, Payer, Record, millis_of, next_hour, time_of};
 use crate::base::{
     lifecycle::{LifecycleEvent, Step},
     model::Reason,
 };
 
-fn cloud_event(kind: &str, id: &str, tenant: &str, time: SystemTime, data: &Value) -> String {
-    json!({
+/// A CloudEvent. It is kept as text, so that a later release sends it as it was.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Event {
+    /// Its id.
+    pub id: String,
+    /// All of it.
+    pub json: String,
+}
+
+pub(crate) fn batch_json(events: &[Event]) -> String {
+    let texts = Vec::from_iter(events.iter().map(|event| event.json.as_str()));
+    format!("[{}]", texts.join(","))
+}
+
+fn cloud_event(kind: &str, id: String, payer: &Payer, time: Millis, mut data: Value) -> Event {
+    data["tenant"] = (*payer.tenant).into();
+    data["uid"] = (*payer.uid).into();
+    data["plan"] = payer.plan.as_deref().unwrap_or_default().into();
+    let json = json!({
         "specversion": "1.0",
         "source": "nswatch",
         "type": format!("io.fission.nswatch.{kind}"),
         "id": id,
-        "subject": tenant,
+        "subject": payer.subject(),
         "time": timestamp(time),
         "datacontenttype": "application/json",
         "data": data,
-    })
-    .to_string()
+    });
+    Event {
+        id,
+        json: json.to_string(),
+    }
 }
 
-fn timestamp(time: SystemTime) -> String {
-    humantime::format_rfc3339_millis(time).to_string()
+fn timestamp(moment: Millis) -> String {
+    humantime::format_rfc3339_millis(time_of(moment)).to_string()
 }
 
-/// `id` must be this interval's alone, among all processes.
-pub(crate) fn usage_events(interval: &Interval, id: u128) -> impl Iterator<Item = String> {
-    let records = interval.records.iter().enumerate();
-    records.map(move |(index, (account, counts))| {
+/// Each event has all the fields of its type, since a meter fails on one that lacks its value.
+pub(crate) fn event_of(record: &Record, id: String) -> Event {
+    let Record {
+        payer,
+        item,
+        start,
+        end,
+        counts,
+        resources,
+    } = record;
+    let (kind, mut data) = if item.kind == Kind::Calls {
         let mut data = json!({
-            "tenant": &*account.tenant,
-            "uid": account.uid,
-            "plan": account.plan.as_deref().unwrap_or_default(),
-            "function": &*account.function,
-            "start": timestamp(interval.start),
-            "end": timestamp(interval.end),
             "calls": counts.calls.iter().sum::<u64>(),
             "durationMs": counts.duration.as_micros() as f64 / 1000.0,
             "bytesIn": counts.bytes_in,
@@ -47,20 +67,22 @@ pub(crate) fn usage_events(interval: &Interval, id: u128) -> impl Iterator<Item 
         for (class, calls) in counts.by_class() {
             data[format!("calls{class}")] = calls.into();
         }
-        let id = format!("{id:032x}-{index}");
-        cloud_event("usage", &id, &account.tenant, interval.end, &data)
-    })
+        ("usage", data)
+    } else {
+        let mut data = json!(resources);
+        (data["kind"], data["environment"]) = (json!(item.kind), json!(item.environment));
+        ("resources", data)
+    };
+    data["function"] = json!(item.function);
+    (data["start"], data["end"]) = (timestamp(*start).into(), timestamp(*end).into());
+    // A meter goes by the time, so the last interval of a month must not fall into the next.
+    cloud_event(kind, id, payer, (*end).min(next_hour(*start) - 1), data)
 }
 
 /// `is_listed` says that the tenant was found there, and was not seen to join.
-pub(crate) fn lifecycle_event(event: &LifecycleEvent, is_listed: bool) -> String {
+pub(crate) fn lifecycle_event(event: &LifecycleEvent, is_listed: bool) -> Event {
     let (tenant, mut version) = (&event.tenant, event.version);
-    let mut data = json!({
-        "tenant": tenant.name(),
-        "uid": tenant.uid(),
-        "plan": tenant.plan().unwrap_or_default(),
-        "suspended": tenant.is_suspended(),
-    });
+    let mut data = json!({"suspended": tenant.is_suspended()});
     let step = match event.step {
         Step::Joined => {
             data["listed"] = is_listed.into();
@@ -83,5 +105,11 @@ pub(crate) fn lifecycle_event(event: &LifecycleEvent, is_listed: bool) -> String
     };
     let id = format!("{}-{step}-{version}", tenant.uid());
     let kind = format!("tenant.{step}");
-    cloud_event(&kind, &id, tenant.name(), tenant.updated_at(), &data)
+    cloud_event(
+        &kind,
+        id,
+        &Payer::of(tenant),
+        millis_of(tenant.updated_at()),
+        data,
+    )
 }

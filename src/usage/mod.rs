@@ -1,5 +1,9 @@
-//! What calls add up to, and the billing events that say so. Pure: no I/O, clock or lock.
+//! What tenants use, and the billing events that say so. Pure: no I/O, clock or lock.
 
 pub(crate) mod events;
 pub(crate) mod meter;
 pub(crate) mod outbox;
+pub(crate) mod pace;
+pub(crate) mod page;
+pub(crate) mod pods;
+pub(crate) mod record;

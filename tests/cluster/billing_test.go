@@ -43,15 +43,19 @@ func (r *receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	}
 }
 
-func TestTwoRoutersBillEachCallAndEachStepOfATenantOnce(t *testing.T) {
+// createSecret puts one in Fission's namespace until the test ends.
+func createSecret(t *testing.T, name string, data map[string]string) {
 	secrets := plane.Client.CoreV1().Secrets(fissionNS)
+	testutil.Must(secrets.Create(t.Context(), &corev1.Secret{ObjectMeta: named(name), StringData: data}, metav1.CreateOptions{}))(t)
+	t.Cleanup(func() { testutil.Check(t, secrets.Delete(context.Background(), name, metav1.DeleteOptions{})) })
+}
+
+func TestTwoRoutersBillEachCallAndEachStepOfATenantOnce(t *testing.T) {
 	received := &receiver{}
 	server := httptest.NewServer(received)
 	t.Cleanup(server.Close)
 	useChart(t, fmt.Sprintf("{plans: {big: {}}, usage: {enabled: true, intervalSeconds: 3600, tokenSecret: billing, url: %q}}", server.URL))
-	secret := &corev1.Secret{ObjectMeta: named("billing"), StringData: map[string]string{"token": "\ufeffkey\r\n"}}
-	testutil.Check(t, errOf(secrets.Create(t.Context(), secret, metav1.CreateOptions{})))
-	t.Cleanup(func() { testutil.Check(t, secrets.Delete(context.Background(), secret.Name, metav1.DeleteOptions{})) })
+	createSecret(t, "billing", map[string]string{"token": "\ufeffkey\r\n"})
 
 	startProvisioner(t)
 	early := newTenant(t)
@@ -89,9 +93,9 @@ func TestTwoRoutersBillEachCallAndEachStepOfATenantOnce(t *testing.T) {
 	calls, wasListed := map[string]uint64{}, false
 	for _, event := range received.events {
 		switch data := event.Data; {
-		case event.Subject != tenant:
-			wasListed = wasListed || event.Subject == early && event.Type == nswatch.BillingJoined && data.Listed
-		case data.UID != string(namespace.UID) || data.Listed || data.BytesIn != 3*data.Calls || data.BytesOut != 5*data.Calls2xx:
+		case data.Tenant != tenant:
+			wasListed = wasListed || data.Tenant == early && event.Type == nswatch.BillingJoined && data.Listed
+		case data.UID != string(namespace.UID) || event.Subject != data.UID || data.Listed || data.BytesIn != 3*data.Calls || data.BytesOut != 5*data.Calls2xx:
 			t.Errorf("wrong event: %+v", event)
 		case event.Type == nswatch.BillingUsage:
 			calls[data.Plan] += data.Calls

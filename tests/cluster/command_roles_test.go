@@ -89,7 +89,7 @@ func (s standIn) announcedAt(renewed time.Time, changes map[string]any) {
 	s.t.Helper()
 	word := map[string]any{"version": "0.2.0", "hostVersion": "v1.22.0", "selector": "fission.io/managed=true", "removal": "dispatch-remove",
 		"provisions": s.role == "executor", "synced": true, "namespacesVersion": 1 << 40,
-		"features": []string{"rules", "triggers", "archives"}}
+		"features": []string{"rules", "triggers", "archives", "isolation"}}
 	maps.Copy(word, changes)
 	encoded, err := json.Marshal(word)
 	testutil.Check(s.t, err)

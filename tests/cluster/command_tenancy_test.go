@@ -19,7 +19,7 @@ import (
 const planLabelKey, suspendedLabelKey = "nswatch.fission.io/plan", "nswatch.fission.io/suspended"
 
 // everyFeature is what the roles of an up-to-date port announce between them.
-var everyFeature = []string{"calls", "triggers", "rules", "suspension", "archives", "keys"}
+var everyFeature = []string{"calls", "triggers", "rules", "suspension", "archives", "keys", "isolation", "parking", "storage", "billing"}
 
 func (s standIn) has(features ...string) {
 	s.t.Helper()
@@ -38,7 +38,7 @@ func TestCommandsKnowPlansSuspensionAndRolesThatAreTooOld(t *testing.T) {
 	executor, router := standInFission(t, strangersValues(t))
 	timer := deployStandIn(t, "timer")
 	says(t, diagnoses(t, nil, "role-too-old"), "the router router-pod is too old to honour the chart's callers.mode",
-		"usage.enabled", "the executor executor-pod is too old to honour the chart's betweenTenants.enforce", "the timer")
+		"usage.enabled", "the executor executor-pod is too old to honour the chart's parkAfterSeconds", "the timer")
 	for _, role := range []standIn{executor, router, timer} {
 		role.has(everyFeature...)
 	}
@@ -92,7 +92,7 @@ func TestCommandsKnowPlansSuspensionAndRolesThatAreTooOld(t *testing.T) {
 
 	says(t, diagnoses(t, nil, "unknown-plan mistyped"), "it has large, small", planLabelKey+"=small")
 	says(t, notesOf(t, "unpaid"), "suspended unpaid", suspendedLabelKey+"-")
-	timer.has("rules", "triggers")
+	timer.has("rules", "triggers", "isolation")
 	diagnoses(t, []string{"paying"})
 	says(t, diagnoses(t, []string{"unpaid"}, "role-too-old"), "the timer timer-pod is too old to honour the suspension of a tenant such as unpaid")
 	// As a role that was built with 0.1.

@@ -19,8 +19,9 @@ import (
 )
 
 const (
-	usageType  = "io.fission.nswatch.usage"
-	tenantType = "io.fission.nswatch.tenant."
+	usageType     = "io.fission.nswatch.usage"
+	resourcesType = "io.fission.nswatch.resources"
+	tenantType    = "io.fission.nswatch.tenant."
 )
 
 type usage struct {
@@ -34,8 +35,9 @@ type event struct {
 	Time                                   time.Time
 	Data                                   struct {
 		usage
-		Tenant, UID, Plan, Function string
-		Listed                      bool
+		resources
+		Tenant, UID, Plan, Function, Environment, Kind string
+		Listed                                         bool
 	}
 }
 
@@ -47,16 +49,13 @@ func (w *world) uid(t *testing.T, tenant string) string {
 func eventsOf(t *testing.T, uid string) (events []event, repeats int) {
 	t.Helper()
 	var all []event
-	r := get(receiverURL + "/events")
+	r := get(receiverURL + "/events?uid=" + uid)
 	testutil.Check(t, errors.Join(r.want(http.StatusOK), json.Unmarshal([]byte(r.body), &all)))
 	first := map[string]event{}
 	for _, e := range all {
-		if e.Data.UID != uid {
-			continue
-		}
-		testutil.Check(t, unless(e.SpecVersion == "1.0" && e.ID != "" && e.Source == "nswatch" && e.Subject == e.Data.Tenant && !e.Time.IsZero(), "a malformed event: %+v", e))
+		testutil.Check(t, unless(e.SpecVersion == "1.0" && e.ID != "" && e.Source == "nswatch" && e.Subject == uid && !e.Time.IsZero(), "a malformed event: %+v", e))
 		if earlier, ok := first[e.ID]; ok {
-			testutil.Check(t, unless(earlier.Type == e.Type && earlier.Data.usage == e.Data.usage, "one id has two events: %+v and %+v", earlier, e))
+			testutil.Check(t, unless(earlier.Type == e.Type && earlier.Data.usage == e.Data.usage && earlier.Data.resources == e.Data.resources, "one id has two events: %+v and %+v", earlier, e))
 			repeats++
 			continue
 		}
@@ -88,10 +87,11 @@ func awaitUsage(t *testing.T, uid, function string, calls int) (sum usage) {
 	return sum
 }
 
-// lifeOf returns a tenant's events other than usage.
+// lifeOf returns the events of a tenant's life, in their order.
 func lifeOf(t *testing.T, uid string) []event {
 	events, _ := eventsOf(t, uid)
-	return slices.DeleteFunc(events, func(e event) bool { return e.Type == usageType || e.Data.Listed })
+	slices.SortStableFunc(events, func(a, b event) int { return a.Time.Compare(b.Time) })
+	return slices.DeleteFunc(events, func(e event) bool { return !strings.HasPrefix(e.Type, tenantType) || e.Data.Listed })
 }
 
 func awaitLife(t *testing.T, uid string, want ...string) {
@@ -136,7 +136,9 @@ func (w *world) billing(t *testing.T) {
 		want.DurationMs = got.DurationMs
 		testutil.Check(t, unless(got == want, "the records have %+v, want %+v", got, want))
 		events, _ := eventsOf(t, uid)
-		testutil.Check(t, unless(!slices.ContainsFunc(events, func(e event) bool { return e.Data.Function == "billed" && e.Data.Plan != "large" }), "a record lacks the plan: %+v", events))
+		testutil.Check(t, unless(!slices.ContainsFunc(events, func(e event) bool {
+			return e.Type == usageType && e.Data.Function == "billed" && e.Data.Plan != "large"
+		}), "a record lacks the plan: %+v", events))
 		for name, want := range map[string]int{"nswatch_calls_total": want.Calls, "nswatch_call_received_bytes_total": want.BytesIn, "nswatch_call_sent_bytes_total": want.BytesOut} {
 			got := w.routerMetric(t, name, `function="billed",tenant="payer"`)
 			testutil.Check(t, unless(got == want, "%s is %d, want %d", name, got, want))
@@ -163,6 +165,25 @@ func (w *world) billing(t *testing.T) {
 		})
 		setReceiver(t, "accept")
 		awaitUsage(t, uid, "billed", calls)
+	})
+	t.Run("ARefusedEventHoldsUpNoOther", func(t *testing.T) {
+		setReceiver(t, "picky")
+		testutil.Check(t, w.createFunction(payer.name, "poison", "poolmgr", fromCode))
+		eventually(t, "its route", func() error { return payer.call("payer/poison", payer.token).from("payer/poison") })
+		w.awaitFinding(t, "billing-refused")
+		awaitUsage(t, uid, "billed", callMany(t))
+		setReceiver(t, "accept")
+		testutil.Check(t, w.Nswatch("billing", "--resend").Want(0, "HTTP 400", `"function":"poison"`))
+		awaitUsage(t, uid, "poison", 1)
+	})
+	t.Run("AHangUpInAColdStartIsNoFaultOfOurs", func(t *testing.T) {
+		testutil.Check(t, errors.Join(w.create(payer.name, "environments", "never", "spec: {version: 3, poolsize: 1, runtime: {image: local.test/missing:1}}"),
+			w.createFunction(payer.name, "cold", "poolmgr", strings.Replace(fromCode, "name: env", "name: never", 1))))
+		eventually(t, "its route", func() error { return payer.call("payer/cold", "").want(http.StatusUnauthorized) })
+		r := sendBy(&http.Client{Timeout: time.Second}, http.MethodGet, routerURL+"/payer/cold", tokenHeader, payer.token)
+		got := awaitUsage(t, uid, "cold", 1)
+		testutil.Check(t, unless(r.err != nil && got.Calls4xx == 1 && got.BytesOut == 0, "the answer %d is billed as %+v", r.status, got))
+		w.kubectlIn(t, payer.name, "", "delete", "function/cold", "httptrigger/cold", "environment/never")
 	})
 	t.Run("EndingRouterFinishesAndBillsItsCall", func(t *testing.T) {
 		// With this interval, only the flush at the end can deliver the record.

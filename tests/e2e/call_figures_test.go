@@ -129,7 +129,7 @@ func (w *world) measureGreedyNeighbour(t *testing.T) {
 	}
 }
 
-// exactUsage goes on calling until the first router has gone, however few calls were asked for.
+// exactUsage has the receiver down. It goes on calling until the first routers have gone, however few calls were asked for.
 func (w *world) exactUsage(t *testing.T) {
 	w.servedTenant(t, "exact")
 	exact, uid := w.customer(t, "exact"), w.uid(t, "exact")
@@ -140,6 +140,9 @@ func (w *world) exactUsage(t *testing.T) {
 	testutil.Check(t, exact.call("exact/counted", exact.token).from("exact/counted"))
 
 	plan := load.Plan{URL: routerURL + "/exact/counted", Token: exact.token, Workers: 8, Calls: 2000}
+	w.edit(t, "spec: {replicas: 2}", "router")
+	w.awaitRoles(t)
+	setReceiver(t, "down")
 	first, restarted := w.role(t, "router"), false
 	made, answered := 1, 1
 	for made < given.calls || gone(w.Client.CoreV1().Pods(first.Namespace).Get(t.Context(), first.Name, metav1.GetOptions{})) != nil {
@@ -153,8 +156,36 @@ func (w *world) exactUsage(t *testing.T) {
 		testutil.Check(t, result.Only(http.StatusOK))
 	}
 	w.awaitRoles(t)
+	w.awaitFinding(t, "billing-stuck", "HTTP 503")
+	killAll := func() {
+		for _, router := range w.routers(t) {
+			w.killPod(t, router)
+		}
+		time.Sleep(2 * time.Second) // For the node to report it.
+		w.awaitRoles(t)
+	}
+	time.Sleep(2 * time.Second) // The last interval ends.
+	killAll()
+	setReceiver(t, "accept")
 	admitted := w.routed(t, exact.name, "counted")
 	billed := awaitUsage(t, uid, "counted", admitted)
-	w.figure(t, "Across a rolling restart: calls answered; seen by the function; billed", "%d; %d; %d", answered, admitted, billed.Calls)
+	w.figure(t, "With the receiver down, across a rollout and a kill of idle routers: calls answered; seen by the function; billed", "%d; %d; %d", answered, admitted, billed.Calls)
 	testutil.Check(t, unless(answered == admitted && billed.Calls2xx == answered, "they must be equal, and all billed as 2xx: %+v", billed))
+
+	// A busy router loses its last interval, which is a second, and what it had yet to store.
+	const perSecond, mayLose = 200, 2 * 200
+	setReceiver(t, "down")
+	plan.Calls, plan.PerSecond, plan.Duration = 0, perSecond, 8*time.Second
+	wait := meanwhile(func() load.Result { return exact.load(plan) })
+	time.Sleep(6 * time.Second)
+	killAll()
+	answered = wait().Statuses[http.StatusOK]
+	setReceiver(t, "accept")
+	patiently(t, "the backlog to empty", func() error {
+		return unless(usageOf(t, uid, "counted").Calls2xx >= billed.Calls+answered-mayLose, "of %d calls, too few are billed", answered)
+	})
+	time.Sleep(3 * time.Second)
+	more := usageOf(t, uid, "counted").Calls2xx - billed.Calls
+	w.figure(t, "The same, with both routers killed at 200 calls a second and an interval of 1 s: answered; billed", "%d; %d", answered, more)
+	testutil.Check(t, unless(more <= answered, "some are billed twice"))
 }

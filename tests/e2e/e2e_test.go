@@ -107,6 +107,7 @@ func TestBundle(t *testing.T) {
 		{"HarmlessObjects", w.withOddTenants(w.harmlessObjects)},
 		{"FairQueues", w.withOddTenants(w.fairQueues)},
 		{"KafkaTriggers", w.withOddTenants(w.kafkaTriggers)},
+		{"RefusedTriggers", w.refusedTriggers},
 		{"OddObjects", w.withOddTenants(w.oddObjects)},
 		{"OptionalRoles", w.withEveryRole(w.optionalRoles)},
 		{"APIServerOutage", w.withEveryRole(w.apiServerOutage)},

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
 
 	"sigs.k8s.io/yaml"
 )
@@ -31,6 +32,7 @@ type inputs struct {
 	mode           string
 	tenants, calls int
 	idleTenants    int
+	billedTime     time.Duration
 }
 
 var given inputs
@@ -82,5 +84,6 @@ func (i *inputs) read() error {
 	}
 	i.tenants, i.calls = number("E2E_TENANTS", "250"), number("E2E_CALLS", "100000")
 	i.idleTenants = max(10, number("E2E_IDLE_TENANTS", "1000"))
+	i.billedTime = time.Duration(number("E2E_BILLED_MINUTES", "10")) * time.Minute
 	return errors.Join(problems...)
 }

@@ -198,18 +198,6 @@ spec: {environment: {namespace: $NS, name: env}, source: {type: literal, literal
 status: {buildstatus: pending}`, base64.StdEncoding.EncodeToString([]byte(source))))
 }
 
-func (w *world) buildStatus(t *testing.T, namespace, name string) string {
-	status, _, _ := unstructured.NestedString(testutil.Must(w.read(namespace, "packages", name))(t).Object, "status", "buildstatus")
-	return status
-}
-
-func (w *world) awaitBuildStatus(t *testing.T, namespace, name, want string) {
-	t.Helper()
-	patiently(t, "the build to be "+want, func() error {
-		return unless(w.buildStatus(t, namespace, name) == want, "it is %q", w.buildStatus(t, namespace, name))
-	})
-}
-
 func (w *world) atTheLimit(t *testing.T) {
 	const tenant = "at-limit"
 	w.namespaces(t, map[string]string{tenantLabel: "true", planLabel: "two-pods"}, tenant)

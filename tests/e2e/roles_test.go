@@ -158,12 +158,13 @@ func (w *world) withNoRestart(t *testing.T) (verify func()) {
 }
 
 // kill ends a role with no warning. The kubelet starts it again, at the same address.
-func (w *world) kill(t *testing.T, name string) role {
-	r := w.role(t, name)
+func (w *world) kill(t *testing.T, name string) role { return w.killPod(t, w.role(t, name)) }
+
+func (w *world) killPod(t *testing.T, r role) role {
 	w.exits[r.UID] = r.exits() + 1
 	pid := r.pid(t)
 	testutil.Check(t, syscall.Kill(pid, syscall.SIGKILL))
-	eventually(t, "the "+name+" to end", func() error { return unless(syscall.Kill(pid, 0) != nil, "it still runs") })
+	eventually(t, "the "+r.name()+" to end", func() error { return unless(syscall.Kill(pid, 0) != nil, "it still runs") })
 	return r
 }
 

@@ -120,7 +120,8 @@ func (w *world) routeOwners(t *testing.T) {
 		})
 		w.setLabel(t, rival, suspendedLabel, "true")
 		r := answer()
-		testutil.Check(t, unless(r.err != nil, "the connection stayed open for the answer %d %q", r.status, r.body))
+		// The function's pod may end before the router has closed the connection.
+		testutil.Check(t, unless(r.err != nil || r.status >= http.StatusInternalServerError, "the connection stayed open for the answer %d %q", r.status, r.body))
 	})
 }
 

@@ -105,7 +105,10 @@ spec: {environment: {namespace: "", name: ""}, package: {}, podspec: `+strings.R
 	}
 	w.figure(t, "The last code of three stopped tenants ends, with buildermgr down", "%.0f s", time.Since(began).Seconds())
 	restart()
-	patiently(t, "Fission's workloads to go", func() error { return errors.Join(w.hasOnly(suspended), w.hasOnly(unlabelled, "pods/own")) })
+	// The orphaned ScaledObject is the customer's own by now, and has nothing to scale.
+	patiently(t, "Fission's workloads to go", func() error {
+		return errors.Join(w.hasOnly(suspended, "scaledobjects/keda"), w.hasOnly(unlabelled, "pods/own"))
+	})
 	testutil.Check(t, unless(failure(w.Diagnose("still-running", "stopped-")) != nil, "the doctor still finds pods"))
 	w.awaitRoles(t)
 }

@@ -37,6 +37,7 @@ limits:
   minPods: 100
   maxPods: 1000
   buildSeconds: 1800
+  store: {url: "", passwordSecret: "", caSecret: ""}
 isolation:
   fissionPods: {baseline: true, networkPolicy: true, extraIngress: [], extraEgress: []}
 removal: {stopSeconds: 40}

@@ -1,4 +1,4 @@
-{{- /* The rights that the router needs to admit and bill calls, and to give routes an owner. */ -}}
+{{- /* The rights that the router needs to admit calls, and to give routes an owner. */ -}}
 {{- $settings := include "nswatch.settings" . | fromJson }}
 {{- if eq $settings.callers.mode "authenticated" }}
 {{- include "nswatch.grant" (dict "root" . "name" "nswatch-review-callers" "kind" "ClusterRole" "roles" (list "router")) }}
@@ -38,11 +38,4 @@
     resources: ["configmaps"]
     verbs: ["list","watch","create","patch"]
     resourceNames: ["nswatch-routes"]
-{{- end }}
-{{- if and $settings.usage.enabled $settings.usage.tokenSecret .Values.roles.router.enabled }}
-{{- include "nswatch.grant" (dict "root" . "name" "nswatch-usage" "kind" "Role" "roles" (list "router")) }}
-  - apiGroups: [""]
-    resources: ["secrets"]
-    verbs: ["get"]
-    resourceNames: [{{ quote $settings.usage.tokenSecret }}]
 {{- end }}

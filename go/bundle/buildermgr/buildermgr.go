@@ -40,7 +40,8 @@ func New(r *bundle.Runtime, describe func(pkg any) Package) *Builds {
 	b := &Builds{Runtime: r, describe: describe}
 	b.parking.tenants, b.parking.wanted = map[string]*tenant{}, make(chan struct{}, 1)
 	r.Add(bundle.Hooks{
-		Features: []string{nswatch.FeatureParking},
+		Features: []string{nswatch.FeatureParking, nswatch.FeatureBilling},
+		Stopping: b.flushBills,
 		Updated:  b.noteSuspension,
 		Shape: func(spec *bundle.InformerSpec) {
 			if spec.Kind == "Pod" {

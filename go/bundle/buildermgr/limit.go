@@ -27,13 +27,14 @@ func (b *Builds) AwaitTurn(ctx context.Context, pkg metav1.Object) (end func()) 
 	return end
 }
 
-// Limit gives a labelled tenant's build its time limit. The build also stops if its package goes.
+// Limit bills a build, and gives a labelled tenant's its time limit. That also stops if its package goes.
 // Call end when the build has: it returns the line for the log of one that ran out of time.
 func (b *Builds) Limit(ctx context.Context, pkg metav1.Object) (_ context.Context, end func() (line string)) {
+	endBill := b.bill(ctx, pkg)
 	limits, err := b.Manager.TimeLimits()
 	// After an error the process is ending.
 	if err != nil || b.IsAsInStock(pkg.GetNamespace()) {
-		return ctx, func() string { return "" }
+		return ctx, func() string { endBill(); return "" }
 	}
 	ctx, stop := context.WithCancelCause(ctx)
 	go func() {
@@ -45,6 +46,7 @@ func (b *Builds) Limit(ctx context.Context, pkg metav1.Object) (_ context.Contex
 	}()
 	limited, cancel := context.WithTimeoutCause(ctx, limits.Build, errTooLong)
 	return limited, func() string {
+		endBill()
 		defer stop(nil)
 		defer cancel()
 		if !errors.Is(context.Cause(limited), errTooLong) {

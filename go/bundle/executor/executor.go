@@ -69,7 +69,7 @@ func New(r *bundle.Runtime, config Config) *Executor {
 	e.lines.waiting, e.quotas.verdicts = map[types.UID][]*waiter{}, map[types.UID]*verdict{}
 	e.cleanedUp, e.EndCleanUp = context.WithCancel(context.Background())
 	hooks := bundle.Hooks{
-		Features:   []string{nswatch.FeatureParking},
+		Features:   []string{nswatch.FeatureParking, nswatch.FeatureBilling},
 		Collectors: []prometheus.Collector{parkedCollector{e}},
 		Shape:      e.shape,
 		Handlers: map[string]func(cache.SharedIndexInformer) error{

@@ -68,7 +68,7 @@ func New(runtime *bundle.Runtime, config Config) *Router {
 		return nil
 	}
 	hooks := bundle.Hooks{
-		Features:   []string{nswatch.FeatureCalls},
+		Features:   []string{nswatch.FeatureCalls, nswatch.FeatureBilling},
 		Collectors: []prometheus.Collector{observe.NewUsageCollector(r.Manager)},
 		// It answers a suspended tenant's calls.
 		KeepSuspended: true,

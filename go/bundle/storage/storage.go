@@ -37,7 +37,11 @@ func Start(r *bundle.Runtime) (*Storage, error) {
 			return nil, err
 		}
 	}
-	return s, errors.Join(r.Manager.AnnounceFeature(nswatch.FeatureArchives), r.Manager.AnnounceFeature(nswatch.FeatureStorage))
+	var err error
+	for _, feature := range []string{nswatch.FeatureArchives, nswatch.FeatureStorage, nswatch.FeatureIsolation, nswatch.FeatureBilling} {
+		err = errors.Join(err, r.Manager.AnnounceFeature(feature))
+	}
+	return s, err
 }
 
 // Files is where the storage service keeps archives.
@@ -75,6 +79,7 @@ func (s *Storage) Guard(ctx context.Context, service Service, routes http.Handle
 		Cluster: s.cluster, IsStatic: s.IsStatic, Limiter: s.Manager, Sizes: &archives.Sizes{List: service.List, Of: store.size},
 	}, routes)
 	s.guard.Store(guard)
+	go s.bill(ctx, guard)
 	return guard
 }
 

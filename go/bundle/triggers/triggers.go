@@ -19,6 +19,8 @@ type Triggers struct {
 	*bundle.Runtime
 	backlog   *backlog
 	toolSlots sync.Map
+	// sessions has the context of each Kafka message that is being handled.
+	sessions sync.Map
 
 	counting    sync.Mutex
 	errorCounts *lru.Cache
@@ -47,6 +49,9 @@ func (t *Triggers) Client(client *http.Client) *http.Client {
 	}
 	guarded := calls.TriggerClient(t.Manager, client)
 	guarded.Transport = transport.FromFunction(guarded.Transport, kept)
+	if t.Role == nswatch.RoleTimer || t.Role == nswatch.RoleKubewatcher {
+		guarded.Transport = patientTransport{guarded.Transport, t.waitsOutRefusal}
+	}
 	return guarded
 }
 

@@ -15,8 +15,10 @@ func init() {
 				find: "$server := http.Server{$*_}", after: "$Context = utils.UntilDrained($Context, $p4, &$server)"}},
 			{"pkg/publisher/webhookPublisher.go", "makeHTTPRequest", "the call of ctxhttp.Do", rule{
 				find: "ctxhttp.Do($_, $at, $_)", replace: "utils.TriggerClient($at)"}},
-			{"pkg/mqtrigger/messageQueue/kafka/consumer.go", "kafkaMsgHandler", "the call of its client's Do", rule{
-				find: "$at.Do($_)", replace: "utils.TriggerClient($at)"}},
+			{kafkaConsumer, "ConsumeClaim", "the call of its handler", rule{
+				find: "$this.kafkaMsgHandler($message)", replace: "utils.InSession($ConsumerGroupSession.Context(), $message, $this.kafkaMsgHandler)"}},
+			{kafkaConsumer, "kafkaMsgHandler", "the call of its client's Do", rule{
+				find: "$at.Do($_)", replace: "utils.MessageClient($p1, $at)"}},
 		},
 	}, part{
 		through: 24,

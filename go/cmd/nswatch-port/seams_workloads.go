@@ -98,7 +98,7 @@ func registerTriggerContainment() {
 			given: "$producer, $_ := sarama.NewSyncProducer($*_)", find: "$consumer.Consume($ctx, $topics, $handler)",
 			replace: "utils.Consume($ctx, $MessageQueueTrigger, $producer, func() error { return $at })"}},
 		{kafkaQueue, "Subscribe", "the wait for a session", rule{find: "<-$handler.ready", replace: "utils.AwaitSession($handler.ready)"}},
-		// It also panics whenever a session ends while a call is under way.
+		// It also panics whenever a session ends while a call is under way, or is being refused.
 		{kafkaConsumer, "ConsumeClaim", "its session", rule{first: "defer utils.ContainWhile($ConsumerGroupSession.Context(), $this.trigger)"}},
 		{kafkaConsumer, "kafkaMsgHandler", "the loop of tries", rule{
 			find: "$tried <= $_.MaxRetries", replace: "$at && utils.MayTry($this.trigger, $tried)"}},

@@ -76,6 +76,15 @@ pub enum Command {
         #[arg(value_parser = namespace)]
         namespace: String,
     },
+    /// Count the billing events that wait, and print those that the receiver has refused
+    Billing {
+        /// Have the refused events sent again
+        #[arg(long)]
+        resend: bool,
+        /// Delete the refused events
+        #[arg(long, conflicts_with = "resend")]
+        discard: bool,
+    },
     /// Call a function in a new tenant, which is then removed; exits 1 if a step fails
     Smoke(Smoke),
     /// Provision tenants until interrupted, in place of the executor

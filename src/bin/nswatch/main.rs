@@ -1,6 +1,7 @@
 //! The `nswatch` command.
 
 mod args;
+mod billing;
 mod doctor;
 mod fields;
 mod follow;
@@ -21,7 +22,7 @@ use std::{io::Write, process::ExitCode};
 
 use args::{Args, Command};
 use clap::{CommandFactory, Parser};
-use nswatch::internals::{printable, share_terminal_with_plugins};
+use nswatch::internals::{Treatment, printable, share_terminal_with_plugins};
 use stop::Stop;
 
 fn main() -> ExitCode {
@@ -65,6 +66,11 @@ fn run(Args { common, command }: Args) -> Result<(), Stop> {
             timeout,
         } => Box::pin(wait::run(&common, namespace, *goal, *timeout)),
         Command::Reclaim { namespace } => Box::pin(reclaim::run(&common, namespace)),
+        Command::Billing { resend: true, .. } => Box::pin(billing::run(&common, Treatment::Resend)),
+        Command::Billing { discard: true, .. } => {
+            Box::pin(billing::run(&common, Treatment::Discard))
+        }
+        Command::Billing { .. } => Box::pin(billing::run(&common, Treatment::Keep)),
         Command::Smoke(smoke) => Box::pin(smoke::run(&common, smoke)),
         Command::Doctor { namespace } => Box::pin(doctor::run(&common, namespace.as_deref())),
     };

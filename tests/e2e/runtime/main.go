@@ -33,7 +33,7 @@ type function struct {
 	Code     string
 	// Mounted is the content of the function's Secrets and ConfigMaps.
 	Mounted string
-	// Heard counts the calls by each kind of trigger, and under "timer/NAME" those by each time trigger.
+	// Heard counts the calls by each kind of trigger, under "timer/NAME" those by each time trigger, and under "message/TEXT" those by Kafka.
 	Heard map[string]int
 	// Headers are those of this call, and Triggered those of each kind of trigger's last call.
 	Headers   http.Header
@@ -114,7 +114,7 @@ func (f *function) specialize(w http.ResponseWriter, request *http.Request) {
 }
 
 func (f *function) answer(w http.ResponseWriter, request *http.Request) {
-	_, _ = io.Copy(io.Discard, request.Body) // An answer before this would cut the router off in mid-write.
+	body, _ := io.ReadAll(request.Body) // An answer before this would cut the router off in mid-write.
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	query := request.URL.Query()
@@ -152,6 +152,9 @@ func (f *function) answer(w http.ResponseWriter, request *http.Request) {
 	}
 	if name := request.Header.Get(triggerHeaders["timer"]); name != "" {
 		f.Heard["timer/"+name]++
+	}
+	if request.Header.Get("X-Fission-MQTrigger-Topic") != "" {
+		f.Heard["message/"+string(body)]++
 	}
 	if request.Header.Get("X-Fission-Function-Name") != "" {
 		f.Routed++

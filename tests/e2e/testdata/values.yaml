@@ -9,6 +9,7 @@ plans:
     resourceQuota: {hard: {pods: "7"}}
     limitRange: {limits: [{type: Container, default: {cpu: 700m, memory: 700Mi}}]}
   two-at-once: {concurrentCalls: 2}
+  warm: {parkAfterSeconds: 0}
   two-pods: {resourceQuota: {hard: {pods: "2"}}}
   frugal: {concurrentBuilds: 1, storage: 500Ki}
   # Its limits are counted, and never reached.

@@ -62,6 +62,24 @@ fn demands(settings: &ChartSettings, tenants: &[Tenant]) -> Vec<Demand> {
             STORAGE,
             "storage",
         ),
+        (
+            value(!settings.is_outdated(), "isolation by default"),
+            |role| ACTORS(role) || STORAGE(role),
+            "isolation",
+        ),
+        (
+            value(
+                !settings.is_outdated() && settings.usage.has_receiver(),
+                "usage.url",
+            ),
+            |role| role.has(Duty::Bills),
+            "billing",
+        ),
+        (
+            value(!settings.limits.store.url.is_empty(), "limits.store"),
+            ROUTER,
+            "billing",
+        ),
         (callers.clone(), ROUTER, "calls"),
         (callers, CALLERS, "triggers"),
         (enforce.clone(), ACTORS, "rules"),

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod archives;
+mod billing;
 mod context;
 mod features;
 pub mod finding;
@@ -93,6 +94,9 @@ pub async fn examine(common: &Common, cluster: &Cluster, only: Option<&str>) -> 
             &doctor.fission_namespace,
         );
         doctor.findings.extend(findings);
+    }
+    if let Some((settings, alive)) = settings.zip(alive.as_ref()) {
+        billing::check(&mut doctor, settings, &alive.processes).await;
     }
     let dying = tenants.iter().filter(|tenant| tenant.meta.terminating);
     doctor
