@@ -38,6 +38,8 @@ type ArchiveRequest struct {
 	Timestamp, Signature, BodySHA256 string
 	// Namespace is the one that the request says it is signed for, from Fission v1.27.
 	Namespace string
+	// Token is the header X-Fission-Tenant-Token, which a request under /customers/ needs.
+	Token string
 }
 
 // ArchiveVerdict is the answer to an ArchiveRequest.

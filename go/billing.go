@@ -77,8 +77,19 @@ type Usage struct {
 	Functions []FunctionUsage
 	// Refusals counts the calls that were not admitted, by HTTP status, such as "429".
 	Refusals map[string]uint64
+	// Tenants holds each that has been called, whether or not its calls are billed.
+	Tenants []TenantActivity
 	// EventsQueued billing events wait for delivery now. A full buffer has dropped EventsDropped.
 	EventsQueued, EventsDelivered, EventsDropped uint64
+}
+
+// TenantActivity is what has become of one tenant's calls.
+type TenantActivity struct {
+	Tenant string
+	// RecentCalls were admitted, and RecentRefusals were not, in the last 15 minutes.
+	RecentCalls, RecentRefusals uint64
+	// Refusals counts all that were not admitted, by HTTP status.
+	Refusals map[string]uint64
 }
 
 // FunctionUsage holds the totals of one function's finished calls.

@@ -96,6 +96,8 @@ const (
 	FeatureIsolation = "isolation"
 	// FeatureBilling: the role bills what it runs, through the cluster's backlog, and a router shares its limits.
 	FeatureBilling = "billing"
+	// FeatureCustomers: the router and the storage service take customers' requests, keep granted hosts, and report each tenant.
+	FeatureCustomers = "customers"
 	// FeatureArchives: the storage service keeps tenants' archives apart.
 	FeatureArchives = "archives"
 	// FeatureKeys: the role signs its requests to a tenant's pods with that tenant's key.

@@ -19,7 +19,7 @@ var rows = []string{
 	"internal/fair",
 	". internal/",
 	"archives calls informers observe",
-	"bundle",
+	"bundle customer",
 	"bundle/cleanup bundle/connectors bundle/copies",
 	"bundle/buildermgr bundle/executor bundle/router bundle/storage bundle/triggers",
 	"bundle/roles",

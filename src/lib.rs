@@ -58,6 +58,7 @@ pub use settings::limits::{TenantLimits, TimeLimits};
 pub use state::shared::Condition;
 pub use tasks::provision::PROVISIONER;
 pub use usage::{
+    activity::Activity,
     meter::{FunctionUsage, Usage},
     record::Counts,
 };
@@ -68,14 +69,16 @@ pub use usage::{
 pub mod internals {
     pub use crate::{
         admission::routes::{
-            Loss, Obstacle, ROUTE_RECORD, RouteMode, RouteTable, Standing, TriggerName, World,
+            Clash, Loss, Obstacle, ROUTE_RECORD, RouteMode, RouteTable, Standing, TriggerName,
+            World,
         },
         base::{
             error::{is_denied, printable, retry_after, with_causes},
+            hosts::Hosts,
             labels::{
                 BACKLOG_LABEL, BUILDER_PODS, CHART_LABEL, CUSTOMER_ANNOTATION, FUNCTION_PODS,
-                MADE_BY_LABEL, MANAGED_BY, OURS, PLAN_LABEL, POD_SECURITY_LABEL, ROLE_LABEL,
-                SUSPENDED_LABEL, UPSTREAM_LABEL,
+                HOSTS_ANNOTATION, MADE_BY_LABEL, MANAGED_BY, OURS, PLAN_LABEL, POD_SECURITY_LABEL,
+                ROLE_LABEL, SUSPENDED_LABEL, UPSTREAM_LABEL,
             },
             names::check_namespace,
             object::{Meta, Object},

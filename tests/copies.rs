@@ -147,5 +147,8 @@ fn the_backlogs_pages_and_writers_agree() {
     let template = read("deploy/chart/templates/billing.yaml");
     assert!(template.contains(&format!("range until {PAGES} ")));
     let start = r#""nswatch-backlog" "kind" "Role" "roles" (list"#;
-    assert_eq!(words(&template, start, |c| c == ')'), roles(|role| role.has(Duty::Bills)));
+    assert_eq!(
+        words(&template, start, |c| c == ')'),
+        roles(|role| role.has(Duty::Bills))
+    );
 }

@@ -173,5 +173,6 @@ roles:
   # The archive pruner must see the packages of former tenants too, so it has no
   # tenant binding, and reads everywhere in both modes.
   storagesvc:
+    svc: storagesvc
     informers:
       fission.io: [packages]

@@ -175,8 +175,8 @@ callers:
   cacheSeconds: 30
 
 customer:
-  # The account for which the ClusterRole nswatch-customer may make tokens. While callers are
-  # authenticated, each tenant gets it, with the right to invoke that tenant's functions.
+  # The account for which the ClusterRole nswatch-customer may make tokens. Each tenant gets it,
+  # with the right to invoke that tenant's functions.
   serviceAccount: fission-caller
 
 idle:
@@ -214,8 +214,13 @@ archives:
   # How long the archives of a deleted tenant are kept, so that it can be restored.
   keepSeconds: 604800
 
-# Both need the Prometheus Operator. Their labels are for your Prometheus to select them by.
+# The labels of each are for your Prometheus or Grafana to select it by.
 monitoring:
+  # A ConfigMap with a dashboard of one tenant, for Grafana's sidecar.
+  dashboard:
+    enabled: false
+    labels: {}
+  # These two need the Prometheus Operator.
   podMonitor:
     enabled: false
     labels: {}

@@ -210,6 +210,24 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: nswatch-review-callers
+  labels:
+    app.kubernetes.io/part-of: nswatch
+rules:
+  # A customer's upload has a token, even where calls need none.
+  - apiGroups: ["authentication.k8s.io"]
+    resources: ["tokenreviews"]
+    verbs: ["create"]
+  - apiGroups: ["authorization.k8s.io"]
+    resources: ["subjectaccessreviews"]
+    verbs: ["create"]
+  - nonResourceURLs: ["/openid/v1/jwks"]
+    verbs: ["get"]
+---
+# Source: nswatch/templates/calls.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
   name: nswatch-read-sources
   labels:
     app.kubernetes.io/part-of: nswatch
@@ -267,7 +285,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: nswatch-installed
-  annotations: {helm.sh/resource-policy: keep}
+  annotations: {helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: "Delete=false,Prune=false"}
   labels:
     app.kubernetes.io/part-of: nswatch
 rules:
@@ -816,6 +834,18 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
+  name: nswatch-review-callers
+  labels:
+    app.kubernetes.io/part-of: nswatch
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nswatch-review-callers}
+subjects:
+  - {kind: ServiceAccount, name: "fission-router", namespace: "fission"}
+  - {kind: ServiceAccount, name: "fission-storagesvc", namespace: "fission"}
+---
+# Source: nswatch/templates/calls.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
   name: nswatch-read-sources
   labels:
     app.kubernetes.io/part-of: nswatch
@@ -828,7 +858,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: nswatch-installed
-  annotations: {helm.sh/resource-policy: keep}
+  annotations: {helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: "Delete=false,Prune=false"}
   labels:
     app.kubernetes.io/part-of: nswatch
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nswatch-installed}
@@ -1087,7 +1117,7 @@ subjects:
 ---
 # Source: nswatch/templates/grant.yaml
 # Helm installs policies after RBAC, but keeps the order within a List. So the
-# guard comes first, and the grants that it confines last.
+# guard comes first, and the grants that it confines last. Argo CD does the same by their sync wave.
 apiVersion: v1
 kind: List
 metadata: {name: nswatch-grant}
@@ -1612,6 +1642,7 @@ items:
     metadata:
       name: nswatch-announce
       namespace: "fission"
+      annotations: {argocd.argoproj.io/sync-wave: "1"}
       labels:
         app.kubernetes.io/part-of: nswatch
     roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nswatch-announce}
@@ -1631,6 +1662,7 @@ items:
     metadata:
       name: nswatch-announcements
       namespace: "fission"
+      annotations: {argocd.argoproj.io/sync-wave: "1"}
       labels:
         app.kubernetes.io/part-of: nswatch
     roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nswatch-announcements}
@@ -1640,6 +1672,7 @@ items:
     kind: ClusterRoleBinding
     metadata:
       name: nswatch-report
+      annotations: {argocd.argoproj.io/sync-wave: "1"}
       labels:
         app.kubernetes.io/part-of: nswatch
     roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nswatch-report}
@@ -1649,6 +1682,7 @@ items:
     kind: ClusterRoleBinding
     metadata:
       name: nswatch-provisioner
+      annotations: {argocd.argoproj.io/sync-wave: "1"}
       labels:
         app.kubernetes.io/part-of: nswatch
     roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nswatch-provisioner}
@@ -1658,6 +1692,7 @@ items:
     kind: ClusterRoleBinding
     metadata:
       name: nswatch-write-keys
+      annotations: {argocd.argoproj.io/sync-wave: "1"}
       labels:
         app.kubernetes.io/part-of: nswatch
     roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nswatch-write-keys}

@@ -17,6 +17,9 @@ import (
 	"nswatch"
 )
 
+// tokenHeader is that of package calls.
+const tokenHeader = "X-Fission-Tenant-Token"
+
 // Config is what Wrap needs of the storage service.
 type Config struct {
 	nswatch.ArchiveHost
@@ -85,10 +88,12 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) (err error) {
 		Timestamp: r.Header.Get("X-Fission-Auth-Timestamp"),
 		Signature: r.Header.Get("X-Fission-Auth-Signature"),
 		Namespace: r.Header.Get("X-Fission-Auth-Namespace"),
+		Token:     r.Header.Get(tokenHeader),
 	}
 	// The core refuses an address that is missing, if it needs one.
 	request.Peer, _, _ = net.SplitHostPort(r.RemoteAddr)
 	r = r.Clone(r.Context())
+	r.Header.Del(tokenHeader)
 	if len(h.config.Master) > 0 && request.Signature != "" {
 		if r.Body, request.BodySHA256, err = spool(w, r.Body); err != nil {
 			return err
@@ -122,6 +127,9 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) (err error) {
 	switch {
 	case verdict.Archive != "":
 		return h.use(w, r, verdict)
+	case r.Method == http.MethodPost && request.Token != "" && (r.ContentLength < 0 || r.ContentLength > largestBody):
+		http.Error(w, fmt.Sprintf("an upload must state its length, which may be at most %d bytes", largestBody), http.StatusRequestEntityTooLarge)
+		return nil
 	case r.Method == http.MethodPost:
 		if h.config.InNamespace != nil && strings.HasPrefix(verdict.Caller, request.Namespace+"/") {
 			r = r.WithContext(h.config.InNamespace(r.Context(), request.Namespace))

@@ -60,6 +60,8 @@ type Manager interface {
 	nswatch.TimeLimiter
 	nswatch.TenantLimiter
 	nswatch.RouteJudge
+	nswatch.CustomerAdmitter
+	nswatch.TokenRecognizer
 }
 
 // Hooks is what a role adds to the runtime. Any field may be left out.
@@ -176,7 +178,7 @@ func (r *Runtime) Start() (err error) {
 	if err := r.subscribe(); err != nil {
 		return err
 	}
-	if err := r.publishStatus(); err != nil {
+	if err := r.PublishStatus(); err != nil {
 		return err
 	}
 	if err := r.RetryUntilDone(r.Context, "list the tenants", r.waitSynced); err != nil {

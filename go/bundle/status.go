@@ -15,10 +15,10 @@ import (
 	"nswatch/observe"
 )
 
-// publishStatus adds our metrics to Fission's. It also serves them on a port of
-// its own, with readiness and status, since most roles have no server.
-func (r *Runtime) publishStatus() error {
-	collectors := []prometheus.Collector{observe.NewCollector(r.Manager)}
+// PublishStatus adds our metrics to Fission's. It also serves them on a port of
+// its own, with readiness and status, since most roles have no server. Start calls it.
+func (r *Runtime) PublishStatus() error {
+	collectors := []prometheus.Collector{observe.NewCollector(r.Manager), r.warnings.counts}
 	for _, hooks := range r.hooks {
 		collectors = append(collectors, hooks.Collectors...)
 	}
@@ -55,7 +55,7 @@ func (r *Runtime) statusHandler(collectors ...prometheus.Collector) http.Handler
 	mux.Handle("/metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}))
 	mux.Handle("/healthz", manager)
 	mux.HandleFunc("/readyz", func(w http.ResponseWriter, request *http.Request) {
-		if !r.Manager.Status().Synced {
+		if !r.Manager.Status().Synced || r.Tenants == nil {
 			manager.ServeHTTP(w, request) // Its own answer says more.
 		} else if err := r.whyNotStarted(request.Context()); err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)

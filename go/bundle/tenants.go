@@ -19,7 +19,8 @@ const concurrentWaits = 1024
 func (r *Runtime) subscribe() error {
 	served := informers.Served{Logger: r.Logger, OnRefusal: r.refused, Flaw: r.flaw, Report: r.Warn}
 	features := []string{nswatch.FeatureRules, nswatch.FeatureSuspension, nswatch.FeatureIsolation}
-	var updated, removed []nswatch.HandlerFunc
+	var updated []nswatch.HandlerFunc
+	removed := []nswatch.HandlerFunc{r.warnings.forget}
 	for _, hooks := range r.hooks {
 		served.KeepSuspended = served.KeepSuspended || hooks.KeepSuspended
 		features = append(features, hooks.Features...)

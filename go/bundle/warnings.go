@@ -8,10 +8,13 @@ import (
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/cache"
+
+	"nswatch"
 )
 
 const (
@@ -27,15 +30,17 @@ const (
 // warnings writes each tenant's Events in turn, so that one tenant's flood delays and displaces no other's.
 type warnings struct {
 	Config
-	ctx   context.Context
-	known *cache.LRUExpireCache
+	ctx    context.Context
+	known  *cache.LRUExpireCache
+	counts *prometheus.CounterVec
 
 	mu      sync.Mutex
 	waiting map[string][]*corev1.Event
 }
 
 func newWarnings(ctx context.Context, config Config) *warnings {
-	return &warnings{Config: config, ctx: ctx, known: cache.NewLRUExpireCache(warningsKnown), waiting: map[string][]*corev1.Event{}}
+	counts := prometheus.NewCounterVec(prometheus.CounterOpts{Name: "nswatch_tenant_warnings_total", Help: "Warnings that a tenant was given about its objects."}, []string{"tenant", "reason"})
+	return &warnings{Config: config, counts: counts, ctx: ctx, known: cache.NewLRUExpireCache(warningsKnown), waiting: map[string][]*corev1.Event{}}
 }
 
 // Warn logs what is wrong with one of Fission's objects, and tells its owner by an Event. It does
@@ -53,6 +58,7 @@ func (r *Runtime) Warn(kind string, object metav1.Object, reason, message string
 		return
 	}
 	r.warnings.known.Add(name, nil, repeatAfter)
+	r.warnings.counts.WithLabelValues(object.GetNamespace(), reason).Inc()
 	r.Logger.Warn("an object does not work", "kind", kind, "namespace", object.GetNamespace(), "name", object.GetName(), "reason", reason, "cause", message)
 	now := metav1.Now()
 	r.warnings.add(&corev1.Event{
@@ -64,6 +70,11 @@ func (r *Runtime) Warn(kind string, object metav1.Object, reason, message string
 		Source:         corev1.EventSource{Component: "fission-" + string(r.Role)},
 		FirstTimestamp: now, LastTimestamp: now, Count: 1,
 	})
+}
+
+func (w *warnings) forget(_ context.Context, tenant nswatch.NamespaceRecord) error {
+	w.counts.DeletePartialMatch(prometheus.Labels{"tenant": tenant.Name})
+	return nil
 }
 
 func (w *warnings) add(event *corev1.Event) {

@@ -46,6 +46,7 @@ func (m *manager) AdmitArchiveRequest(ctx context.Context, host nswatch.ArchiveH
 			id_prefix:   args.text("IDPrefix", host.IDPrefix),
 		}
 		given.signing_namespace = args.text("Namespace", request.Namespace)
+		given.token = args.text("Token", request.Token)
 		given.size = C.size_t(unsafe.Sizeof(given))
 		given.default_pod_namespaces, given.default_pod_namespaces_len = args.texts("DefaultPodNamespaces", host.DefaultPodNamespaces)
 		return withResult(&args, func(result *C.uint64_t, err *C.nsw_error) C.nsw_status {

@@ -107,12 +107,22 @@ func (m *manager) Usage() (usage nswatch.Usage, err error) {
 		usage = nswatch.Usage{
 			Functions:       children(o, C.NSW_FIELD_RECORDS, readFunctionUsage),
 			Refusals:        o.counts(C.NSW_FIELD_REFUSALS),
+			Tenants:         children(o, C.NSW_FIELD_ACTIVITY, readActivity),
 			EventsQueued:    o.number(C.NSW_FIELD_QUEUED),
 			EventsDelivered: o.number(C.NSW_FIELD_DELIVERED),
 			EventsDropped:   o.number(C.NSW_FIELD_DROPPED),
 		}
 	})
 	return usage, err
+}
+
+func readActivity(o object) nswatch.TenantActivity {
+	return nswatch.TenantActivity{
+		Tenant:         o.text(C.NSW_FIELD_TENANT),
+		RecentCalls:    o.number(C.NSW_FIELD_RECENT_CALLS),
+		RecentRefusals: o.number(C.NSW_FIELD_RECENT_REFUSALS),
+		Refusals:       o.counts(C.NSW_FIELD_REFUSALS),
+	}
 }
 
 func readFunctionUsage(o object) nswatch.FunctionUsage {

@@ -64,11 +64,15 @@ func (m *manager) AdmitCall(ctx context.Context, call nswatch.Call) (nswatch.Ver
 	if err != nil {
 		return nswatch.Verdict{}, err
 	}
+	return readVerdict(&verdict), nil
+}
+
+func readVerdict(verdict *C.nsw_verdict) nswatch.Verdict {
 	text := C.GoString(&verdict.text[0])
 	if verdict.status == 0 {
-		return nswatch.Verdict{ID: uint64(verdict.call), Caller: text}, nil
+		return nswatch.Verdict{ID: uint64(verdict.call), Caller: text}
 	}
-	return nswatch.Verdict{Status: int(verdict.status), Reason: text, RetryAfter: time.Duration(verdict.retry_after_seconds) * time.Second}, nil
+	return nswatch.Verdict{Status: int(verdict.status), Reason: text, RetryAfter: time.Duration(verdict.retry_after_seconds) * time.Second}
 }
 
 func (m *manager) FinishCall(id uint64, result nswatch.CallResult) error {

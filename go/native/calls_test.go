@@ -119,7 +119,7 @@ func TestTheBillingCallbackGetsEveryEventThoughItFails(t *testing.T) {
 
 	byType := map[nswatch.BillingEventType]nswatch.BillingData{}
 	for _, event := range stored {
-		if byType[event.Type] = event.Data; event.ID == "" || event.Subject != "acme" || event.Time.IsZero() || event.Data.UID == "" {
+		if byType[event.Type] = event.Data; event.ID == "" || event.Subject != event.Data.UID || event.Time.IsZero() || event.Data.UID == "" {
 			t.Errorf("incomplete: %+v", event)
 		}
 	}

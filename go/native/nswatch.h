@@ -216,6 +216,8 @@ typedef struct nsw_archive_request {
   size_t default_pod_namespaces_len;
   // The header X-Fission-Auth-Namespace, which Fission sends from v1.27.
   const char *signing_namespace;
+  // The header X-Fission-Tenant-Token, which a request under /customers/ needs. Since 0.3.
+  const char *token;
 } nsw_archive_request;
 
 // What a caller wants of an archive.
@@ -495,6 +497,15 @@ typedef uint32_t nsw_event_kind;
 
 // Number, of `nsw_tenant_limits`: the bytes that its archives may take, or INT64_MAX for no limit. Since 0.3.
 #define NSW_FIELD_STORAGE_BYTES 53
+
+// Objects, of `nsw_get_usage`: each TENANT that has been called, with its REFUSALS, RECENT_CALLS and RECENT_REFUSALS. Since 0.3.
+#define NSW_FIELD_ACTIVITY 54
+
+// Number, of a tenant's activity: its admitted calls that ended in the last 15 minutes. Since 0.3.
+#define NSW_FIELD_RECENT_CALLS 55
+
+// Number, of a tenant's activity: its refused calls in that time. Since 0.3.
+#define NSW_FIELD_RECENT_REFUSALS 56
 
 // Number: 0 if the request is admitted, and else the HTTP status to answer with.
 #define NSW_FIELD_HTTP_STATUS 200

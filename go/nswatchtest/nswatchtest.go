@@ -47,6 +47,8 @@ type Manager struct {
 	nswatch.TimeLimiter
 	nswatch.TenantLimiter
 	nswatch.RouteJudge
+	nswatch.CustomerAdmitter
+	nswatch.TokenRecognizer
 
 	t        testing.TB
 	inject   func([]byte) error
@@ -91,6 +93,8 @@ func New(t testing.TB, options nswatch.Options) *Manager {
 		ObjectChecker:       core.(nswatch.ObjectChecker),
 		FeatureAnnouncer:    core.(nswatch.FeatureAnnouncer),
 		Biller:              core.(nswatch.Biller),
+		CustomerAdmitter:    core.(nswatch.CustomerAdmitter),
+		TokenRecognizer:     core.(nswatch.TokenRecognizer),
 		ResourceBiller:      core.(nswatch.ResourceBiller),
 		FormerTenantLister:  core.(nswatch.FormerTenantLister),
 		PodKeys:             core.(nswatch.PodKeys),

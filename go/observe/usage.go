@@ -17,6 +17,12 @@ var (
 		"Bytes in the bodies of their answers.", []string{"tenant", "function"}, nil)
 	refusedDesc = prometheus.NewDesc("nswatch_calls_refused_total",
 		"Calls that were not admitted, by HTTP status.", []string{"code"}, nil)
+	tenantRefusedDesc = prometheus.NewDesc("nswatch_tenant_calls_refused_total",
+		"A tenant's calls that were not admitted, by HTTP status.", []string{"tenant", "code"}, nil)
+	recentCallsDesc = prometheus.NewDesc("nswatch_tenant_recent_calls",
+		"A tenant's admitted calls that ended in the last 15 minutes.", []string{"tenant"}, nil)
+	recentRefusalsDesc = prometheus.NewDesc("nswatch_tenant_recent_refusals",
+		"A tenant's calls that were not admitted in the last 15 minutes.", []string{"tenant"}, nil)
 	queuedDesc = prometheus.NewDesc("nswatch_billing_events_queued",
 		"Billing events that wait for delivery.", nil, nil)
 	deliveredDesc = prometheus.NewDesc("nswatch_billing_events_delivered_total",
@@ -33,7 +39,8 @@ func NewUsageCollector(biller nswatch.Biller) prometheus.Collector { return usag
 
 func (usageCollector) Describe(descs chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
-		callsDesc, secondsDesc, receivedDesc, sentDesc, refusedDesc, queuedDesc, deliveredDesc, droppedDesc,
+		callsDesc, secondsDesc, receivedDesc, sentDesc, refusedDesc, tenantRefusedDesc, recentCallsDesc, recentRefusalsDesc,
+		queuedDesc, deliveredDesc, droppedDesc,
 	} {
 		descs <- desc
 	}
@@ -56,6 +63,13 @@ func (c usageCollector) Collect(metrics chan<- prometheus.Metric) {
 	}
 	for code, count := range usage.Refusals {
 		out.sample(refusedDesc, prometheus.CounterValue, float64(count), code)
+	}
+	for _, t := range usage.Tenants {
+		for code, count := range t.Refusals {
+			out.sample(tenantRefusedDesc, prometheus.CounterValue, float64(count), t.Tenant, code)
+		}
+		out.sample(recentCallsDesc, prometheus.GaugeValue, float64(t.RecentCalls), t.Tenant)
+		out.sample(recentRefusalsDesc, prometheus.GaugeValue, float64(t.RecentRefusals), t.Tenant)
 	}
 	out.sample(queuedDesc, prometheus.GaugeValue, float64(usage.EventsQueued))
 	out.sample(deliveredDesc, prometheus.CounterValue, float64(usage.EventsDelivered))

@@ -107,7 +107,7 @@ mod tests {
             terms: Terms {
                 plan: plan.map(Box::from),
                 is_suspended,
-                customer: None,
+                ..Terms::default()
             },
             updated_at: UNIX_EPOCH,
         };

@@ -55,7 +55,7 @@ impl Refusal {
 
     pub(crate) fn unauthenticated(audience: &str) -> Self {
         let message = format!(
-            "send a valid ServiceAccount token for the audience {audience} in the header X-Fission-Tenant-Token"
+            "send a valid ServiceAccount token for the audience {audience} as a bearer token, or in the header X-Fission-Tenant-Token"
         );
         Self::new(401, &message)
     }
@@ -65,6 +65,13 @@ impl Refusal {
             "{caller} may not invoke the function {tenant}/{function}: it needs the verb invoke on functions.fission.io there"
         );
         Self::new(403, &message)
+    }
+
+    pub(crate) fn not_the_customer(caller: &str, tenant: &str) -> Self {
+        Self::new(
+            403,
+            &format!("{caller} is not the customer's account of a tenant {tenant}"),
+        )
     }
 
     pub(crate) fn not_by_a_route() -> Self {

@@ -39,6 +39,10 @@ impl SigningKeys {
         Self(keys.collect::<Option<_>>().unwrap_or_default())
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn origin(&self, token: &str, audience: &str, now: SystemTime) -> Origin {
         if self.0.is_empty() {
             return Origin::Unknown;

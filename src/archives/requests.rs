@@ -188,6 +188,8 @@ fn not_found() -> ArchiveVerdict {
 pub(crate) struct Target<'a> {
     /// From the path `/tenants/NAME/v1/archive`, by which an administrator acts as that tenant.
     pub tenant: Option<&'a str>,
+    /// From the path `/customers/NAME/v1/archive`, where only that tenant's customer is admitted.
+    pub customer: Option<&'a str>,
     id: Option<String>,
 }
 
@@ -202,15 +204,22 @@ impl<'a> ArchiveRequest<'a> {
             let text = format!("there is no such path: use {PATH} or /tenants/NAME{PATH}");
             ArchiveVerdict::Refused(404, text)
         };
-        let tenant = match path.strip_suffix(PATH).ok_or_else(unknown)? {
-            "" => None,
-            prefix => {
-                let name = prefix.strip_prefix("/tenants/");
-                Some(name.filter(|name| is_dns_label(name)).ok_or_else(unknown)?)
-            }
+        let prefix = path.strip_suffix(PATH).ok_or_else(unknown)?;
+        let after = |folder| {
+            prefix
+                .strip_prefix(folder)
+                .filter(|name| is_dns_label(name))
         };
+        let (tenant, customer) = (after("/tenants/"), after("/customers/"));
+        if !prefix.is_empty() && tenant.or(customer).is_none() {
+            return Err(unknown());
+        }
         let id = id_in(query).filter(|_| self.method != "POST");
-        Ok(Target { tenant, id })
+        Ok(Target {
+            tenant,
+            customer,
+            id,
+        })
     }
 
     pub(crate) fn parsed_signature(&self) -> Option<Signature> {

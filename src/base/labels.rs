@@ -10,6 +10,8 @@ pub const PLAN_LABEL: &str = "nswatch.fission.io/plan";
 pub const SUSPENDED_LABEL: &str = "nswatch.fission.io/suspended";
 /// The annotation that gives a tenant's billing events their subject.
 pub const CUSTOMER_ANNOTATION: &str = "nswatch.fission.io/customer";
+/// The annotation that grants a tenant hosts.
+pub const HOSTS_ANNOTATION: &str = "nswatch.fission.io/hosts";
 /// The Pod Security level that Kubernetes enforces.
 pub const POD_SECURITY_LABEL: &str = "pod-security.kubernetes.io/enforce";
 /// The label of Fission's own tenancy, which is easily taken for ours.

@@ -3,6 +3,7 @@
 pub(crate) mod backoff;
 pub(crate) mod cow_map;
 pub(crate) mod error;
+pub(crate) mod hosts;
 pub(crate) mod labels;
 pub(crate) mod lifecycle;
 pub(crate) mod model;

@@ -32,7 +32,7 @@ named_enum! {
         Router = "router",
         /// The storage service.
         Storagesvc = "storagesvc",
-        /// The account with which a tenant's functions are called, while callers are authenticated.
+        /// The account with which a tenant's functions are called, and its customer uploads.
         Caller = "caller",
         /// The server that offers functions as MCP tools, from Fission v1.26.
         Mcp = "mcp",

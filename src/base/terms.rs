@@ -1,7 +1,8 @@
-//! A tenant's plan, suspension and customer, which its Namespace sets.
+//! A tenant's plan, suspension, customer and hosts, which its Namespace sets.
 
 use super::{
     error::printable,
+    hosts::Hosts,
     labels::{CUSTOMER_ANNOTATION, PLAN_LABEL, SUSPENDED_LABEL},
     object::Meta,
 };
@@ -15,6 +16,8 @@ pub struct Terms {
     pub is_suspended: bool,
     /// The operator's own id for whoever pays.
     pub customer: Option<Box<str>>,
+    /// Those on which every path is its own.
+    pub hosts: Hosts,
 }
 
 impl Terms {
@@ -24,6 +27,7 @@ impl Terms {
             plan: plan_of(namespace).map(|plan| printable(plan).into()),
             is_suspended: label(namespace, SUSPENDED_LABEL)
                 .is_some_and(|value| !value.eq_ignore_ascii_case("false")),
+            hosts: Hosts::of(namespace),
             customer: (namespace.annotations.get(CUSTOMER_ANNOTATION))
                 .map(|id| printable(id.trim()).into())
                 .filter(|id: &Box<str>| !id.is_empty()),

@@ -292,6 +292,10 @@ impl Cluster {
         status.retry_after = Duration::from_secs(text(header::RETRY_AFTER).parse().unwrap_or(0));
         if status.code == 401 {
             self.session.expire_credentials();
+            if self.session.target.config.auth_info.auth_provider.is_some() {
+                status.message += " (the id-token of the kubeconfig's auth-provider oidc has probably expired, and nswatch does \
+                    not refresh it: run any kubectl command, which does, or use an exec plugin)";
+            }
         }
         if matches!(status.code, 401 | 403) && self.session.target.withholds_credentials {
             status.message += &format!(

@@ -1,7 +1,8 @@
 //! Judges a server's certificate as Go's `crypto/x509` does.
 //!
-//! rustls alone differs in two ways. It refuses a certificate that is itself a configured
+//! rustls alone differs in three ways. It refuses a certificate that is itself a configured
 //! authority. And it lets any configured certificate sign, even one that has expired or is no CA.
+//! Nor can it read the key of a version 1 certificate, which `insecure-skip-tls-verify` admits.
 
 use std::ops::RangeInclusive;
 
@@ -73,6 +74,34 @@ pub(super) struct Verifier {
 
 type Signature = Result<HandshakeSignatureValid, rustls::Error>;
 
+impl Verifier {
+    /// `None` for a certificate that rustls can read.
+    fn verify_with_old_certificate(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Option<Signature> {
+        let (_, parsed) = parse_x509_certificate(certificate).ok()?;
+        let key = &parsed.public_key().subject_public_key.data;
+        let mapped = self
+            .algorithms
+            .mapping
+            .iter()
+            .filter(|(scheme, _)| *scheme == signed.scheme);
+        let mut algorithms = mapped.flat_map(|(_, algorithms)| *algorithms);
+        (parsed.version() != X509Version::V3).then(|| {
+            let is_valid = algorithms.any(|it| {
+                it.verify_signature(key, message, signed.signature())
+                    .is_ok()
+            });
+            is_valid
+                .then(HandshakeSignatureValid::assertion)
+                .ok_or(CertificateError::BadSignature.into())
+        })
+    }
+}
+
 impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
@@ -85,6 +114,11 @@ impl ServerCertVerifier for Verifier {
         let Trust::Authorities(authorities) = &self.trust else {
             return Ok(ServerCertVerified::assertion());
         };
+        if parse_x509_certificate(certificate).is_ok_and(|(_, it)| it.version() != X509Version::V3)
+        {
+            let cause = "its certificate is of X.509 version 1, which can name no host: issue one with a subjectAltName";
+            return Err(rustls::Error::General(cause.to_owned()));
+        }
         let parsed = ParsedCertificate::try_from(certificate)?;
         if let Some(itself) = authorities.iter().find(|it| it.certificate == *certificate) {
             itself.check(now)?;
@@ -113,7 +147,10 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Signature {
-        crypto::verify_tls12_signature(message, certificate, signed, &self.algorithms)
+        self.verify_with_old_certificate(message, certificate, signed)
+            .unwrap_or_else(|| {
+                crypto::verify_tls12_signature(message, certificate, signed, &self.algorithms)
+            })
     }
 
     fn verify_tls13_signature(
@@ -122,7 +159,10 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Signature {
-        crypto::verify_tls13_signature(message, certificate, signed, &self.algorithms)
+        self.verify_with_old_certificate(message, certificate, signed)
+            .unwrap_or_else(|| {
+                crypto::verify_tls13_signature(message, certificate, signed, &self.algorithms)
+            })
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

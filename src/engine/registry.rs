@@ -160,7 +160,14 @@ impl Registry {
             };
             if !tenant.is_followed() {
                 // Nothing would ever tell us that they have changed.
-                (tenant.terms.plan, tenant.terms.is_suspended, tenant.labels) = Default::default();
+                let customer = tenant.terms.customer.take();
+                (tenant.terms, tenant.labels) = (
+                    Terms {
+                        customer,
+                        ..Terms::default()
+                    },
+                    Labels::default(),
+                );
             }
             self.put(tenant);
         }

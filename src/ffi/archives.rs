@@ -59,6 +59,8 @@ pub struct nsw_archive_request {
     pub default_pod_namespaces_len: usize,
     /// The header X-Fission-Auth-Namespace, which Fission sends from v1.27.
     pub signing_namespace: *const c_char,
+    /// The header X-Fission-Tenant-Token, which a request under /customers/ needs. Since 0.3.
+    pub token: *const c_char,
 }
 
 /// Gives a result that says what to sign with for a pod in a namespace: the master if IS_MASTER,
@@ -125,7 +127,10 @@ pub unsafe extern "C" fn nsw_admit_archive_request(
                 )?,
             };
             give(manager, result, |manager| {
-                Ok(verdict(manager.admit_archive_request(&request)?))
+                Ok(verdict(manager.admit_archive_request_with(
+                    &request,
+                    &text(given.token),
+                )?))
             })
         })
     }

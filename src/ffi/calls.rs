@@ -4,7 +4,7 @@ use std::ffi::c_char;
 
 use super::{boundary::*, codes::*, handles, object, reading::give};
 use crate::{
-    admission::{decision::CallRequest, sources::DirectCall},
+    admission::{decision::CallRequest, refusal::Refusal, sources::DirectCall},
     manager::Manager,
 };
 
@@ -20,6 +20,23 @@ pub struct nsw_verdict {
     /// The answer's body or, if the call is admitted, the caller's name, which is empty if it did
     /// not have to prove it. UTF-8, ended by a NUL.
     pub text: [c_char; 512],
+}
+
+impl nsw_verdict {
+    pub(super) fn of(refusal: Option<&Refusal>) -> Self {
+        let mut verdict = Self {
+            call: 0,
+            status: 0,
+            retry_after_seconds: 0,
+            text: [0; 512],
+        };
+        if let Some(refusal) = refusal {
+            (verdict.status, verdict.retry_after_seconds) =
+                (refusal.status.into(), refusal.retry_after_seconds);
+            write_text(&mut verdict.text, &refusal.message);
+        }
+        verdict
+    }
 }
 
 /// Decides whether a call may reach its function, by the tenant's suspension and plan and the
@@ -98,12 +115,7 @@ pub unsafe extern "C" fn nsw_admit_direct_call(
 }
 
 fn admit(manager: u64, request: CallRequest<'_>, timeout_ms: u32) -> Call<nsw_verdict> {
-    let mut answer = nsw_verdict {
-        call: 0,
-        status: 0,
-        retry_after_seconds: 0,
-        text: [0; 512],
-    };
+    let mut answer = nsw_verdict::of(None);
     match handles::manager(manager)?.admit(request, timeout(timeout_ms))? {
         Ok(call) => {
             let name = call.caller().unwrap_or_default();
@@ -116,11 +128,7 @@ fn admit(manager: u64, request: CallRequest<'_>, timeout_ms: u32) -> Call<nsw_ve
                 answer.call = handles::add_call(manager, call)?;
             }
         }
-        Err(refusal) => {
-            answer.status = refusal.status.into();
-            answer.retry_after_seconds = refusal.retry_after_seconds;
-            write_text(&mut answer.text, &refusal.message);
-        }
+        Err(refusal) => answer = nsw_verdict::of(Some(&refusal)),
     }
     Ok(answer)
 }

@@ -207,6 +207,12 @@ pub const NSW_FIELD_PARK_TIME: nsw_field = 51;
 pub const NSW_FIELD_CONCURRENT_BUILDS: nsw_field = 52;
 /// Number, of `nsw_tenant_limits`: the bytes that its archives may take, or INT64_MAX for no limit. Since 0.3.
 pub const NSW_FIELD_STORAGE_BYTES: nsw_field = 53;
+/// Objects, of `nsw_get_usage`: each TENANT that has been called, with its REFUSALS, RECENT_CALLS and RECENT_REFUSALS. Since 0.3.
+pub const NSW_FIELD_ACTIVITY: nsw_field = 54;
+/// Number, of a tenant's activity: its admitted calls that ended in the last 15 minutes. Since 0.3.
+pub const NSW_FIELD_RECENT_CALLS: nsw_field = 55;
+/// Number, of a tenant's activity: its refused calls in that time. Since 0.3.
+pub const NSW_FIELD_RECENT_REFUSALS: nsw_field = 56;
 
 /// As a timeout: wait for ever.
 pub const NSW_FOREVER: u32 = u32::MAX;

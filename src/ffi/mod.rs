@@ -10,6 +10,7 @@ mod billing;
 mod boundary;
 mod calls;
 mod codes;
+mod customers;
 mod handles;
 mod limits;
 mod manager;
@@ -24,7 +25,7 @@ mod tests;
 /// The ABI under its C names, for the fuzz target.
 pub mod exports {
     pub use super::{
-        archives::*, billing::*, calls::*, codes::*, limits::*, manager::*, object::nsw_object,
-        options::nsw_options, reading::*, routes::*, subscription::*,
+        archives::*, billing::*, calls::*, codes::*, customers::*, limits::*, manager::*,
+        object::nsw_object, options::nsw_options, reading::*, routes::*, subscription::*,
     };
 }

@@ -1,6 +1,7 @@
 //! Lays events, records and status out for the accessors.
 
 use std::{
+    collections::BTreeMap,
     ffi::c_char,
     sync::Arc,
     time::{Duration, UNIX_EPOCH},
@@ -248,13 +249,24 @@ pub(super) fn usage(usage: &Usage) -> nsw_object {
             .number(NSW_FIELD_BYTES_IN, counts.bytes_in)
             .number(NSW_FIELD_BYTES_OUT, counts.bytes_out)
     };
-    let refusals = usage.refusals.iter();
+    let by_status = |refusals: &BTreeMap<u16, u64>| {
+        Vec::from_iter(
+            refusals
+                .iter()
+                .map(|(status, calls)| count(&status.to_string(), *calls)),
+        )
+    };
+    let activity = usage.tenants.iter().map(|(tenant, it)| {
+        nsw_object::new()
+            .text(NSW_FIELD_TENANT, tenant)
+            .objects(NSW_FIELD_REFUSALS, by_status(&it.refusals).into_iter())
+            .number(NSW_FIELD_RECENT_CALLS, it.recent_calls)
+            .number(NSW_FIELD_RECENT_REFUSALS, it.recent_refusals)
+    });
     nsw_object::new()
         .objects(NSW_FIELD_RECORDS, usage.functions.iter().map(record))
-        .objects(
-            NSW_FIELD_REFUSALS,
-            refusals.map(|(status, calls)| count(&status.to_string(), *calls)),
-        )
+        .objects(NSW_FIELD_REFUSALS, by_status(&usage.refusals).into_iter())
+        .objects(NSW_FIELD_ACTIVITY, activity)
         .number(NSW_FIELD_QUEUED, usage.events_queued)
         .number(NSW_FIELD_DELIVERED, usage.events_delivered)
         .number(NSW_FIELD_DROPPED, usage.events_dropped)

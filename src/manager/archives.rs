@@ -4,11 +4,12 @@ use std::{collections::BTreeMap, time::Duration};
 
 use super::{LONGEST_CALL, Manager};
 use crate::{
+    admission::refusal::Refusal,
     archives::{
         decision::Evidence,
         requests::{
             Allowance, ArchiveMigration, ArchiveRequest, ArchiveUse, ArchiveVerdict, Isolation,
-            namespace_of,
+            namespace_of, owner,
         },
     },
     base::error::{Error, ErrorKind, Result},
@@ -39,7 +40,30 @@ impl Manager {
     /// archive, [`Self::may_use_archive`] decides next. It never waits: on [`ErrorKind::Timeout`],
     /// ask again.
     pub fn admit_archive_request(&self, request: &ArchiveRequest<'_>) -> Result<ArchiveVerdict> {
+        self.admit_archive_request_with(request, "")
+    }
+
+    /// The same for a request with the header `X-Fission-Tenant-Token`, which a customer's needs.
+    pub fn admit_archive_request_with(
+        &self,
+        request: &ArchiveRequest<'_>,
+        token: &str,
+    ) -> Result<ArchiveVerdict> {
         self.shared.check_open()?;
+        if let Ok(target) = request.target()
+            && let Some(name) = target.customer
+        {
+            let is_suspended = self
+                .shared
+                .tenant(name)?
+                .is_some_and(|tenant| tenant.is_suspended());
+            let refusal = match self.admit_customer(name, token)? {
+                Ok(_) if is_suspended && request.method == "POST" => Refusal::suspended(name),
+                Ok(uid) => return Ok(target.verdict(Some(owner(name, &uid)), request.id_prefix)),
+                Err(refusal) => refusal,
+            };
+            return Ok(ArchiveVerdict::Refused(refusal.status, refusal.message));
+        }
         let evidence = Evidence {
             isolation: self.isolation(!request.master.is_empty()),
             keys: &self.shared.archives.keys.load(),

@@ -21,6 +21,7 @@ use crate::{
     },
     settings::calls::{CallerSettings, Limits},
     state::{
+        billing::now,
         limit_store::{Answer, SharedPermit},
         shared::Shared,
     },
@@ -37,6 +38,7 @@ type Permits = (Permit, Option<SharedPermit>);
 /// usage only if it is finished.
 pub struct Call {
     shared: Arc<Shared>,
+    tenant: Option<Arc<Tenant>>,
     caller: Option<String>,
     permits: Option<Permits>,
     account: Option<Account>,
@@ -51,15 +53,20 @@ impl Call {
 
     /// Ends it, with the response's HTTP status and the sizes of both bodies.
     pub fn finish(self, status: u32, bytes_in: u64, bytes_out: u64) {
+        let counts = Counts::of_call(status, self.admitted_at.elapsed(), bytes_in, bytes_out);
+        let (now, mut meter) = (now(), self.shared.billing.meter());
+        meter.note(self.tenant.as_deref(), None, now);
         if let Some(account) = self.account {
-            let counts = Counts::of_call(status, self.admitted_at.elapsed(), bytes_in, bytes_out);
-            self.shared.billing.meter().count(account, counts);
+            meter.count(account, counts);
         }
     }
 
     /// Ends it with a refusal of the host's own, which is not billed.
     pub fn refuse(self, status: u16) {
-        self.shared.billing.meter().count_refusal(status);
+        self.shared
+            .billing
+            .meter()
+            .note(self.tenant.as_deref(), Some(status), now());
     }
 
     pub(crate) fn needs_finish(&self) -> bool {
@@ -68,9 +75,22 @@ impl Call {
 }
 
 /// A refusal is an answer, and a review that is under way is not.
-enum NotAdmitted {
+pub(super) enum NotAdmitted {
     Refused(Refusal),
     Pending,
+}
+
+impl NotAdmitted {
+    pub fn sort<T>(result: Result<T, Self>) -> Result<Result<T, Refusal>> {
+        match result {
+            Ok(admitted) => Ok(Ok(admitted)),
+            Err(Self::Refused(refusal)) => Ok(Err(refusal)),
+            Err(Self::Pending) => Err(Error::new(
+                ErrorKind::Timeout,
+                "the caller's review is under way: ask again",
+            )),
+        }
+    }
 }
 
 impl From<Refusal> for NotAdmitted {
@@ -92,25 +112,24 @@ impl Manager {
         timeout: Duration,
     ) -> Result<Result<Call, Refusal>> {
         let tenant = self.shared.tenant(request.tenant)?;
-        match self.try_admit(request, tenant.as_deref(), timeout.min(LONGEST_CALL)) {
-            Ok(call) => Ok(Ok(call)),
-            Err(NotAdmitted::Refused(refusal)) => {
-                self.shared.billing.meter().count_refusal(refusal.status);
-                Ok(Err(refusal))
-            }
-            Err(NotAdmitted::Pending) => Err(Error::new(
-                ErrorKind::Timeout,
-                "the caller's review is under way: ask again",
-            )),
+        let verdict =
+            NotAdmitted::sort(self.try_admit(request, tenant.as_ref(), timeout.min(LONGEST_CALL)))?;
+        if let Err(refusal) = &verdict {
+            self.shared
+                .billing
+                .meter()
+                .note(tenant.as_deref(), Some(refusal.status), now());
         }
+        Ok(verdict)
     }
 
     fn try_admit(
         &self,
         request: CallRequest<'_>,
-        tenant: Option<&Tenant>,
+        known: Option<&Arc<Tenant>>,
         timeout: Duration,
     ) -> Result<Call, NotAdmitted> {
+        let tenant = known.map(|tenant| &**tenant);
         let chart = self.shared.chart_to_enforce();
         let chart = chart.map_err(|error| Refusal::cannot_tell(&error.to_string()))?;
         let Conditions {
@@ -136,6 +155,7 @@ impl Manager {
             chart.is_some_and(|chart| chart.usage.enabled) || self.shared.has_billing_callback();
         Ok(Call {
             shared: self.shared.clone(),
+            tenant: known.cloned(),
             caller,
             permits: permits.transpose()?,
             account: counts.then(|| {
@@ -194,7 +214,7 @@ impl Manager {
         }
     }
 
-    fn identify(
+    pub(super) fn identify(
         &self,
         request: CallRequest<'_>,
         uid: &str,

@@ -3,6 +3,7 @@
 mod archives;
 mod billing;
 pub(crate) mod calls;
+mod customers;
 mod inject;
 pub(crate) mod logging;
 pub(crate) mod options;

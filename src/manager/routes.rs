@@ -53,8 +53,14 @@ impl Manager {
         }
         let chart = self.shared.chart_to_enforce().unwrap_or_default();
         let (mode, now) = (RouteMode::of(chart.as_deref()), Instant::now());
+        let is_current = chart.as_ref().is_some_and(|chart| !chart.is_outdated());
         let mut answer = json!({});
-        if mode != RouteMode::Any {
+        if mode != RouteMode::Any
+            || is_current
+                && tenants
+                    .values()
+                    .any(|it| it.terms.hosts.iter().next().is_some())
+        {
             let (namespace, (name, key)) = (&self.shared.settings.fission_namespace, ROUTE_RECORD);
             answer["recordIn"] = json!({"namespace": namespace, "name": name, "key": key});
         }
@@ -75,7 +81,14 @@ impl Manager {
         }
         let namespaces = tenants.values().map(|tenant| {
             let (uid, is_static) = (tenant.uid.clone(), !tenant.is_followed());
-            (tenant.name.clone(), Standing { uid, is_static })
+            (
+                tenant.name.clone(),
+                Standing {
+                    uid,
+                    is_static,
+                    hosts: tenant.terms.hosts.clone(),
+                },
+            )
         });
         let world = World {
             mode,
@@ -91,6 +104,7 @@ impl Manager {
             })
         });
         answer["verdicts"] = Value::from_iter(verdicts);
+        self.shared.calls.grants.store(table.grants().clone());
         if news.complete {
             table.handle_complete();
         }

@@ -30,13 +30,15 @@ impl Manager {
             Error::invalid(format!("the object is not a Kubernetes object: {error}"))
         })?;
         let tenant = self.shared.tenant(&object.metadata.namespace)?;
-        if !tenant.is_some_and(|tenant| tenant.is_followed()) {
+        let Some(tenant) = tenant.filter(|tenant| tenant.is_followed()) else {
             return Ok(ObjectCheck::default());
-        }
+        };
         let Some(chart) = self.shared.chart_to_enforce()? else {
             return Ok(ObjectCheck::default());
         };
-        let violations = chart.between_tenants.violations(kind, &object);
+        let violations = chart
+            .between_tenants
+            .violations(kind, &object, &tenant.terms.hosts);
         Ok(ObjectCheck {
             is_refused: chart.between_tenants.enforce && !violations.is_empty(),
             violations,

@@ -191,6 +191,8 @@ impl Network {
             json!({"from": [role], "ports": tcp(ports.iter().copied())})
         };
         let roles = match policy {
+            // The router passes customers' uploads on.
+            NetworkPolicy::ToStoragesvc => return vec![from("router", &[8000])],
             _ if policy.is_for_roles() => return Vec::new(),
             _ if policy.direction() == Direction::Egress => return self.extra_egress.clone(),
             _ if !in_tenant => Vec::new(),

@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::base::{
+    hosts::Hosts,
     object::{Object, or_default},
     paths::has_dot_segment,
 };
@@ -155,9 +156,10 @@ impl Rules {
     }
 
     /// The rules that a tenant's object breaks, with at most one sentence for each field and rule.
-    pub fn violations(&self, kind: &str, object: &Object) -> Vec<String> {
+    pub fn violations(&self, kind: &str, object: &Object, granted: &Hosts) -> Vec<String> {
         let mut review = Review {
             tenant: &object.metadata.namespace,
+            granted,
             spec: &object.spec,
             violations: Vec::new(),
         };
@@ -200,6 +202,7 @@ impl Rules {
 /// One object, and what has been found in it.
 struct Review<'a> {
     tenant: &'a str,
+    granted: &'a Hosts,
     spec: &'a Value,
     violations: Vec<String>,
 }
@@ -254,21 +257,42 @@ impl<'a> Review<'a> {
         }
     }
 
+    fn hostnames(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        let hosts = self
+            .field("routeConfig.hostnames")
+            .as_array()
+            .into_iter()
+            .flatten();
+        hosts.map(|host| host.as_str().unwrap_or_default())
+    }
+
     fn host(&mut self, own: &str) {
-        let rule = format!("the host must be {own}");
-        self.require("host", &rule, |host| host == own);
+        let (rule, granted) = (
+            format!("the host must be {own}, or one that the tenant is granted"),
+            self.granted,
+        );
+        let is_its = |host: &str| host == own || granted.cover(host);
+        self.require("host", &rule, is_its);
         if self.has_ingress() {
             self.require("ingressconfig.host", &rule, |host| {
-                host.is_empty() || host == own
+                host.is_empty() || is_its(host)
             });
         }
-        let field = "routeConfig.hostnames";
-        let hosts = self.field(field).as_array().map_or(&[][..], Vec::as_slice);
-        if let Some(other) = hosts.iter().find(|host| *host != own) {
-            self.report(field, other.as_str().unwrap_or_default(), &rule);
-        } else if hosts.is_empty() && self.has_http_route() {
-            self.report(field, "", &rule);
+        let none = (self.hostnames().count() == 0 && self.has_http_route()).then_some("");
+        if let Some(other) = self.hostnames().find(|host| !is_its(host)).or(none) {
+            self.report("routeConfig.hostnames", other, &rule);
         }
+    }
+
+    /// Whether a field's path is only ever used on hosts that the tenant is granted.
+    fn is_on_granted_host(&self, field: &str) -> bool {
+        let has_own = match field {
+            "ingressconfig.path" => self.granted.cover(self.text("ingressconfig.host")),
+            "routeConfig.path" => self.hostnames().count() > 0,
+            _ => self.granted.cover(self.text("host")),
+        };
+        // An Ingress for these takes its path from any of the fields.
+        has_own && self.hostnames().all(|host| self.granted.cover(host))
     }
 
     fn paths(&mut self, own: &str) {
@@ -284,6 +308,7 @@ impl<'a> Review<'a> {
         if self.has_http_route() || !self.text("routeConfig.path").is_empty() {
             fields.push("routeConfig.path");
         }
+        fields.retain(|field| !self.is_on_granted_host(field));
         for field in fields {
             self.require(field, &rule, |path| {
                 path.strip_prefix(own)

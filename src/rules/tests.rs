@@ -5,7 +5,11 @@ use super::*;
 fn violations(rules: &Value, tenant: &str, kind: &str, spec: &Value) -> Vec<String> {
     let object = json!({"metadata": {"namespace": tenant}, "spec": spec});
     let rules = Rules::deserialize(rules).unwrap();
-    rules.violations(kind, &Object::deserialize(object).unwrap())
+    rules.violations(
+        kind,
+        &Object::deserialize(object).unwrap(),
+        &Default::default(),
+    )
 }
 
 /// Each case has a spec of the tenant acme, and the fields that are at fault.

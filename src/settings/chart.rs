@@ -178,12 +178,18 @@ impl ChartSettings {
         Self::deserialize(settings).unwrap()
     }
 
-    /// The account that may invoke a tenant's functions, if calls need one.
+    /// The account in each tenant for which its customer may make tokens. The chart of 0.2 lets
+    /// the provisioner make it only while callers are authenticated.
+    pub(crate) fn customer_account(&self) -> Option<&str> {
+        let is_made = !self.is_outdated() || self.callers.is_authenticated();
+        Some(&self.customer.as_ref().filter(|_| is_made)?.service_account)
+    }
+
+    /// That account may invoke the tenant's functions.
     pub(crate) fn caller(&self) -> Option<Binding> {
-        let customer = self.customer.as_ref()?;
-        self.callers.is_authenticated().then(|| Binding {
+        self.customer_account().map(|account| Binding {
             role: Role::Caller,
-            service_account: customer.service_account.clone(),
+            service_account: account.to_owned(),
             in_tenant: true,
         })
     }

@@ -179,7 +179,7 @@ impl Billing {
     }
 
     pub fn usage(&self) -> Usage {
-        let usage = self.meter().usage();
+        let usage = self.meter().usage(now());
         self.read(|delivery| Usage {
             events_queued: (delivery.at_risk() + delivery.stored) as u64,
             events_delivered: delivery.delivered,

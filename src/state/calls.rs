@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use arc_swap::ArcSwapOption;
+use arc_swap::{ArcSwap, ArcSwapOption};
 use once_cell::sync::OnceCell;
 use tokio::sync::{Notify, watch};
 
@@ -14,7 +14,7 @@ use super::{limit_store::LimitStore, threads::lock};
 use crate::admission::{
     callers::{Answer, Callers, Check, Credential, Review},
     limits::Limiters,
-    routes::RouteTable,
+    routes::{Grants, RouteTable},
     signature::SigningKeys,
     sources::Sources,
 };
@@ -45,6 +45,8 @@ pub(crate) struct Calls {
     /// Starts the watch of pods, which only a router without signatures needs.
     pub needs_sources: Notify,
     routes: OnceCell<Mutex<RouteTable>>,
+    /// A call reads these in place of the routes.
+    pub grants: ArcSwap<Grants>,
     own_token: Mutex<Option<OwnToken>>,
     own_token_made: Condvar,
     pub own_token_wanted: Notify,
@@ -63,6 +65,7 @@ impl Calls {
             sources: ArcSwapOption::empty(),
             needs_sources: Notify::new(),
             routes: OnceCell::new(),
+            grants: ArcSwap::default(),
             own_token: Mutex::default(),
             own_token_made: Condvar::new(),
             own_token_wanted: Notify::new(),

@@ -12,7 +12,7 @@ use super::reflector::{Reflector, Update};
 use crate::{
     base::{
         error::printable,
-        labels::CUSTOMER_ANNOTATION,
+        labels::{CUSTOMER_ANNOTATION, HOSTS_ANNOTATION},
         model::{Reason, Tenant},
         names::is_dns_label,
         object::{Meta, Object, PodSecurity},
@@ -273,9 +273,9 @@ pub(super) async fn look_up(
     for query in &queries {
         let mut note = |Object { mut metadata, .. }| {
             if names.contains(metadata.name.as_str()) {
-                metadata
-                    .annotations
-                    .retain(|key, _| key == CUSTOMER_ANNOTATION);
+                metadata.annotations.retain(|key, _| {
+                    [CUSTOMER_ANNOTATION, HOSTS_ANNOTATION].contains(&key.as_str())
+                });
                 found.insert(metadata.name.clone(), metadata);
             }
         };

@@ -71,7 +71,8 @@ impl Reviewer<'_> {
                 if self.is_failing.replace(false) {
                     tracing::info!("reviewing callers again");
                 }
-                if review.is_of_stranger && user.is_some() {
+                let has_none = self.shared.calls.signing_keys.borrow().is_empty();
+                if review.is_of_stranger && (user.is_some() || has_none) {
                     self.keys_wanted.notify_one();
                 }
                 return user.map_or(Answer::No, Answer::Yes);
@@ -132,15 +133,17 @@ impl Reviewer<'_> {
         Ok(answer["status"].clone())
     }
 
-    /// The router has the keys before its first call. Another host gets them after that.
+    /// A router whose callers need tokens has the keys before its first call. Another host gets them after that.
     async fn follow_keys(&self) {
-        if self.shared.settings.own.role != Some(Role::Router) {
-            self.keys_wanted.notified().await;
+        let is_router = self.shared.settings.own.role == Some(Role::Router);
+        tokio::select! {
+            _ = self.shared.wait_for_chart(|chart| is_router && chart.callers.is_authenticated()) => {}
+            () = self.keys_wanted.notified() => {}
         }
         let mut has_warned = false;
         loop {
             self.shared
-                .wait_for_chart(|chart| chart.callers.is_authenticated())
+                .wait_for_chart(|chart| chart.callers.is_authenticated() || !chart.is_outdated())
                 .await;
             match self
                 .cluster

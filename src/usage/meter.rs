@@ -4,7 +4,9 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use foldhash::HashMap;
 
+use super::activity::{Activity, ActivityLog};
 use super::record::{Counts, HOUR, Item, Millis, Payer, Record, Resources, next_hour};
+use crate::base::model::Tenant;
 
 const MAX_FUNCTIONS_PER_TENANT: usize = 100;
 const MAX_FUNCTIONS: usize = 2000;
@@ -31,6 +33,8 @@ pub struct Usage {
     pub functions: Vec<FunctionUsage>,
     /// The refused calls, by HTTP status.
     pub refusals: BTreeMap<u16, u64>,
+    /// Each tenant that has been called, by its name.
+    pub tenants: Vec<(Arc<str>, Activity)>,
     /// The billing events that wait for the receiver.
     pub events_queued: u64,
     /// Those that it has taken.
@@ -46,6 +50,7 @@ pub(crate) struct Meter {
     totals: BTreeMap<Arc<str>, BTreeMap<Arc<str>, Counts>>,
     functions: usize,
     refusals: BTreeMap<u16, u64>,
+    activity: HashMap<Arc<str>, ActivityLog>,
     start: Millis,
     records: HashMap<Account, (Counts, Resources)>,
 }
@@ -56,6 +61,7 @@ impl Meter {
             totals: BTreeMap::new(),
             functions: 0,
             refusals: BTreeMap::new(),
+            activity: HashMap::default(),
             start: now,
             records: HashMap::default(),
         }
@@ -92,8 +98,17 @@ impl Meter {
         self.records.entry(account).or_default().1.add(used);
     }
 
-    pub fn count_refusal(&mut self, status: u16) {
-        *self.refusals.entry(status).or_default() += 1;
+    /// Takes a call that has ended, or the status of its refusal.
+    pub fn note(&mut self, tenant: Option<&Tenant>, refusal: Option<u16>, now: Millis) {
+        if let Some(status) = refusal {
+            *self.refusals.entry(status).or_default() += 1;
+        }
+        if let Some(tenant) = tenant {
+            self.activity
+                .entry(tenant.name.clone())
+                .or_default()
+                .note(refusal, now);
+        }
     }
 
     /// An interval never crosses an hour of the clock.
@@ -114,16 +129,18 @@ impl Meter {
     pub fn tenants(&self) -> impl Iterator<Item = &str> {
         self.totals
             .keys()
+            .chain(self.activity.keys())
             .map(|name| &**name)
             .filter(|name| *name != OTHER)
     }
 
     /// Makes room in the totals. The tenant's records stay.
     pub fn forget(&mut self, tenant: &str) {
+        self.activity.remove(tenant);
         self.functions -= self.totals.remove(tenant).unwrap_or_default().len();
     }
 
-    pub fn usage(&self) -> Usage {
+    pub fn usage(&self, now: Millis) -> Usage {
         let functions = self.totals.iter().flat_map(|(tenant, functions)| {
             functions.iter().map(|(function, counts)| FunctionUsage {
                 tenant: tenant.clone(),
@@ -134,6 +151,11 @@ impl Meter {
         Usage {
             functions: functions.collect(),
             refusals: self.refusals.clone(),
+            tenants: self
+                .activity
+                .iter()
+                .map(|(name, log)| (name.clone(), log.activity(now)))
+                .collect(),
             ..Usage::default()
         }
     }
@@ -169,7 +191,7 @@ mod tests {
             bytes_in: 18,
             bytes_out: 27,
         };
-        assert_eq!(meter.usage().functions[0].counts, wanted);
+        assert_eq!(meter.usage(0).functions[0].counts, wanted);
         let records = meter
             .end_interval(HOUR + 5)
             .map(|it| (it.counts, it.start, it.end));
@@ -187,7 +209,7 @@ mod tests {
         for tenant in 0..50 {
             (0..150).for_each(|function| count(&mut meter, tenant, function, 200));
         }
-        let totals = meter.usage().functions;
+        let totals = meter.usage(0).functions;
         assert_eq!(totals.len(), MAX_FUNCTIONS + 2);
         let calls = totals.iter().map(|total| total.counts.calls[1]);
         assert_eq!(calls.sum::<u64>(), 7500);

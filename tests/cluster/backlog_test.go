@@ -132,7 +132,7 @@ func TestWaitingEventsOutlastTheirRouterAndAreBilledOnce(t *testing.T) {
 	}
 	finds(t, "billing-stuck", "HTTP 503")
 	testutil.Check(t, first.Close())
-	routerAccount.cannot(t, fissionNS, "update configmaps; create configmaps")
+	routerAccount.cannot(t, fissionNS, "update configmaps, create configmaps")
 
 	// The test need not wait for the first router's claim to end.
 	pages := plane.Client.CoreV1().ConfigMaps(fissionNS)

@@ -21,7 +21,7 @@ func render(t *testing.T, values string, flags ...string) (string, error) {
 }
 
 func TestChartRefusesAClusterWithoutAdmissionPoliciesUnlessTold(t *testing.T) {
-	if _, err := render(t, ""); err == nil || !strings.Contains(err.Error(), "allowUnguarded=true") {
+	if _, err := render(t, "", "--api-versions=v1/Pod"); err == nil || !strings.Contains(err.Error(), "allowUnguarded=true") {
 		t.Errorf("err = %v", err)
 	}
 	manifest, err := render(t, "allowUnguarded: true")
@@ -35,7 +35,7 @@ func TestChartRefusesBadValuesByName(t *testing.T) {
 	for values, want := range map[string]string{
 		`fissionNamespace: 'a" || true || "'`:                      "fissionNamespace",
 		`fissionVersion: v1.21`:                                    "fissionVersion",
-		`fissionVersion: 1.27`:                                     "fissionVersion",
+		`fissionVersion: 1.30`:                                     "fissionVersion",
 		`fissionVersion: ""`:                                       "cannot look at the cluster",
 		`{fissionVersion: v1.25, roles: {mcp: {enabled: true}}}`:   "only from v1.26",
 		`tenantLabel: {value: "a,b"}`:                              "value",
@@ -55,6 +55,11 @@ func TestChartRefusesBadValuesByName(t *testing.T) {
 		`plans: {a: {requestsPerSecond: 0}}`:                     "requestsPerSecond",
 		`plans: {a: {burst: 5}}`:                                 "plans.a has a burst but no requestsPerSecond",
 		`plans: {a: {resourceQuota: {hard: {cpu: 1}}}}`:          "defaultRequest.cpu to plans.a.limitRange",
+		`plans: {a: {requestsPerSecond: "0.0001"}}`:              "requestsPerSecond",
+		`removal: {stopSeconds: "46"}`:                           "stopSeconds",
+		`tenantLabel: {value: 1.10}`:                             "value",
+		`provisioner: {nodeSelector: {a: 1.10}}`:                 "provisioner.nodeSelector.a",
+		`archives: {isolate: "maybe"}`:                           "isolate",
 		`usage: {url: "ftp://meter"}`:                            "usage.url",
 		`usage: {url: "https://me:password@meter"}`:              "usage.url",
 		`usage: {tokenSecret: meter}`:                            "usage.url is empty",
@@ -69,20 +74,20 @@ func TestChartRefusesBadValuesByName(t *testing.T) {
 
 func TestEachFeatureBringsOnlyItsOwnRights(t *testing.T) {
 	const (
-		ranges  = `resources: ["limitranges"]`
-		reviews = `resources: ["tokenreviews"]`
-		secret  = `resourceNames: ["meter"]`
+		ranges = `resources: ["limitranges"]`
+		tokens = `name: nswatch-token-timer`
+		secret = `resourceNames: ["meter"]`
 	)
 	for values, want := range map[string][]string{
 		defaultValues:                   nil,
 		`plans: {a: {}, removed: null}`: nil,
 		`plans: {a: {limitRange: {limits: [{type: Pod, max: {cpu: 1}}]}}}`:              {ranges},
-		`callers: {mode: authenticated}`:                                                {reviews},
+		`callers: {mode: authenticated}`:                                                {tokens},
 		`usage: {enabled: true, url: "https://[::1]:8/events?a=b", tokenSecret: meter}`: {secret},
 	} {
 		manifest, err := render(t, values, policyAPI)
 		testutil.Check(t, err)
-		for _, right := range []string{ranges, reviews, secret} {
+		for _, right := range []string{ranges, tokens, secret} {
 			if got := strings.Contains(manifest, right); got != slices.Contains(want, right) {
 				t.Errorf("%s: %s is granted: %v", values, right, got)
 			}

@@ -19,7 +19,7 @@ import (
 const planLabelKey, suspendedLabelKey = "nswatch.fission.io/plan", "nswatch.fission.io/suspended"
 
 // everyFeature is what the roles of an up-to-date port announce between them.
-var everyFeature = []string{"calls", "triggers", "rules", "suspension", "archives", "keys", "isolation", "parking", "storage", "billing"}
+var everyFeature = []string{"calls", "triggers", "rules", "suspension", "archives", "keys", "isolation", "parking", "storage", "billing", "customers"}
 
 func (s standIn) has(features ...string) {
 	s.t.Helper()
@@ -86,7 +86,7 @@ func TestCommandsKnowPlansSuspensionAndRolesThatAreTooOld(t *testing.T) {
 		t.Errorf("status: %s", got)
 	}
 	p := startCommand(t, operator, "status")
-	if p.exits(t, 0, nil); !regexp.MustCompile(`(?m)^unpaid +yes +no +large +it is suspended`).MatchString(p.stdout.String()) {
+	if p.exits(t, 0, nil); !regexp.MustCompile(`(?m)^unpaid +yes +no +large +0 +\? +\? +\? +it is suspended`).MatchString(p.stdout.String()) {
 		t.Error("status does not show the plan and the suspension")
 	}
 

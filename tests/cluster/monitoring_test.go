@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/yaml"
@@ -62,6 +63,22 @@ func TestMonitoringIsOffByDefault(t *testing.T) {
 	}
 }
 
+// make e2e checks the metrics and labels that they name against those of real roles.
+func TestTheDashboardsQueriesAreValid(t *testing.T) {
+	manifest := testutil.Must(render(t, "monitoring: {dashboard: {enabled: true}}", "--show-only=templates/monitoring.yaml"))(t)
+	stored := parse[corev1.ConfigMap](t, manifest)
+	var rules []map[string]string
+	for _, panel := range parse[struct {
+		Panels []struct{ Targets []struct{ Expr string } }
+	}](t, stored.Data["nswatch-tenant.json"]).Panels {
+		rules = append(rules, map[string]string{"record": fmt.Sprint("panel", len(rules)), "expr": strings.ReplaceAll(panel.Targets[0].Expr, "$__rate_interval", "1m")})
+	}
+	if len(rules) == 0 || stored.Labels["grafana_dashboard"] != "1" {
+		t.Fatalf("Grafana would find no panel:\n%s", manifest)
+	}
+	promtool(t, map[string]any{"rules.yaml": map[string]any{"groups": []any{map[string]any{"name": "dashboard", "rules": rules}}}}, "check", "rules", "rules.yaml")
+}
+
 func TestAlertsFireOnLastingTroubleOnly(t *testing.T) {
 	cases, err := os.ReadFile("testdata/alerts-test.yaml")
 	testutil.Check(t, err)
@@ -111,7 +128,7 @@ func TestPodMonitorFindsEachRolesPodOnce(t *testing.T) {
 	}
 	config := map[string]any{"scrape_configs": []map[string]any{{"job_name": "nswatch", "static_configs": discovered, "relabel_configs": relabelings}}}
 
-	want := []string{"logger 127.0.0.3:8079 ", "mqtrigger-keda [::1]:8079 ", "router 127.0.0.2:8079 "}
+	want := []string{"logger 127.0.0.3:8079 ", "mqtrigger-keda [::1]:8079 ", "router 127.0.0.2:8079 ", "storagesvc 127.0.0.5:8079 "}
 	testutil.Eventually(t, func() error {
 		var targets []struct{ Labels map[string]string }
 		testutil.Check(t, json.Unmarshal(promtool(t, map[string]any{"prometheus.yaml": config},

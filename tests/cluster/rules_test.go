@@ -20,6 +20,8 @@ type ruleCase struct {
 	isAllowed      bool
 }
 
+const grantedHosts = "Shop.OWN.test., *.all.OWN.test\nhttps://odd.OWN.test"
+
 func ruleCases(resource string, allowed, refused []string) (cases []ruleCase) {
 	for i, spec := range slices.Concat(refused, allowed) {
 		cases = append(cases, ruleCase{resource, spec, i >= len(refused)})
@@ -55,6 +57,7 @@ func wantSameVerdicts(t *testing.T, casesIn map[string][]ruleCase) {
 		for i, c := range cases {
 			putFissionObject(t, tenant, c.resource, fmt.Sprint("case-", i), strings.ReplaceAll(c.spec, "OWN", tenant))
 		}
+		testutil.Must(plane.Kubectl(t.Context(), "", "annotate", "--overwrite", "namespace", tenant, "nswatch.fission.io/hosts="+strings.ReplaceAll(grantedHosts, "OWN", tenant)))(t)
 		labelForNow(t, tenant)
 	}
 	var report struct{ Findings []finding }
@@ -112,6 +115,14 @@ betweenTenants:
 			each(route, `ingress`, `ingress, path: /OWN/a, tls: OWN.cert`, `gateway, path: /OWN, annotations: {exact: x}`),
 			each(route, `gateway`, `gateway, path: /other`, `ingress, path: /`, `ingress, tls: other`, `gateway, path: /OWN, annotations: {any: x}`)),
 		ruleCases("httptriggers", nil, []string{`{prefix: /OWN, routeConfig: {provider: ingress}, ingressconfig: {host: a, path: /}}`}),
+		ruleCases("httptriggers",
+			each(`{prefix: /, host: %q}`, "shop.OWN.test", "a.b.all.OWN.test", "{name}.all.OWN.test"),
+			each(`{prefix: /, host: %q}`, "all.OWN.test", "odd.OWN.test", "{name}.OWN.test", "{a:.*}.all.OWN.test", "x:1.all.OWN.test")),
+		ruleCases("httptriggers",
+			each(`{prefix: /, host: shop.OWN.test, %s}`, `createingress: true`, `createingress: true, ingressconfig: {host: "*.all.OWN.test", path: /}`,
+				`routeConfig: {provider: gateway, hostnames: [shop.OWN.test]}`),
+			each(`{prefix: /, host: shop.OWN.test, %s}`, `createingress: true, ingressconfig: {host: "*", path: /}`, `routeConfig: {provider: gateway}`,
+				`routeConfig: {provider: ingress, hostnames: [other.test]}`)),
 		ruleCases("messagequeuetriggers",
 			[]string{`{}`, `{topic: OWN.a, respTopic: news, errorTopic: in-OWN-OWN}`},
 			[]string{`{topic: other.a}`, `{topic: "{namespace}.a"}`, `{respTopic: news2}`, `{errorTopic: OWN}`, `{topic: b, messageQueueType: rabbitmq, mqtkind: keda}`, `{functionref: {name: a/b}}`}),
@@ -143,6 +154,9 @@ betweenTenants: {references: {enabled: false}, routes: {mode: host, hostSuffix: 
 		ruleCases("httptriggers",
 			[]string{fmt.Sprintf(route, "ingress", ""), fmt.Sprintf(route, "gateway", "OWN.example.com")},
 			[]string{fmt.Sprintf(route, "gateway", ""), fmt.Sprintf(route, "ingress", "other.example.com"), fmt.Sprintf(route, "gateway", `OWN.example.com, "*"`)}),
+		ruleCases("httptriggers",
+			[]string{`{host: shop.OWN.test}`, fmt.Sprintf(ingress, true, "*.all.OWN.test"), fmt.Sprintf(route, "gateway", "OWN.example.com, a.all.OWN.test")},
+			[]string{`{host: a.shop.OWN.test}`, fmt.Sprintf(ingress, true, "*.OWN.test")}),
 		ruleCases("functions", []string{`{environment: {namespace: other}}`, `{podspec: {hostPID: true}}`}, nil),
 		ruleCases("kuberneteswatchtriggers", []string{`{}`}, nil),
 		ruleCases("messagequeuetriggers", []string{`{topic: any}`}, nil),

@@ -5,9 +5,11 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/asn1"
 	"encoding/pem"
 	"net"
 	"time"
@@ -42,6 +44,22 @@ func issue(signer *identity, changes ...change) *identity {
 		signer = i
 	}
 	i.Certificate = testutil.OrPanic(x509.ParseCertificate(testutil.OrPanic(x509.CreateCertificate(rand.Reader, i.Certificate, signer.Certificate, i.key.Public(), signer.key))))
+	return i
+}
+
+// ofVersion1 takes the version and the extensions out of a certificate, since Go makes only version 3.
+func ofVersion1() *identity {
+	i := issue(authority)
+	var whole struct {
+		Fields               []asn1.RawValue
+		Algorithm, Signature asn1.RawValue
+	}
+	testutil.OrPanic(asn1.Unmarshal(i.Raw, &whole))
+	whole.Fields = whole.Fields[1 : len(whole.Fields)-1]
+	digest := sha256.Sum256(testutil.OrPanic(asn1.Marshal(whole.Fields)))
+	signature := testutil.OrPanic(authority.key.Sign(rand.Reader, digest[:], crypto.SHA256))
+	whole.Signature = asn1.RawValue{Tag: asn1.TagBitString, Bytes: append([]byte{0}, signature...)}
+	i.Certificate = testutil.OrPanic(x509.ParseCertificate(testutil.OrPanic(asn1.Marshal(whole))))
 	return i
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net/http"
 	"os"
 	"os/exec"
 	"strings"
@@ -157,5 +158,15 @@ func TestARESTConfigsTokenIsSentOverHTTP(t *testing.T) {
 	awaitFailure(t, nswatch.Options{RESTConfig: &rest.Config{Host: s.apiServer(nil).URL, BearerToken: "t"}})
 	if got := s.verdict(); got != withTheToken {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestAnExpiredOIDCTokenIsNamedAsTheCause(t *testing.T) {
+	s := newSetup(t, func(s *setup) {
+		s.user = fields{"auth-provider": fields{"name": "oidc", "config": fields{"id-token": "expired", "refresh-token": "r"}}}
+		s.server.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) })
+	})
+	if printed, _ := s.command(clients["nswatch"]()).CombinedOutput(); !strings.Contains(string(printed), "run any kubectl command") {
+		t.Errorf("it printed: %s", printed)
 	}
 }

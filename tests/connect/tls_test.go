@@ -75,8 +75,12 @@ func TestServerCertificates(t *testing.T) {
 			s.serve(issue(authority, otherName), authority)
 			s.cluster["tls-server-name"] = "other.invalid"
 		}},
-		"no authority":              {refused, func(s *setup) { s.cluster = fields{"server": s.server.URL} }},
-		"insecure":                  {withTheToken, func(s *setup) { s.cluster = fields{"server": s.server.URL, "insecure-skip-tls-verify": true} }},
+		"no authority": {refused, func(s *setup) { s.cluster = fields{"server": s.server.URL} }},
+		"insecure":     {withTheToken, func(s *setup) { s.cluster = fields{"server": s.server.URL, "insecure-skip-tls-verify": true} }},
+		"version 1":    {refused, func(s *setup) { s.serve(ofVersion1(), authority) }},
+		"insecure and version 1": {withTheToken, func(s *setup) {
+			s.cluster = fields{"server": s.apiServer(ofVersion1()).URL, "insecure-skip-tls-verify": true}
+		}},
 		"insecure and an authority": {refused, func(s *setup) { s.cluster["insecure-skip-tls-verify"] = true }},
 	}.run(t)
 }

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"net/http"
@@ -53,6 +54,18 @@ spec: {relativeurl: /$NS/open, methods: [GET], `+toHello+`}`)))
 	eventually(t, "the routes", func() error { return bob.call("alice/open", "").from(alice.hello) })
 	forged := []string{callerHeader, "admin", "x_fission_tenant_caller", "admin", "X-Fission_Tenant-Token", alice.token, "Connection", callerHeader}
 
+	t.Run("TokensAsClientsSendThem", func(t *testing.T) {
+		protocols := "base64url.bearer.authorization.k8s.io." + base64.RawURLEncoding.EncodeToString([]byte(alice.token)) + ", chat"
+		for _, headers := range [][]string{
+			{"Authorization", "Bearer " + alice.token},
+			{"Sec-WebSocket-Protocol", protocols, "Connection", "Upgrade", "Upgrade", "websocket", "Authorization", "Bearer its-own"},
+		} {
+			r := bob.call(alice.hello, "", headers...)
+			testutil.Check(t, errors.Join(r.from(alice.hello), calledBy(r.Headers, userName(alice.name, "caller"))))
+			left := r.Headers.Get("Sec-WebSocket-Protocol") + "|" + r.Headers.Get("Authorization")
+			testutil.Check(t, unless(left == map[bool]string{true: "|", false: "chat|Bearer its-own"}[len(headers) == 2], "the function got %q", left))
+		}
+	})
 	t.Run("RefusalStartsNoPodAndIsNoUsage", func(t *testing.T) {
 		refusals := w.routerMetric(t, "nswatch_calls_refused_total", "")
 		testutil.Check(t, errors.Join(

@@ -8,9 +8,9 @@ import (
 	"testing"
 )
 
-// stockCommand returns a way to run Fission's own command with a kubeconfig and
+// command returns a way to run Fission's own command with a kubeconfig and
 // further variables, as NAME=VALUE. It skips the test if the command was not given.
-func (w *world) stockCommand(t *testing.T, kubeconfig string, variables ...string) func(args ...string) (string, error) {
+func (w *world) command(t *testing.T, kubeconfig string, variables ...string) func(args ...string) (string, error) {
 	t.Helper()
 	if given.cli == "" {
 		w.figure(t, t.Name(), "SKIPPED")

@@ -63,6 +63,13 @@ func (w *world) harmlessObjects(t *testing.T) {
 		}
 		w.awaitWarning(t, tenant, "posing", "functionNamespace")
 	})
+	t.Run("APatchOfTheFetcherStaysInItsTenant", func(t *testing.T) {
+		const later = "after-patch"
+		testutil.Check(t, w.create(tenant, "environments", "patched", `spec: {version: 3, poolsize: 1, runtime: {image: "`+runtimeImage+
+			`", podspec: {containers: [{name: fetcher, resources: {requests: {example.com/gadget: "1"}}}]}}}`))
+		w.awaitWarning(t, tenant, "patched", "resources")
+		w.servedTenant(t, later)
+	})
 	t.Run("NoPodHasTheOperatorsCredential", func(t *testing.T) {
 		testutil.Check(t, unless(strings.Contains(fmt.Sprint(w.role(t, "executor").Spec), otelHeaders), "the executor has no credential"))
 		var pods string

@@ -7,11 +7,13 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
 	"k8s.io/client-go/tools/clientcmd"
 
+	"nswatch"
 	"nswatch-tests/internal/cluster"
 	"nswatch-tests/internal/testutil"
 )
@@ -36,39 +38,68 @@ func (w *world) customerAccount(t *testing.T) {
 	}
 	token := strings.TrimSpace(testutil.Must(kubectl("create token fission-caller --audience " + audience))(t))
 
-	t.Run("StockCommandManagesAFunction", func(t *testing.T) {
-		fission := w.stockCommand(t, kubeconfig)
-		run := func(command string) string {
+	t.Run("TheCommandDoesTheWholeJob", func(t *testing.T) {
+		fission, dir := w.command(t, kubeconfig, "FISSION_ROUTER_URL="+routerURL), t.TempDir()
+		run := func(command string, wanted ...string) string {
 			t.Helper()
-			return testutil.Must(fission(append(strings.Fields(command), "--namespace", tenant)...))(t)
+			printed := testutil.Must(fission(strings.Fields(strings.ReplaceAll(command, "DIR", dir))...))(t)
+			for _, text := range wanted {
+				testutil.Check(t, unless(strings.Contains(printed, text), "fission %s prints %.2000q, want %q", command, printed, text))
+			}
+			testutil.Check(t, unless(!strings.Contains(printed, "forbidden"), "fission %s prints %q", command, printed))
+			return printed
 		}
-		code := filepath.Join(t.TempDir(), "code")
-		awaitCode := func(want string) {
-			eventually(t, "the function's code", func() error {
-				r := other.call("shop/till", token)
-				return errors.Join(r.from("shop/till"), unless(r.Code == want, "it is %q", r.Code))
+		write := func(code string) { testutil.Check(t, os.WriteFile(filepath.Join(dir, "code"), []byte(code), 0o644)) }
+		awaitCode := func(route, function, want string) {
+			t.Helper()
+			patiently(t, "the function's code", func() error {
+				r := other.call(route, token)
+				return errors.Join(r.from(function), unless(r.Code == want, "it is %.100q", r.Code))
 			})
 		}
-		testutil.Check(t, os.WriteFile(code, []byte("first"), 0o644))
+		write("first")
 		run("environment create --name env --version 3 --poolsize 1 --image " + runtimeImage)
-		run("function create --name till --env env --code " + code)
-		// Its "route create" lists every namespace's triggers, which no customer may.
-		_, err := fission("route", "create", "--name", "till", "--function", "till", "--url", "/shop/till", "--namespace", tenant)
-		testutil.Check(t, unless(err != nil && strings.Contains(err.Error(), "at the cluster scope"), "route create gives the error %v", err))
-		testutil.Must(shopkeeper.Kubectl(t.Context(), `---
-{apiVersion: fission.io/v1, kind: HTTPTrigger, metadata: {name: till},
-  spec: {relativeurl: /shop/till, methods: [GET], functionref: {type: name, name: till}}}`, "create", "--filename", "-"))(t)
-		awaitCode("first")
-		log := testutil.Must(kubectl("logs --selector functionName=till --container env"))(t)
-		testutil.Check(t, unless(strings.Contains(log, "loaded shop/till"), "kubectl gives the log %q", log))
+		run("function create --name till --env env --code DIR/code")
+		run("route create --name till --function till --url /shop/till")
+		awaitCode("shop/till", "shop/till", "first")
+		run("function test --name till --subpath /a --query b=c", `"Code":"first"`)
+		run("function pods --name till", "poolmgr-env")
+		run("environment pods --name env", "poolmgr-env")
+		run("function log --name till", "loaded shop/till")
+		run("timetrigger create --name yearly --function till --cron @yearly")
 
-		testutil.Check(t, os.WriteFile(code, []byte("second"), 0o644))
-		run("function update --name till --code " + code)
-		awaitCode("second")
-		testutil.Check(t, unless(strings.Contains(run("function list"), "till"), "the function is not listed"))
+		write(largeCode)
+		run("function update --name till --code DIR/code")
+		run("route update --name till --url /shop/moved")
+		awaitCode("shop/moved", "shop/till", largeCode)
+		id := regexp.MustCompile(`ID: (\S+)`).FindStringSubmatch(run("archive upload --name DIR/code", "ID: "))[1]
+		run("archive list", id)
+		run("archive get-url --id "+id, "http://storagesvc.fission/v1/archive?id=")
+		run("archive download --id " + id + " --output DIR/copy")
+		testutil.Check(t, unless(string(testutil.Must(os.ReadFile(filepath.Join(dir, "copy")))(t)) == largeCode, "the download differs"))
+		for token, status := range map[string]int{"": 401, token: 401, w.token(t, other.name, "fission-caller", nswatch.CustomerAudience): 403} {
+			for _, url := range []string{routerURL + "/_nswatch/shop/v1/archive", "http://storagesvc.fission/customers/shop/v1/archive", routerURL + "/_nswatch/shop/fission-function/shop/till"} {
+				testutil.Check(t, sendBy(other.Client, http.MethodGet, url, tokenHeader, token).want(status))
+			}
+		}
+		own := w.token(t, tenant, "fission-caller", nswatch.CustomerAudience)
+		testutil.Check(t, sendBy(client, http.MethodGet, routerURL+"/_nswatch/shop/fission-function/"+other.hello, tokenHeader, own).want(http.StatusNotFound))
+		run("archive delete --id " + id)
+		testutil.Check(t, unless(!strings.Contains(run("archive list"), id), "the archive is still listed"))
+
+		run("spec init")
+		run("function create --spec --name declared --env env --code DIR/code")
+		run("route create --spec --name declared --function declared --url /shop/declared")
+		run("spec apply", "1 Function created")
+		eventually(t, "the declared function", func() error { return other.call("shop/declared", token).from("shop/declared") })
+		run("spec destroy")
+
+		w.setPlan(t, tenant, "frugal")
+		_, err := fission("archive", "upload", "--name", filepath.Join(dir, "code"))
+		testutil.Check(t, unless(err != nil && strings.Contains(err.Error(), "its plan's storage"), "an upload past the limit gets %v", err))
 		run("route delete --name till")
 		run("function delete --name till")
-		awaitNotFound(t, "shop/till")
+		run("environment delete --name env")
 	})
 	t.Run("TokenOpensNoOtherTenant", func(t *testing.T) { testutil.Check(t, other.call(other.hello, token).want(http.StatusForbidden)) })
 	t.Run("CannotChangeWhatIsOurs", func(t *testing.T) {

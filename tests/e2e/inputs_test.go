@@ -18,7 +18,7 @@ import (
 // inputs are the variables of `make e2e`.
 type inputs struct {
 	checkout, bundle, fetcher, builder string
-	// cli is the stock command fission, or empty.
+	// cli is the ported command fission, or empty.
 	cli string
 	// The upgrade needs these three.
 	stockBundle, oldBundle, oldChart string

@@ -47,9 +47,9 @@ labels:
 {{- ternary .Values.provisioner.serviceAccount .Values.roles.executor.serviceAccount (eq .Values.provisioner.mode "separate") }}
 {{- end }}
 
-{{/* Not empty if the cluster has the API that the policies need. */}}
+{{/* Not empty if the cluster has the API that the policies need. `helm template` knows of no kinds, so then it is taken to. */}}
 {{- define "nswatch.hasPolicies" -}}
-{{- if .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy" }}true{{ end }}
+{{- if or (.Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy") (not (or (.Capabilities.APIVersions.Has "v1/Pod") .Values.allowUnguarded)) }}true{{ end }}
 {{- end }}
 
 {{/* The accounts in Fission's namespace, each with the roles that run under it. */}}

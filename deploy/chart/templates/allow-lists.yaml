@@ -1,3 +1,4 @@
+{{- include "nswatch.normalize" . -}}
 {{- /* A variable: the entries of an allow-list, as they read for this tenant. */ -}}
 {{- define "nswatch.allowList" -}}
 - name: {{ .name }}

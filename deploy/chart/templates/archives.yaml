@@ -1,3 +1,4 @@
+{{- include "nswatch.normalize" . -}}
 {{- /* The rights that tenants' keys and the isolation of archives need. grant.yaml binds nswatch-write-keys, after its guard. */ -}}
 {{- $archives := (include "nswatch.settings" . | fromJson).archives }}
 {{- if $archives.keys }}

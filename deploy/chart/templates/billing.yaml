@@ -1,3 +1,4 @@
+{{- include "nswatch.normalize" . -}}
 {{- /* The rights that the roles need to bill, and that routers need to share their limits. */ -}}
 {{- $settings := include "nswatch.settings" . | fromJson }}
 {{- $secrets := list }}

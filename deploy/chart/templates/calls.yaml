@@ -1,7 +1,9 @@
+{{- include "nswatch.normalize" . -}}
 {{- /* The rights that the router needs to admit calls, and to give routes an owner. */ -}}
 {{- $settings := include "nswatch.settings" . | fromJson }}
-{{- if eq $settings.callers.mode "authenticated" }}
-{{- include "nswatch.grant" (dict "root" . "name" "nswatch-review-callers" "kind" "ClusterRole" "roles" (list "router")) }}
+{{- if or .Values.roles.router.enabled .Values.roles.storagesvc.enabled }}
+{{- include "nswatch.grant" (dict "root" . "name" "nswatch-review-callers" "kind" "ClusterRole" "roles" (list "router" "storagesvc")) }}
+  # A customer's upload has a token, even where calls need none.
   - apiGroups: ["authentication.k8s.io"]
     resources: ["tokenreviews"]
     verbs: ["create"]
@@ -10,6 +12,8 @@
     verbs: ["create"]
   - nonResourceURLs: ["/openid/v1/jwks"]
     verbs: ["get"]
+{{- end }}
+{{- if eq $settings.callers.mode "authenticated" }}
 {{- range $name, $role := include "nswatch.roles" . | fromJson }}
 {{- if $role.calls }}
 {{- include "nswatch.grant" (dict "root" $ "name" (print "nswatch-invoke-" $name) "kind" "ClusterRole" "roles" (list $name)) }}

@@ -1,3 +1,4 @@
+{{- include "nswatch.normalize" . -}}
 {{- /* What values.schema.json cannot say. This file renders nothing. */ -}}
 
 {{- /*
@@ -21,11 +22,15 @@ It is also missing if --reuse-values took an older chart's defaults. Then only w
   "inForce" (pick $inForce "callers" "usage" "plans" "idle") "isWhole" .Values.valuesFormat "path" "") }}
 
 {{- if not (or (include "nswatch.hasPolicies" .) .Values.allowUnguarded) }}
-{{- fail "this cluster has no ValidatingAdmissionPolicy (admissionregistration.k8s.io/v1, Kubernetes 1.30), so nothing would confine the provisioner. Upgrade it, or accept that with --set allowUnguarded=true. For `helm template`, add --api-versions admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy" }}
+{{- fail "this cluster has no ValidatingAdmissionPolicy (admissionregistration.k8s.io/v1, Kubernetes 1.30), so nothing would confine the provisioner. Upgrade it, or accept that with --set allowUnguarded=true" }}
 {{- end }}
 
 {{- if and (eq .Values.provisioner.mode "executor") (not .Values.roles.executor.enabled) }}
 {{- fail "provisioner.mode is executor, but roles.executor.enabled is false: enable the role, or choose the mode separate or none" }}
+{{- end }}
+
+{{- if and .Values.fissionVersion (not (include "nswatch.knownRelease" .)) }}
+{{- fail (printf "fissionVersion is %s, which may have lost a 0: write it as v1.30" .Values.fissionVersion) }}
 {{- end }}
 
 {{- if and (.Values.roles.mcp).enabled (lt (include "nswatch.fissionRelease" . | int) 26) }}

@@ -1,3 +1,4 @@
+{{- include "nswatch.normalize" . -}}
 {{- $account := (include "nswatch.settings" . | fromJson).customer.serviceAccount }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -1,3 +1,4 @@
+{{- include "nswatch.normalize" . -}}
 {{- /* What Fission's accounts may do in their own namespace. grant.yaml binds the roles on Leases. */ -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -1,5 +1,6 @@
+{{- include "nswatch.normalize" . -}}
 # Helm installs policies after RBAC, but keeps the order within a List. So the
-# guard comes first, and the grants that it confines last.
+# guard comes first, and the grants that it confines last. Argo CD does the same by their sync wave.
 apiVersion: v1
 kind: List
 metadata: {name: nswatch-grant}
@@ -25,6 +26,7 @@ items:
     metadata:
       name: {{ $name }}
       namespace: {{ quote $.Values.fissionNamespace }}
+      annotations: {argocd.argoproj.io/sync-wave: "1"}
       {{- include "nswatch.labels" $ | nindent 6 }}
     roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
     {{- include "nswatch.subjects" (dict "root" $ "roles" $roles) | nindent 4 }}
@@ -36,6 +38,7 @@ items:
     kind: ClusterRoleBinding
     metadata:
       name: {{ . }}
+      annotations: {argocd.argoproj.io/sync-wave: "1"}
       {{- include "nswatch.labels" $ | nindent 6 }}
     roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ . }}}
     {{- include "nswatch.subjects" (dict "root" $ "roles" (list "provisioner")) | nindent 4 }}

@@ -1,3 +1,4 @@
+{{- include "nswatch.normalize" . -}}
 {{- /* An expression: about the length of the JSON of these fields of .of. */ -}}
 {{- define "nswatch.size" -}}
 size(bytes("%s".format([[{{ range .fields }}dyn({{ $.of }}.?{{ replace "." ".?" . }}.orValue("")), {{ end }}]])))

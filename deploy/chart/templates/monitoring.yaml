@@ -1,3 +1,4 @@
+{{- include "nswatch.normalize" . -}}
 {{- $monitor := (.Values.monitoring).podMonitor | default dict }}
 {{- if $monitor.enabled }}
 {{- $port := $monitor.port | default 8079 | int }}
@@ -29,6 +30,20 @@ spec:
         - {action: replace, sourceLabels: [__meta_kubernetes_pod_ip], regex: "([^:]+)", replacement: "${1}:{{ $port }}", targetLabel: __address__}
         - {action: replace, sourceLabels: [__meta_kubernetes_pod_ip], regex: "(.*:.*)", replacement: "[${1}]:{{ $port }}", targetLabel: __address__}
         - {action: labeldrop, regex: container}
+{{- end }}
+
+{{- $dashboard := (.Values.monitoring).dashboard | default dict }}
+{{- if $dashboard.enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: nswatch-dashboard
+  namespace: {{ quote .Values.fissionNamespace }}
+  {{- include "nswatch.labels" . | nindent 2 }}
+    {{- merge (dict) ($dashboard.labels | default dict) (dict "grafana_dashboard" "1") | toYaml | nindent 4 }}
+data:
+  nswatch-tenant.json: {{ .Files.Get "dashboard.json" | toJson }}
 {{- end }}
 
 {{- $rule := (.Values.monitoring).prometheusRule | default dict }}

@@ -1,3 +1,4 @@
+{{- include "nswatch.normalize" . -}}
 {{- /* What an object may ask of its pods, and whose images it may name. src/rules gives the reasons. */ -}}
 
 {{- /* An expression: the list or map at .path of .of, or else .none. A field may be absent or null. */ -}}

@@ -1,3 +1,4 @@
+{{- include "nswatch.normalize" . -}}
 {{- define "nswatch.networkPolicy" -}}
 podSelector: {}
 policyTypes: [Ingress{{ if .Values.isolation.networkPolicy.egress }}, Egress{{ end }}]

@@ -1,3 +1,4 @@
+{{- include "nswatch.normalize" . -}}
 {{- if eq .Values.provisioner.mode "separate" }}
 apiVersion: v1
 kind: ServiceAccount
@@ -27,7 +28,6 @@ spec:
       tolerations: {{ toJson .Values.provisioner.tolerations }}
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: provisioner

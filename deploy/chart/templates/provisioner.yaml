@@ -1,3 +1,4 @@
+{{- include "nswatch.normalize" . -}}
 {{- if ne .Values.provisioner.mode "none" }}
 {{- $isolation := .Values.isolation }}
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,3 +1,4 @@
+{{- include "nswatch.normalize" . -}}
 {{- if and (include "nswatch.hasPolicies" .) .Values.betweenTenants.references.enabled }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

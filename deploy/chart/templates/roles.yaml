@@ -1,3 +1,4 @@
+{{- include "nswatch.normalize" . -}}
 {{- $roles := include "nswatch.roles" . | fromJson }}
 {{- $watchers := list }}
 {{- range $name, $role := $roles }}

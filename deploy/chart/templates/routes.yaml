@@ -1,3 +1,9 @@
+{{- include "nswatch.normalize" . -}}
+{{- /* An expression: the tenant is granted every host that this field can stand for. src/base/hosts.rs says the same. */ -}}
+{{- define "nswatch.isGranted" -}}
+({{ . }}.matches("^([*][.]|[{][A-Za-z]+[}][.])?[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$") && variables.granted.exists(one, one.startsWith("*.") ? {{ . }}.endsWith(one.substring(1)) : {{ . }} == one))
+{{- end }}
+
 {{- $routes := .Values.betweenTenants.routes }}
 {{- if and (include "nswatch.hasPolicies" .) (has $routes.mode (list "prefix" "host")) }}
 apiVersion: admissionregistration.k8s.io/v1
@@ -24,6 +30,16 @@ spec:
     # From Fission v1.26. In an HTTPRoute, no host or no path means all.
     - name: gateway
       expression: object.?spec.?routeConfig.?provider.orValue("") == "gateway"
+    - name: granted
+      expression: >-
+        namespaceObject.metadata.?annotations[?"nswatch.fission.io/hosts"].orValue("").lowerAscii().findAll("[^, \\t\\r\\n]*[^,. \\t\\r\\n]")
+    - name: host
+      expression: object.?spec.?host.orValue("")
+    - name: ingressHost
+      expression: object.?spec.?ingressconfig.?host.orValue("")
+    - name: hostnames
+      expression: >-
+        object.?spec.?routeConfig.?hostnames.orValue(null) == null ? [] : object.spec.routeConfig.hostnames
   {{- if eq $routes.mode "host" }}
     - name: own
       expression: >-
@@ -31,19 +47,20 @@ spec:
   validations:
     - reason: Forbidden
       messageExpression: >-
-        "spec.host must be " + variables.own
-      expression: object.?spec.?host.orValue("") == variables.own
+        "spec.host must be " + variables.own + ", or a host that the tenant is granted"
+      expression: >-
+        variables.host == variables.own || {{ include "nswatch.isGranted" "variables.host" }}
     - reason: Forbidden
       messageExpression: >-
-        "spec.ingressconfig.host must be " + variables.own
+        "spec.ingressconfig.host must be " + variables.own + ", or a host that the tenant is granted"
       expression: >-
-        !variables.ingress || object.spec.?ingressconfig.?host.orValue("") in ["", variables.own]
+        !variables.ingress || variables.ingressHost in ["", variables.own] || {{ include "nswatch.isGranted" "variables.ingressHost" }}
     - reason: Forbidden
       messageExpression: >-
-        "spec.routeConfig.hostnames must be [" + variables.own + "]"
+        "spec.routeConfig.hostnames must be [" + variables.own + "], or hosts that the tenant is granted"
       expression: >-
-        object.?spec.?routeConfig.?hostnames.orValue(null) == null || size(object.spec.routeConfig.hostnames) == 0 ? !variables.gateway :
-        object.spec.routeConfig.hostnames.all(host, host == variables.own)
+        size(variables.hostnames) == 0 ? !variables.gateway :
+        variables.hostnames.all(host, host == variables.own || {{ include "nswatch.isGranted" "host" }})
   {{- else }}
     - name: own
       expression: >-
@@ -51,10 +68,18 @@ spec:
     - name: routed
       expression: >-
         [object.?spec.?relativeurl.orValue(""), object.?spec.?prefix.orValue("")].filter(path, path != "")
+    # An Ingress for these takes its path from any of the fields.
+    - name: hostnamesGranted
+      expression: >-
+        variables.hostnames.all(host, {{ include "nswatch.isGranted" "host" }})
+    # Those that may be used on a host that the tenant is not granted.
     - name: paths
       expression: >-
-        variables.routed + [object.?spec.?ingressconfig.?path.orValue("")].filter(path, variables.ingress && path != "") +
-        [object.?spec.?routeConfig.?path.orValue("")].filter(path, variables.gateway || path != "")
+        variables.routed.filter(path, !(variables.hostnamesGranted && {{ include "nswatch.isGranted" "variables.host" }})) +
+        [object.?spec.?ingressconfig.?path.orValue("")].filter(path, variables.ingress && path != "" &&
+          !(variables.hostnamesGranted && {{ include "nswatch.isGranted" "variables.ingressHost" }})) +
+        [object.?spec.?routeConfig.?path.orValue("")].filter(path, (variables.gateway || path != "") &&
+          !(variables.hostnamesGranted && size(variables.hostnames) > 0))
   validations:
     - reason: Forbidden
       messageExpression: >-

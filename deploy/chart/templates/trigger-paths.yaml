@@ -1,3 +1,4 @@
+{{- include "nswatch.normalize" . -}}
 {{- /* These triggers call /fission-function/NAMESPACE/NAME, and Fission pastes the name and the subpath in unchecked. */ -}}
 {{- if and (include "nswatch.hasPolicies" .) (include "nswatch.settings" . | fromJson).betweenTenants.enforce }}
 apiVersion: admissionregistration.k8s.io/v1

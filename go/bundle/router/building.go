@@ -87,6 +87,8 @@ func Prepare[T, F any, PT Pointer[T], PF Pointer[F]](r *Router, triggers *[]T, f
 	}
 	r.tables.isSafe = isSafe
 	routable = slices.DeleteFunc(routable, func(trigger T) bool { return !isSafe[versionOf(&trigger)] })
+	// As from v1.26. A tenant's own host is thus not shadowed by others' routes with no host.
+	routable = last(routable, func(trigger T) bool { return !r.gate.Load().hasHost(cache.MetaObjectToName(PT(&trigger))) })
 	// A tenant's route that overlaps a static one is the narrower.
 	*triggers = last(routable, func(trigger T) bool {
 		namespace := PT(&trigger).GetNamespace()

@@ -356,3 +356,9 @@ func (g *gate) lacksFunction(name cache.ObjectName) bool {
 	defer g.mu.RUnlock()
 	return g.triggers[name] != nil && g.missingFunction(g.triggers[name]) != ""
 }
+
+func (g *gate) hasHost(name cache.ObjectName) bool {
+	g.mu.RLock()
+	defer g.mu.RUnlock()
+	return g.triggers[name] != nil && g.triggers[name].spec.Host != ""
+}

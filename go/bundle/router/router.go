@@ -2,6 +2,7 @@
 package router
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -23,12 +24,8 @@ import (
 	"nswatch/observe"
 )
 
-// The router's steps after SIGTERM, each counted from the signal. Kubernetes kills it at 30 seconds.
-const (
-	acceptFor   = 5 * time.Second
-	drainWithin = 22 * time.Second
-	flushWithin = 28 * time.Second
-)
+// The router's steps after SIGTERM. By default Kubernetes kills it at 30 seconds.
+const stopWithin, acceptFor, flushFor = 28 * time.Second, 5 * time.Second, 6 * time.Second
 
 const triggerKind, functionKind = "HTTPTrigger", "Function"
 
@@ -37,6 +34,8 @@ type Config struct {
 	Port int
 	// Release is Fission's minor version. From v1.26 the router calls BeginReconcile for each function and trigger.
 	Release int
+	// Storage is the storage service's host. It defaults to the Service in the router's own namespace.
+	Storage string
 	// ConfigMaps defaults to a client of the runtime's RESTConfig.
 	ConfigMaps corev1client.ConfigMapsGetter
 }
@@ -54,12 +53,14 @@ type Router struct {
 	statuses      statuses
 	open          openCalls
 	drain         calls.Drain
+	functions     atomic.Pointer[http.Handler]
 	// routeQueues has the queue of each kind of RouteObject.
 	routeQueues sync.Map
 }
 
 // New adds the router's hooks to r.
 func New(runtime *bundle.Runtime, config Config) *Router {
+	config.Storage = cmp.Or(config.Storage, "storagesvc."+ownNamespace())
 	r := &Router{Runtime: runtime, config: config, isUnsigned: config.Release < 23 || os.Getenv("FISSION_INTERNAL_AUTH_SECRET") == ""}
 	r.statuses.waiting, r.open.byTenant = map[string]map[string]func(context.Context){}, map[string]map[*openCall]bool{}
 	// A tenant's name and standing bear on others' routes, and new settings resync every tenant.
@@ -68,8 +69,8 @@ func New(runtime *bundle.Runtime, config Config) *Router {
 		return nil
 	}
 	hooks := bundle.Hooks{
-		Features:   []string{nswatch.FeatureCalls, nswatch.FeatureBilling},
-		Collectors: []prometheus.Collector{observe.NewUsageCollector(r.Manager)},
+		Features:   []string{nswatch.FeatureCalls, nswatch.FeatureBilling, nswatch.FeatureCustomers},
+		Collectors: []prometheus.Collector{observe.NewUsageCollector(r.Manager), observe.NewTenantCollector(r.Manager)},
 		// It answers a suspended tenant's calls.
 		KeepSuspended: true,
 		Shape:         r.addGate,
@@ -87,6 +88,12 @@ func New(runtime *bundle.Runtime, config Config) *Router {
 	return r
 }
 
+func ownNamespace() string {
+	// Outside a pod there is no such file.
+	name, _ := os.ReadFile("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+	return cmp.Or(strings.TrimSpace(string(name)), "fission")
+}
+
 func (r *Router) addGate(spec *bundle.InformerSpec) {
 	if spec.Kind == triggerKind {
 		spec.Wrap = func(all cache.SharedIndexInformer) cache.SharedIndexInformer {
@@ -102,18 +109,16 @@ func (r *Router) CheckTriggersWith(check func(trigger any) error) { r.fissionsCh
 
 // AdmitCall wraps the proxy to one function. The trigger is nil on a /fission-function route.
 func (r *Router) AdmitCall(function, trigger *metav1.ObjectMeta, proxy http.Handler) http.Handler {
-	target := calls.Target{Tenant: function.Namespace, Function: function.Name,
-		Public: trigger != nil && r.isPublic(trigger), Direct: trigger == nil && r.isUnsigned}
-	admitting := calls.Handler(r.Manager, target, r.open.track(function.Namespace, proxy))
-	if trigger != nil || !r.hasTenantsName(function) {
-		return admitting
-	}
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		if strings.TrimSuffix(request.URL.Path, "/") == "/fission-function/"+function.Name {
-			admitting.ServeHTTP(w, request)
-		} else {
+		customer, isTest := request.Context().Value(customerKey{}).(string)
+		takesOthersCall := trigger == nil && r.hasTenantsName(function) && strings.TrimSuffix(request.URL.Path, "/") != functionsPath+function.Name
+		if takesOthersCall || isTest && customer != function.Namespace || !isTest && !r.Manager.MayServeHost(function.Namespace, request.Host) {
 			http.NotFound(w, request)
+			return
 		}
+		target := calls.Target{Tenant: function.Namespace, Function: function.Name,
+			Public: isTest || trigger != nil && r.isPublic(trigger), Direct: !isTest && trigger == nil && r.isUnsigned}
+		calls.Handler(r.Manager, target, r.open.track(function.Namespace, proxy)).ServeHTTP(w, request)
 	})
 }
 
@@ -138,18 +143,26 @@ func TakesCalls(server string) bool { return server == "router" || server == "ro
 
 // UntilDrained takes over the stopping of such a server. The context that it returns
 // ends once its calls have ended, their usage is delivered, and the process may exit.
-func (r *Router) UntilDrained(server *http.Server) context.Context {
+func (r *Router) UntilDrained(name string, server *http.Server) context.Context {
+	if name == "router" {
+		server.Handler = r.withCustomers(server.Handler)
+	}
 	noteConnections(server)
 	r.drain.Add(server)
 	return r.Stopped
 }
 
 func (r *Router) finishCalls() {
-	flushing, cancel := context.WithTimeout(context.Background(), flushWithin)
+	// From v1.25 this is how an operator tells Fission of another grace period.
+	all, err := time.ParseDuration(os.Getenv("GRACEFUL_SHUTDOWN_TIMEOUT"))
+	if err != nil || all <= 0 {
+		all = stopWithin
+	}
+	flushing, cancel := context.WithTimeout(context.Background(), all)
 	defer cancel()
-	draining, cancel := context.WithTimeout(flushing, drainWithin)
+	draining, cancel := context.WithTimeout(flushing, all-min(flushFor, all/4))
 	defer cancel()
-	if err := r.drain.Stop(draining, acceptFor); err != nil {
+	if err := r.drain.Stop(draining, min(acceptFor, all/4)); err != nil {
 		r.Logger.Warn("cannot wait for every call to end", "error", err)
 	}
 	if err := r.Manager.FlushBilling(flushing); err != nil {

@@ -16,32 +16,31 @@ const (
 	surveyEvery = 10 * time.Minute
 )
 
-// bill reports what each tenant stores: in each hour of the clock, and when it changes.
-func (s *Storage) bill(ctx context.Context, guard *archives.Handler) {
+// survey measures what each tenant stores, and reports it: in each hour of the clock, and when it changes.
+func (s *Storage) survey(ctx context.Context, guard *archives.Handler) {
 	var reported map[string]int64
 	var surveyed time.Time
 	var changes uint64
-	for pause := billEvery; backoff.Sleep(ctx, pause); {
+	for pause, wasBilling := billEvery, false; backoff.Sleep(ctx, pause); {
 		now, latest := time.Now(), guard.Changes()
-		isNewHour := !now.Truncate(time.Hour).Equal(surveyed.Truncate(time.Hour))
-		if isOn, _ := s.Manager.IsBilling(); !isOn {
-			surveyed = time.Time{}
-			continue
-		} else if !isNewHour && latest == changes && now.Sub(surveyed) < surveyEvery {
+		isBilling, _ := s.Manager.IsBilling()
+		reportsAll := isBilling != wasBilling || !now.Truncate(time.Hour).Equal(surveyed.Truncate(time.Hour))
+		if !reportsAll && latest == changes && now.Sub(surveyed) < surveyEvery {
 			continue
 		}
 		held, err := guard.Holdings(ctx)
 		if err == nil {
-			err = s.report(reported, held, isNewHour)
+			err = s.report(reported, held, reportsAll)
 		}
 		// A survey of many archives takes long, and uploads under a limit wait for it.
 		pause = billEvery + 10*time.Since(now)
 		if err != nil {
-			s.Logger.Warn("cannot bill the tenants' storage; trying again", "error", err)
+			s.Logger.Warn("cannot measure the tenants' storage; trying again", "error", err)
 			pause = max(pause, 30*time.Second)
 			continue
 		}
-		reported, surveyed, changes = held, now, latest
+		reported, surveyed, changes, wasBilling = held, now, latest, isBilling
+		s.held.Store(&held)
 	}
 }
 

@@ -14,6 +14,8 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"nswatch"
 	"nswatch/archives"
 	"nswatch/bundle"
@@ -24,6 +26,8 @@ type Storage struct {
 	*bundle.Runtime
 	cluster *archives.Cluster
 	guard   atomic.Pointer[archives.Handler]
+	// held has the bytes of each owner, as of the last survey.
+	held atomic.Pointer[map[string]int64]
 }
 
 // Start takes the place of the runtime's, since the storage service has no informers, and does not wait for the cluster.
@@ -37,8 +41,9 @@ func Start(r *bundle.Runtime) (*Storage, error) {
 			return nil, err
 		}
 	}
-	var err error
-	for _, feature := range []string{nswatch.FeatureArchives, nswatch.FeatureStorage, nswatch.FeatureIsolation, nswatch.FeatureBilling} {
+	r.Add(bundle.Hooks{Collectors: []prometheus.Collector{storedBytes{s}}})
+	err := r.PublishStatus()
+	for _, feature := range []string{nswatch.FeatureArchives, nswatch.FeatureStorage, nswatch.FeatureIsolation, nswatch.FeatureBilling, nswatch.FeatureCustomers} {
 		err = errors.Join(err, r.Manager.AnnounceFeature(feature))
 	}
 	return s, err
@@ -79,7 +84,7 @@ func (s *Storage) Guard(ctx context.Context, service Service, routes http.Handle
 		Cluster: s.cluster, IsStatic: s.IsStatic, Limiter: s.Manager, Sizes: &archives.Sizes{List: service.List, Of: store.size},
 	}, routes)
 	s.guard.Store(guard)
-	go s.bill(ctx, guard)
+	go s.survey(ctx, guard)
 	return guard
 }
 

@@ -57,25 +57,27 @@ func (t *Triggers) waitsOutRefusal(r *http.Request, status int, began time.Time,
 	return false
 }
 
-// InSession runs the handler of a Kafka message, which may then ask for its MessageClient.
+// InSession runs the handler of a Kafka message, whose request must go through WithSession.
 func (t *Triggers) InSession(session context.Context, message any, handle func()) {
 	t.sessions.Store(message, session)
 	defer t.sessions.Delete(message)
 	handle()
 }
 
-// MessageClient waits out every refusal. If the consumer's session ends first, it panics with
+type sessionKey struct{}
+
+// WithSession ties a request to the session of its message. It does not end with that session.
+func (t *Triggers) WithSession(request *http.Request, message any) *http.Request {
+	session, _ := t.sessions.Load(message)
+	return request.WithContext(context.WithValue(request.Context(), sessionKey{}, session))
+}
+
+// holdsMessage waits out every refusal. If the consumer's session ends first, it panics with
 // http.ErrAbortHandler: Fission marks the message and tells the error topic, whatever a call returns.
-func (t *Triggers) MessageClient(message any, client *http.Client) *http.Client {
-	guarded := t.Client(client)
-	if found, inSession := t.sessions.Load(message); inSession {
-		session := found.(context.Context)
-		guarded.Transport = patientTransport{guarded.Transport, func(_ *http.Request, _ int, _ time.Time, pauses *backoff.Backoff) bool {
-			if !pauses.Wait(session, nil) {
-				panic(http.ErrAbortHandler)
-			}
-			return true
-		}}
+func holdsMessage(r *http.Request, _ int, _ time.Time, pauses *backoff.Backoff) bool {
+	session, inSession := r.Context().Value(sessionKey{}).(context.Context)
+	if inSession && !pauses.Wait(session, nil) {
+		panic(http.ErrAbortHandler)
 	}
-	return guarded
+	return inSession
 }

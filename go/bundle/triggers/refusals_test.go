@@ -18,7 +18,7 @@ import (
 )
 
 // refusingRouter refuses so many calls with a status, and then answers 429 with the call's body, as a function might.
-func refusingRouter(t *testing.T, status int, refusals int32) (post func(*http.Client) string, tries *atomic.Int32) {
+func refusingRouter(t *testing.T, status int, refusals int32) (post func(*Triggers, any) string, tries *atomic.Int32) {
 	tries = new(atomic.Int32)
 	router := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if tries.Add(1) <= refusals {
@@ -30,8 +30,10 @@ func refusingRouter(t *testing.T, status int, refusals int32) (post func(*http.C
 		http.Error(w, string(body), http.StatusTooManyRequests)
 	}))
 	t.Cleanup(router.Close)
-	return func(client *http.Client) string {
-		response, err := client.Post(router.URL+"/fission-function/a/f", "", strings.NewReader("event"))
+	return func(triggers *Triggers, message any) string {
+		request, err := http.NewRequest(http.MethodPost, router.URL+"/fission-function/a/f", strings.NewReader("event"))
+		testutil.Check(t, err)
+		response, err := triggers.Client(http.DefaultClient).Do(triggers.WithSession(request, message))
 		testutil.Check(t, err)
 		body, err := io.ReadAll(response.Body)
 		testutil.Check(t, err)
@@ -41,14 +43,14 @@ func refusingRouter(t *testing.T, status int, refusals int32) (post func(*http.C
 
 func TestATimerWaitsOutOnlyOurOwnPassingRefusals(t *testing.T) {
 	r := rig.New(t, nswatch.RoleTimer)
-	client := New(r.Runtime).Client(http.DefaultClient)
+	triggers := New(r.Runtime)
 	r.Open(t)
 	for status, want := range map[int]struct {
 		answer string
 		tries  int32
 	}{429: {"event", 3}, 503: {"event", 3}, 403: {"refused", 1}} {
 		post, tries := refusingRouter(t, status, 2)
-		if answer := post(client); answer != want.answer || tries.Load() != want.tries {
+		if answer := post(triggers, nil); answer != want.answer || tries.Load() != want.tries {
 			t.Errorf("after %d: %q in %d tries, want %v", status, answer, tries.Load(), want)
 		}
 	}
@@ -60,7 +62,7 @@ func TestARefusedMessageIsHandledOrElseLeftToTheNextSession(t *testing.T) {
 	r.Open(t)
 	post, _ := refusingRouter(t, http.StatusForbidden, 2)
 	triggers.InSession(t.Context(), message, func() {
-		if answer := post(triggers.MessageClient(message, http.DefaultClient)); answer != "event" {
+		if answer := post(triggers, message); answer != "event" {
 			t.Errorf("got %q", answer)
 		}
 	})
@@ -73,5 +75,5 @@ func TestARefusedMessageIsHandledOrElseLeftToTheNextSession(t *testing.T) {
 			t.Errorf("the handler went on to mark the message: %v", cause)
 		}
 	}()
-	triggers.InSession(ended, message, func() { post(triggers.MessageClient(message, http.DefaultClient)) })
+	triggers.InSession(ended, message, func() { post(triggers, message) })
 }

@@ -49,8 +49,11 @@ func (t *Triggers) Client(client *http.Client) *http.Client {
 	}
 	guarded := calls.TriggerClient(t.Manager, client)
 	guarded.Transport = transport.FromFunction(guarded.Transport, kept)
-	if t.Role == nswatch.RoleTimer || t.Role == nswatch.RoleKubewatcher {
+	switch t.Role {
+	case nswatch.RoleTimer, nswatch.RoleKubewatcher:
 		guarded.Transport = patientTransport{guarded.Transport, t.waitsOutRefusal}
+	case nswatch.RoleKafka:
+		guarded.Transport = patientTransport{guarded.Transport, holdsMessage}
 	}
 	return guarded
 }

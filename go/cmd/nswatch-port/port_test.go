@@ -151,7 +151,7 @@ func TestUnknownReleaseGetsAShortMessage(t *testing.T) {
 	}
 	lost := missed[poolPods] + missed[routes] + missed[queues]
 	want := regexp.MustCompile(fmt.Sprintf(`^nswatch-port: changed nothing: this is not Fission v1.22 to v1.27 as released.
-Found %d of the %d seams of v1.24, in buildermgr, [a-z, -]+, storagesvc, [a-z, ]+.
+Found %d of the %d seams of v1.24, in builder, buildermgr, [a-z, -]+, storagesvc, [a-z, ]+.
 Missed %d, in executor, mqtrigger, router.
 Has no seam for 1 more, in new.
 Next: `, len(all)-lost, len(all), lost))

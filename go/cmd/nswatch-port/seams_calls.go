@@ -17,8 +17,10 @@ func init() {
 				find: "ctxhttp.Do($_, $at, $_)", replace: "utils.TriggerClient($at)"}},
 			{kafkaConsumer, "ConsumeClaim", "the call of its handler", rule{
 				find: "$this.kafkaMsgHandler($message)", replace: "utils.InSession($ConsumerGroupSession.Context(), $message, $this.kafkaMsgHandler)"}},
+			{kafkaConsumer, "kafkaMsgHandler", "the request that it repeats", rule{
+				given: "$_.Do($request)", find: "$_ <= $_.MaxRetries", before: "$request = utils.WithSession($request, $p1)"}},
 			{kafkaConsumer, "kafkaMsgHandler", "the call of its client's Do", rule{
-				find: "$at.Do($_)", replace: "utils.MessageClient($p1, $at)"}},
+				find: "$at.Do($_)", replace: "utils.TriggerClient($at)"}},
 		},
 	}, part{
 		through: 24,

@@ -106,6 +106,10 @@ func registerTriggerContainment() {
 			find:   "if $_, $_ := errorMessageMap[$text]; $_ { $*_ } else { $*_ }",
 			before: "errorMessageMap := utils.ErrorCounts(errorMessageMap, $this.trigger, $text)"}},
 
+		// A merge writes into maps that every tenant's pods share, such as the fetcher's resources.
+		{"pkg/executor/util/merge.go", "MergeContainer", "its containers", rule{first: "$p1, $p2 = $p1.DeepCopy(), $p2.DeepCopy()"}},
+		{"pkg/executor/util/merge.go", "MergePodSpec", "its patch", rule{first: "$p2 = $p2.DeepCopy()"}},
+
 		{"pkg/canaryconfigmgr/prometheusClient.go", "getFunctionQueryLabels", "the texts of its query", rule{
 			first: "$p1, $p3, $p4 = inQuotes($p1), inQuotes($p3), inQuotes($p4)"}},
 	}, glue: map[string]string{"pkg/canaryconfigmgr/nswatch.go": "glue/canary.go.in"},

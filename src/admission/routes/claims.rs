@@ -22,6 +22,10 @@ pub(super) enum Kind {
     /// Calls that reach an Ingress or an HTTPRoute.
     IngressPath,
     IngressHost,
+    /// The hosts that a route names by a template.
+    HostPattern,
+    /// The operator's grant of a host, whose age the record keeps.
+    Grant,
 }
 
 impl Kind {
@@ -31,11 +35,12 @@ impl Kind {
             Self::IngressPath => &[Self::IngressPath],
             Self::RouteHost => &[Self::IngressHost],
             Self::IngressHost => &[Self::IngressHost, Self::RouteHost],
+            Self::HostPattern | Self::Grant => &[],
         }
     }
 
     pub fn is_host(self) -> bool {
-        matches!(self, Self::RouteHost | Self::IngressHost)
+        !matches!(self, Self::RoutePath | Self::IngressPath)
     }
 }
 
@@ -48,9 +53,16 @@ pub(super) struct Host {
 }
 
 impl Host {
-    fn new(text: &str, is_suffix: bool) -> Self {
+    pub fn exact(text: &str) -> Self {
         let name = text.split(':').next().unwrap_or_default();
-        let name = name.trim_end_matches('.').to_ascii_lowercase();
+        Self {
+            name: name.trim_end_matches('.').to_ascii_lowercase(),
+            is_suffix: false,
+        }
+    }
+
+    fn new(text: &str, is_suffix: bool) -> Self {
+        let name = Self::exact(text).name;
         let cut = name.rmatch_indices('.').nth(MOST_LABELS);
         match cut.map(|(at, _)| at) {
             None if !is_suffix => Self { name, is_suffix },
@@ -97,6 +109,17 @@ pub(super) struct Claim {
 }
 
 impl Claim {
+    /// Takes one of a tenant's `Hosts`.
+    pub fn of_grant(host: &str) -> Self {
+        Self::on_host(
+            Kind::Grant,
+            Host {
+                name: host.to_owned(),
+                is_suffix: host.starts_with('.'),
+            },
+        )
+    }
+
     fn on_host(kind: Kind, host: Host) -> Self {
         Self {
             kind,
@@ -193,6 +216,8 @@ pub(super) fn of_route(spec: &Value) -> Vec<Claim> {
     };
     if !host.is_suffix {
         claims.push(Claim::on_host(Kind::RouteHost, host));
+    } else if !text(&spec["host"]).is_empty() {
+        claims.push(Claim::on_host(Kind::HostPattern, host));
     }
     claims
 }

@@ -2,6 +2,7 @@
 //! is being served keeps them. The router and the doctor share it.
 
 mod claims;
+mod grants;
 mod index;
 mod record;
 #[cfg(test)]
@@ -15,6 +16,7 @@ use std::{
 };
 
 use claims::Claim;
+pub use grants::{Clash, Grants};
 use index::Index;
 pub use index::TriggerName;
 use record::{Digest, Record};
@@ -36,6 +38,8 @@ pub enum Obstacle {
     Path(TriggerName),
     /// This trigger's host.
     Host(TriggerName),
+    /// A host that this tenant is granted.
+    Grant(Arc<str>),
 }
 
 /// Why a trigger lacks its route, or only its Ingress or HTTPRoute.
@@ -56,7 +60,7 @@ impl Loss {
             Obstacle::RoutersOwn(path) => &format!("overlaps the router's own path {path}"),
             Obstacle::Name(_) => "could lie under another tenant's name",
             Obstacle::Path(_) => "overlaps what another namespace has",
-            Obstacle::Host(_) => "is a host that another namespace has",
+            Obstacle::Host(_) | Obstacle::Grant(_) => "is a host that another namespace has",
         };
         format!("it asks for {:?}, which {cause}", self.place)
     }
@@ -86,6 +90,7 @@ pub struct RouteTable {
     triggers: BTreeMap<TriggerName, Trigger>,
     world: World,
     record: Record,
+    grants: Arc<Grants>,
     statics: Index,
     tenants: Index,
     /// While triggers are only added, the others need no second look.
@@ -100,6 +105,7 @@ impl RouteTable {
             triggers: BTreeMap::new(),
             world: World::default(),
             record: Record::new(salt),
+            grants: Arc::default(),
             statics: Index::default(),
             tenants: Index::default(),
             added: BTreeSet::new(),
@@ -148,8 +154,14 @@ impl RouteTable {
 
     /// The record to store, if the stored one differs.
     pub fn record_to_store(&mut self) -> Option<String> {
-        let is_kept = self.world.mode != RouteMode::Any || self.record.is_stored();
+        let is_kept =
+            self.world.mode != RouteMode::Any || !self.grants.is_empty() || self.record.is_stored();
         is_kept.then(|| self.record.offer()).flatten()
+    }
+
+    /// As of the last decision.
+    pub fn grants(&self) -> &Arc<Grants> {
+        &self.grants
     }
 
     /// Says that the last decision knew every trigger, so the rest of the record has no owner.
@@ -160,7 +172,12 @@ impl RouteTable {
     /// Returns each trigger whose loss has changed.
     pub fn decide(&mut self, world: World, now: Instant) -> Vec<(TriggerName, Option<Loss>)> {
         let mut known = self.world.namespaces.iter();
+        let is_new_grant = |(name, it): (_, &Standing)| {
+            it.hosts.iter().next().is_some()
+                && !self.world.namespaces.contains_key::<Arc<str>>(name)
+        };
         self.is_outdated |= world.mode != self.world.mode
+            || world.namespaces.iter().any(is_new_grant)
             || world.login_path != self.world.login_path
             || known.any(|(name, standing)| world.namespaces.get(name) != Some(standing));
         self.world = world;
@@ -215,11 +232,24 @@ impl RouteTable {
     /// Gives each of these triggers what those before it have left.
     fn admit(&mut self, names: &[TriggerName], is_whole: bool, now: Instant) -> Vec<Option<Loss>> {
         let (mut turns, mut asked) = (Vec::new(), HashSet::new());
+        let (mut losses, mut served) = (vec![None; names.len()], Vec::new());
+        if is_whole {
+            served = self.rank_grants();
+        }
         for (at, name) in names.iter().enumerate() {
             let trigger = &self.triggers[name];
             let mut earliest = Seniority::default();
             for (part, claims) in trigger.parts.iter().enumerate() {
-                let claims = claims.iter().filter(|claim| self.world.judges(claim));
+                if !trigger.standing.is_static && losses[at].is_none() {
+                    losses[at] = self.loss_to_grant(&name.namespace, claims, part > 0);
+                }
+                // What lies on a tenant's own host is in nobody's way.
+                let is_contested =
+                    |claim: &&Claim| !self.grants.gives(&name.namespace, &claim.host);
+                let claims = claims
+                    .iter()
+                    .filter(|claim| self.world.judges(claim))
+                    .filter(is_contested);
                 if trigger.standing.is_static {
                     claims.for_each(|claim| self.statics.insert(name, claim));
                     continue;
@@ -240,12 +270,14 @@ impl RouteTable {
 
         // With no record of this mode, whatever is there has been serving.
         let is_first = self.record.mode != self.world.mode.name();
-        let (mut losses, mut served) = (vec![None; names.len()], Vec::new());
         for (_, at, part, claims) in turns {
-            if losses[at].is_some() {
+            if losses[at]
+                .as_ref()
+                .is_some_and(|loss| part > 0 || !loss.is_only_ingress)
+            {
                 continue;
             }
-            losses[at] = claims.iter().find_map(|&(claim, digest)| {
+            let loss = claims.iter().find_map(|&(claim, digest)| {
                 let is_held = is_first || self.record.rank(digest, claim.methods).is_some();
                 Some(Loss {
                     obstacle: self.obstacle(&names[at].namespace, claim, is_held)?,
@@ -253,10 +285,11 @@ impl RouteTable {
                     place: claim.shown(),
                 })
             });
-            for (claim, digest) in claims.into_iter().filter(|_| losses[at].is_none()) {
+            for (claim, digest) in claims.into_iter().filter(|_| loss.is_none()) {
                 self.tenants.insert(&names[at], claim);
-                served.push((digest, claim.methods, &names[at].namespace));
+                served.push((digest, claim.methods, names[at].namespace.clone()));
             }
+            losses[at] = loss.or(losses[at].take());
         }
         if is_whole {
             let digests = served.iter().map(|&(digest, ..)| digest).collect();
@@ -264,9 +297,50 @@ impl RouteTable {
             self.record.mode = self.world.mode.name().to_owned();
         }
         for (digest, methods, owner) in served {
-            self.record.hold(digest, methods, owner, now);
+            self.record.hold(digest, methods, &owner, now);
         }
         losses
+    }
+
+    /// Returns them for the record to hold, whose order is what makes one older than another.
+    fn rank_grants(&mut self) -> Vec<(Digest, u16, Arc<str>)> {
+        let mut all = Vec::new();
+        for (name, standing) in &self.world.namespaces {
+            for claim in standing.hosts.iter().map(Claim::of_grant) {
+                all.push((
+                    self.record.digest(&standing.uid, &claim),
+                    claim,
+                    name.clone(),
+                ));
+            }
+        }
+        all.sort_by_key(|(digest, ..)| self.record.rank(*digest, 0).unwrap_or(usize::MAX));
+        self.grants = Arc::new(Grants::new(
+            all.iter()
+                .map(|(_, claim, name)| (claim.host.clone(), name.clone())),
+        ));
+        all.into_iter()
+            .map(|(digest, claim, name)| (digest, claim.methods, name))
+            .collect()
+    }
+
+    fn loss_to_grant(
+        &self,
+        namespace: &str,
+        claims: &[Claim],
+        is_only_ingress: bool,
+    ) -> Option<Loss> {
+        let mut hosts = claims
+            .iter()
+            .filter(|claim| claim.kind.is_host() && !self.grants.is_empty());
+        hosts.find_map(|claim| {
+            let obstacle = Obstacle::Grant(self.grants.rival(namespace, &claim.host)?.clone());
+            Some(Loss {
+                obstacle,
+                is_only_ingress,
+                place: claim.shown(),
+            })
+        })
     }
 
     fn seniority(&self, name: &TriggerName, part: usize, claims: &[(&Claim, Digest)]) -> Seniority {

@@ -43,9 +43,16 @@ impl Cluster {
         let standing = Standing {
             uid: self.created.to_string().into(),
             is_static: name == "static",
+            ..Standing::default()
         };
         self.world.namespaces.insert(name.into(), standing);
         self
+    }
+
+    fn grant(&mut self, name: &str, list: &str) -> &mut Self {
+        self.world.namespaces.get_mut(name).unwrap().hosts =
+            crate::base::hosts::Hosts::from_list(list);
+        self.settle()
     }
 
     /// No router hears of it until it is set again, or one starts.
@@ -480,4 +487,62 @@ fn no_call_is_for_two_namespaces_and_no_served_route_is_displaced() {
         }
     }
     assert!(refusals > 500, "only {refusals} refusals were tried");
+}
+
+#[test]
+fn a_granted_host_is_its_tenants_alone_in_every_mode_and_the_older_grant_holds() {
+    for mode in [
+        RouteMode::Any,
+        RouteMode::Owned,
+        RouteMode::Prefix,
+        RouteMode::Host(".fn".into()),
+    ] {
+        let all = |host| json!({"host": host, "prefix": "/", "methods": ["GET"]});
+        let mut cluster = Cluster::new(mode);
+        cluster.set(
+            "a/early",
+            &json!({"host": "www.shop.test", "relativeurl": "/a", "methods": ["GET"]}),
+        );
+        cluster
+            .grant("shop", "www.shop.test")
+            .grant("b", "*.shop.test, b.test");
+        cluster
+            .set("shop/all", &all("www.shop.test"))
+            .set("b/below", &all("x.shop.test"));
+        cluster
+            .set("b/taken", &all("WWW.shop.test:80"))
+            .set("b/wide", &all("{name}.shop.test"));
+        cluster.set(
+            "a/any",
+            &json!({"host": "{name:.*}", "relativeurl": "/a/any", "methods": ["GET"]}),
+        );
+        cluster.set(
+            "a/plain",
+            &json!({"relativeurl": "/a/plain", "methods": ["GET"]}),
+        );
+        let ingress = json!({"host": "b.test", "path": "/"});
+        cluster.set("a/web", &json!({"relativeurl": "/a/web", "methods": ["GET"], "createingress": true, "ingressconfig": ingress}));
+        for _ in 0..2 {
+            assert_eq!(
+                cluster.losers(),
+                ["a/any", "a/early", "a/web ingress", "b/taken", "b/wide"]
+            );
+            let grants = cluster.router.grants();
+            let holders = ["WWW.shop.test.:8888", "a.b.shop.test", "shop.test"]
+                .map(|host| grants.holder_of(host));
+            assert_eq!(holders, [Some("shop"), Some("b"), None]);
+            let clash = Clash {
+                host: "*.shop.test".into(),
+                loser: "b".into(),
+                holder: "shop".into(),
+            };
+            assert_eq!(Vec::from_iter(grants.clashes()), [clash]);
+            cluster.restart();
+        }
+        cluster.grant("shop", "");
+        assert_eq!(
+            cluster.losers(),
+            ["a/any", "a/early", "a/web ingress", "shop/all"]
+        );
+    }
 }

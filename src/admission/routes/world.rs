@@ -10,11 +10,12 @@ use data_encoding::BASE64;
 use serde_json::Value;
 
 use super::claims::{Claim, Kind};
-use crate::settings::chart::ChartSettings;
+use crate::{base::hosts::Hosts, settings::chart::ChartSettings};
 
 /// Each with whether the paths below it count too.
-const ROUTERS_OWN: [(&str, bool); 5] = [
+const ROUTERS_OWN: [(&str, bool); 6] = [
     ("/fission-function/", true),
+    ("/_nswatch/", true),
     ("/router-healthz", false),
     ("/readyz", false),
     ("/_version", false),
@@ -69,6 +70,8 @@ pub struct Standing {
     pub uid: Box<str>,
     /// It is no tenant by its label, so all its routes are served.
     pub is_static: bool,
+    /// What the operator has granted it.
+    pub hosts: Hosts,
 }
 
 /// See the module.
@@ -93,6 +96,7 @@ impl World {
 
     pub(super) fn judges(&self, claim: &Claim) -> bool {
         match self.mode {
+            _ if claim.kind == Kind::HostPattern => false,
             RouteMode::Any => false,
             RouteMode::Owned => true,
             RouteMode::Prefix | RouteMode::Host(_) => claim.kind != Kind::RoutePath,

@@ -50,8 +50,12 @@ pub struct Common {
 pub enum Command {
     /// Print tenants as they come and go, until interrupted
     Watch,
-    /// List the tenants, and whether each is provisioned and served
-    Status,
+    /// List the tenants and how each is doing, or show one in full
+    Status {
+        /// The tenant [default: all]
+        #[arg(value_parser = namespace)]
+        namespace: Option<String>,
+    },
     /// Return once a namespace is provisioned, or served
     Wait {
         /// The namespace, which need not exist yet

@@ -5,6 +5,7 @@ mod billing;
 mod doctor;
 mod fields;
 mod follow;
+mod forward;
 mod output;
 mod parked;
 mod pod;
@@ -59,7 +60,7 @@ fn run(Args { common, command }: Args) -> Result<(), Stop> {
             clap_complete::generate(*shell, &mut Args::command(), "nswatch", &mut script);
             return Ok(std::io::stdout().write_all(&script)?);
         }
-        Command::Status => Box::pin(status::run(&common)),
+        Command::Status { namespace } => Box::pin(status::run(&common, namespace.as_deref())),
         Command::Wait {
             namespace,
             goal,

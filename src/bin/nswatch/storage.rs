@@ -3,20 +3,17 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use bytes::Bytes;
-use http::{Method, Request, header};
-use http_body_util::{BodyExt, Empty};
-use hyper_util::rt::TokioIo;
-use kube::Api;
+use http::{Method, Request};
 use nswatch::{
     Role,
-    internals::{Cluster, Object, Query, sign_for_storage, with_causes},
+    internals::{Cluster, Object, Query, sign_for_storage},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
     fields::{items, text},
+    forward::Forwarder,
     pod::Pod,
 };
 
@@ -34,7 +31,7 @@ pub struct Stranded {
 }
 
 pub struct Storage {
-    pods: Api<k8s_openapi::api::core::v1::Pod>,
+    forwarder: Forwarder,
     pod: String,
     port: u16,
     /// Empty if it checks no signatures.
@@ -56,9 +53,8 @@ impl Storage {
         let Some((pod, container, port)) = found else {
             return Ok(None);
         };
-        let client = cluster.upgrading_client().await;
         Ok(Some(Self {
-            pods: Api::namespaced(client.map_err(|error| error.to_string())?, namespace),
+            forwarder: Forwarder::new(cluster, namespace).await?,
             pod: pod.metadata.name.clone(),
             port,
             master: master_of(cluster, namespace, container).await?,
@@ -85,29 +81,17 @@ impl Storage {
             "/v1/archive?{}",
             query.append_pair("stranded", namespace).finish()
         );
-        let mut request = Request::builder()
-            .method(&method)
-            .uri(&uri)
-            .header(header::HOST, "localhost");
+        let mut request = Request::builder().method(&method).uri(&uri);
         if !self.master.is_empty() {
             let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
             for (name, value) in sign_for_storage(&self.master, method.as_str(), &uri, now) {
                 request = request.header(name, value);
             }
         }
-        let request = request
-            .body(Empty::new())
-            .map_err(|error| error.to_string())?;
-        let cannot = |cause| {
-            format!(
-                "cannot ask the pod {} through a port-forward: {cause}",
-                self.pod
-            )
-        };
-        let answer = tokio::time::timeout(PATIENCE, self.exchange(request)).await;
-        let answer =
-            answer.map_err(|_| cannot(format!("it gave no answer within {PATIENCE:?}")))?;
-        let (status, body) = answer.map_err(|error| cannot(with_causes(&*error)))?;
+        let (status, body) = self
+            .forwarder
+            .ask((&self.pod, self.port), request, PATIENCE)
+            .await?;
         match (status, serde_json::from_slice(&body)) {
             (200, Ok(Answer { stranded })) => Ok(stranded),
             (200 | 405, _) => Err(format!(
@@ -123,21 +107,6 @@ impl Storage {
                 ))
             }
         }
-    }
-
-    async fn exchange(
-        &self,
-        request: Request<Empty<Bytes>>,
-    ) -> Result<(u16, Bytes), Box<dyn std::error::Error>> {
-        let mut forwarder = self.pods.portforward(&self.pod, &[self.port]).await?;
-        let stream = forwarder
-            .take_stream(self.port)
-            .expect("the port was asked for");
-        let (mut sender, connection) =
-            hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-        tokio::spawn(connection);
-        let (head, body) = sender.send_request(request).await?.into_parts();
-        Ok((head.status.as_u16(), body.collect().await?.to_bytes()))
     }
 }
 

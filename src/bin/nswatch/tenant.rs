@@ -3,8 +3,8 @@
 use nswatch::{
     Result,
     internals::{
-        Cluster, DesiredState, Fingerprints, Meta, Object, PLAN_LABEL, Query, SUSPENDED_LABEL,
-        ServedCondition, Terms, printable, served_condition,
+        Cluster, DesiredState, Fingerprints, HOSTS_ANNOTATION, Meta, Object, PLAN_LABEL, Query,
+        SUSPENDED_LABEL, ServedCondition, Terms, printable, served_condition,
     },
 };
 use serde::Serialize;
@@ -116,10 +116,8 @@ pub struct Tenant {
 impl Tenant {
     pub fn of(namespace: Object) -> Self {
         let condition = served_condition(&namespace);
-        let meta = Meta {
-            annotations: Default::default(),
-            ..namespace.metadata
-        };
+        let mut meta = namespace.metadata;
+        meta.annotations.retain(|key, _| key == HOSTS_ANNOTATION);
         Self { meta, condition }
     }
 

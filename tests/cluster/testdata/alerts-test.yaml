@@ -16,9 +16,9 @@ tests:
       - {series: 'nswatch_billing_events_dropped_total{namespace="fission", pod="broken"}', values: '0x7 5x2'}
       - {series: 'nswatch_billing_events_dropped_total{namespace="fission", pod="brief"}', values: '7x10'}
       - {series: 'nswatch_billing_events_queued{namespace="fission", pod="broken"}', values: '40x10'}
-      - {series: 'nswatch_billing_events_queued{namespace="fission", pod="brief"}', values: '3x10'}
+      - {series: 'nswatch_billing_events_queued{namespace="other", pod="brief"}', values: '3x10'}
       - {series: 'nswatch_billing_events_delivered_total{namespace="fission", pod="broken"}', values: '9x10'}
-      - {series: 'nswatch_billing_events_delivered_total{namespace="fission", pod="brief"}', values: '9x3 10+5x6'}
+      - {series: 'nswatch_billing_events_delivered_total{namespace="other", pod="brief"}', values: '9x3 10+5x6'}
     promql_expr_test:
       - {expr: 'ALERTS{alertstate="firing"}', eval_time: 3m, exp_samples: []}
     alert_rule_test:
@@ -57,7 +57,7 @@ tests:
       - alertname: NswatchBillingEventsWaiting
         eval_time: 6m
         exp_alerts:
-          - exp_labels: {severity: warning, namespace: fission, pod: broken}
+          - exp_labels: {severity: warning, namespace: fission}
             exp_annotations:
-              summary: broken holds 40 billing events, and delivers none.
-              description: Repair the receiver at usage.url before the buffer fills. A restart of the router loses these events.
+              summary: 40 billing events wait, and no router delivers any.
+              description: Repair the receiver at usage.url before the backlog fills. `nswatch doctor` gives the cause.

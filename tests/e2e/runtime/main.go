@@ -23,6 +23,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode/utf8"
 )
 
 type function struct {
@@ -70,7 +71,10 @@ func build(source, artifact string) error {
 	if delay, err := time.ParseDuration(string(code)); err == nil {
 		time.Sleep(delay)
 	}
-	return os.WriteFile(artifact, bytes.ToUpper(code), 0o644)
+	if utf8.Valid(code) {
+		code = bytes.ToUpper(code)
+	}
+	return os.WriteFile(artifact, code, 0o644)
 }
 
 // readAll joins the files at or under a path.
@@ -109,6 +113,9 @@ func (f *function) specialize(w http.ResponseWriter, request *http.Request) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.Function = load.FunctionMetadata.Namespace + "/" + load.FunctionMetadata.Name
+	if len(content[0]) > 1<<20 { // Every answer would repeat it.
+		content[0] = []byte("large")
+	}
 	f.Code, f.Mounted = string(content[0]), string(content[1])+string(content[2])
 	log.Print("loaded ", f.Function)
 }

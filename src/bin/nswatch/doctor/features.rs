@@ -43,6 +43,7 @@ fn demands(settings: &ChartSettings, tenants: &[Tenant]) -> Vec<Demand> {
     let plans = value(!settings.plans.is_empty(), "plans")
         .or_else(|| label("plan", |terms| terms.plan.is_some()));
     let suspension = label("suspension", |terms| terms.is_suspended);
+    let hosts = label("hosts", |terms| terms.hosts != Default::default());
     let names = settings.plans.keys().map(|name| Some(name.as_str()));
     let limits = Vec::from_iter(
         names
@@ -85,6 +86,7 @@ fn demands(settings: &ChartSettings, tenants: &[Tenant]) -> Vec<Demand> {
         (enforce.clone(), ACTORS, "rules"),
         (enforce, CALLERS, "triggers"),
         (plans, ROUTER, "calls"),
+        (hosts, ROUTER, "customers"),
         (
             value(settings.usage.enabled, "usage.enabled"),
             ROUTER,

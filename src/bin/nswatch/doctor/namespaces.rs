@@ -4,7 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use nswatch::{
     DEFAULT_SELECTOR, Removal, Result,
-    internals::{Chart, Meta, Object, Query, RBAC, Selector, Terms, recorded_selector},
+    internals::{
+        Chart, HOSTS_ANNOTATION, Hosts, Meta, Object, Query, RBAC, Selector, Terms,
+        recorded_selector,
+    },
 };
 
 use super::{
@@ -27,9 +30,14 @@ pub struct Namespaces {
     pub under_rules: HashSet<String>,
     /// The UID of each that is in `served` or `under_rules`.
     pub uids: HashMap<String, String>,
+    granted: HashMap<String, Hosts>,
 }
 
 impl Namespaces {
+    pub fn hosts_of(&self, name: &str) -> Hosts {
+        self.granted.get(name).cloned().unwrap_or_default()
+    }
+
     pub async fn read(
         doctor: &mut Doctor<'_>,
         selector: &Selector,
@@ -60,6 +68,7 @@ impl Namespaces {
             suspended: HashSet::new(),
             under_rules: HashSet::new(),
             uids: HashMap::new(),
+            granted: HashMap::new(),
         };
         let (only, mut missing) = (doctor.only, doctor.only);
         let (mut held_back, mut with_default, mut has_tenants) = (Vec::new(), Vec::new(), false);
@@ -81,6 +90,12 @@ impl Namespaces {
             let is_kept = is_held_back(meta) || keeps_former && recorded.contains_key(&meta.name);
             if (is_labelled || is_kept) && !meta.terminating {
                 found.under_rules.insert(meta.name.clone());
+                found.granted.insert(meta.name.clone(), Hosts::of(meta));
+                doctor.findings.extend(Hosts::invalid_in(meta).filter(|_| is_asked).map(|entry| {
+                    let message = format!("its annotation {HOSTS_ANNOTATION} has {entry:?}, which grants nothing");
+                    let fix = format!("list names such as shop.example.com or *.example.com, with no scheme, port or path: kubectl edit namespace {}", meta.name);
+                    Finding::new("invalid-host", &meta.name, message, fix)
+                }));
             }
             if (is_labelled || is_static || is_kept) && !meta.terminating {
                 found.uids.insert(meta.name.clone(), meta.uid.clone());

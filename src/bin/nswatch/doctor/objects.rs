@@ -47,7 +47,8 @@ pub async fn check(
                     shell_word(&format!("{resource}.fission.io/{name}"))
                 )
             };
-            let violations = rules.violations(kind, &object);
+            let granted = &namespaces.hosts_of(namespace);
+            let violations = rules.violations(kind, &object, granted);
             if !violations.is_empty() {
                 let effect = match rules.enforce {
                     true => "so it is not served",
@@ -62,7 +63,8 @@ pub async fn check(
                 let fix = format!("correct it, or delete it: kubectl delete {}", target());
                 findings.push(Finding::new("broken-rule", namespace, message, fix));
             }
-            let coming = upgraded.map_or(Vec::new(), |rules| rules.violations(kind, &object));
+            let coming =
+                upgraded.map_or(Vec::new(), |rules| rules.violations(kind, &object, granted));
             if !coming.is_empty() && (violations.is_empty() || !rules.enforce) {
                 let message = format!(
                     "the {kind} {name} would stop working under this release's chart: {}",

@@ -5,8 +5,8 @@ use std::{collections::HashSet, time::Instant};
 use nswatch::{
     Result,
     internals::{
-        ChartSettings, Loss, Object, Obstacle, Query, ROUTE_RECORD, RouteMode, RouteTable,
-        Standing, TriggerName, World,
+        ChartSettings, Clash, HOSTS_ANNOTATION, Loss, Object, Obstacle, Query, ROUTE_RECORD,
+        RouteMode, RouteTable, Standing, TriggerName, World,
     },
 };
 
@@ -39,7 +39,14 @@ pub async fn check(
     let mode = settings.map(RouteMode::asked_by);
     let standings = namespaces.uids.iter().map(|(name, uid)| {
         let (uid, is_static) = (uid.as_str().into(), !namespaces.under_rules.contains(name));
-        (name.as_str().into(), Standing { uid, is_static })
+        (
+            name.as_str().into(),
+            Standing {
+                uid,
+                is_static,
+                hosts: namespaces.hosts_of(name),
+            },
+        )
     });
     let features = config_map(doctor, ("feature-config", "config.yaml")).await?;
     let mut world = World {
@@ -51,7 +58,7 @@ pub async fn check(
     };
 
     let (mut all, mut statics, now) = (RouteTable::new(0), RouteTable::new(0), Instant::now());
-    if outcome == Outcome::Refused {
+    if outcome != Outcome::RefusedAfterUpgrade {
         all.read_record(&config_map(doctor, ROUTE_RECORD).await?, now);
     }
     let name = |function: Object| Some((function.metadata.namespace, function.metadata.name));
@@ -65,7 +72,11 @@ pub async fn check(
         let namespace = &trigger.metadata.namespace;
         let is_bound = namespaces.under_rules.contains(namespace);
         let is_refused = rules.as_ref().is_some_and(|rules| {
-            is_bound && rules.enforce && !rules.violations("HTTPTrigger", &trigger).is_empty()
+            is_bound
+                && rules.enforce
+                && !rules
+                    .violations("HTTPTrigger", &trigger, &namespaces.hosts_of(namespace))
+                    .is_empty()
         });
         if namespaces.uids.contains_key(namespace) && !is_refused {
             all.set(&trigger, has_functions(&trigger, &functions));
@@ -80,6 +91,11 @@ pub async fn check(
     let lost = all.decide(world.clone(), now).into_iter();
     let mut findings =
         Vec::from_iter(lost.filter_map(|(name, loss)| explain(&name, loss?, outcome)));
+    findings.extend(all.grants().clashes().map(|Clash { host, loser, holder }| {
+        let message = format!("it is granted {host}, but the older grant of {holder} holds where they overlap");
+        let fix = format!("take it out of one of the two annotations {HOSTS_ANNOTATION}: kubectl edit namespace {loser}");
+        Finding::new("host-granted-twice", &loser, message, fix)
+    }));
     // The router leaves static namespaces to each other, so they are judged here as tenants would be.
     world.mode = RouteMode::Owned;
     (world.namespaces.values_mut()).for_each(|standing| standing.is_static = false);
@@ -115,6 +131,7 @@ fn explain(trigger: &TriggerName, loss: Loss, outcome: Outcome) -> Option<Findin
         Obstacle::RoutersOwn(path) => format!("overlaps the router's own path {path}"),
         Obstacle::Name(tenant) => format!("could lie under the name of the tenant {tenant}"),
         Obstacle::Path(other) => format!("overlaps {}/{}", other.namespace, other.name),
+        Obstacle::Grant(tenant) => format!("is a host that {tenant} is granted"),
         Obstacle::Host(other) => format!("is the host of {}/{}", other.namespace, other.name),
     };
     let part = match loss.is_only_ingress {
@@ -122,7 +139,9 @@ fn explain(trigger: &TriggerName, loss: Loss, outcome: Outcome) -> Option<Findin
         false => "route",
     };
     let (check, effect) = match (outcome, &loss.obstacle) {
-        (Outcome::Refused, _) => ("refused-route", format!("so it has no {part}")),
+        (Outcome::Refused, _) | (_, Obstacle::Grant(_)) => {
+            ("refused-route", format!("so it has no {part}"))
+        }
         (Outcome::RefusedAfterUpgrade, _) => (
             "route-stops-at-upgrade",
             format!("so it will lose its {part} when the nswatch chart is upgraded"),
