@@ -16,6 +16,7 @@ const SOURCES: &[&str] = &[
     "billing",
     "archives",
     "limits",
+    "customers",
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {

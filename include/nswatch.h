@@ -847,6 +847,26 @@ nsw_status nsw_time_limits(uint64_t manager, uint64_t *result, struct nsw_error 
 // read, the status is `NSW_ERR_CONFIG`. Since 0.3.
 nsw_status nsw_tenant_limits(uint64_t manager, const char *name, uint64_t *result, struct nsw_error *err);
 
+// Decides whether a token is that of a tenant's customer. There is no call to finish. It never
+// waits: on `NSW_ERR_TIMEOUT`, ask again. Since 0.3.
+nsw_status nsw_admit_customer(uint64_t manager,
+                              const char *tenant,
+                              const char *token,
+                              struct nsw_verdict *verdict,
+                              struct nsw_error *err);
+
+// Sets `is_ours` to 1 if a bearer token is meant for us, and so must not reach a function, and
+// otherwise to 0. Since 0.3.
+nsw_status nsw_is_our_token(uint64_t manager, const char *token, uint32_t *is_ours, struct nsw_error *err);
+
+// Sets `may` to 0 if a call's header Host is granted to another tenant than this namespace, and
+// otherwise to 1. It goes by the last `nsw_judge_routes`. Since 0.3.
+nsw_status nsw_may_serve_host(uint64_t manager,
+                              const char *name,
+                              const char *host,
+                              uint32_t *may,
+                              struct nsw_error *err);
+
 #ifdef __cplusplus
 }  // extern "C"
 #endif  // __cplusplus

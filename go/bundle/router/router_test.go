@@ -39,7 +39,7 @@ func TestAStoppedRouterAcceptsDrainsFlushesAndOnlyThenCloses(t *testing.T) {
 		return nil
 	}))
 	server := httptest.NewUnstartedServer(r.AdmitCall(&metav1.ObjectMeta{Namespace: "a", Name: "f"}, nil, http.NotFoundHandler()))
-	drained := r.UntilDrained(server.Config)
+	drained := r.UntilDrained("router", server.Config)
 	server.Start()
 	defer server.Close()
 

@@ -8,7 +8,9 @@ const (
 var (
 	awaitPod    = rule{find: "$pool.readyPodQueue.Get()", replace: "$pool.nextPod($Context)"}
 	lookInCache = rule{find: "$kind.GetFuncSvcFromCache($ctx, $function)", replace: "utils.FromCache($ctx, $function, $kind.GetFuncSvcFromCache)"}
-	askExecutor = rule{find: "$client.GetServiceForFunction($bounded, $function)",
+	// Fission forgets a function's address only after timeouts, but parking deletes its Service.
+	forgetAddress = rule{given: "network.Adapter($err)", find: "$_ >= $_.svcAddrRetryCount", replace: "$at || utils.HasNoService($err)"}
+	askExecutor   = rule{find: "$client.GetServiceForFunction($bounded, $function)",
 		replace: "utils.AskExecutor($Context, $bounded, $function, $client.GetServiceForFunction)"}
 )
 
@@ -39,10 +41,12 @@ func init() {
 		{pool, "choosePod", "the wait for a pod", awaitPod},
 		{executorAPI, "getServiceForFunctionAPI", "the two lookups in a cache", twice(lookInCache)},
 		{"pkg/router/functionHandler.go", "getServiceEntryFromExecutor", "the request to the executor", askExecutor},
+		{"pkg/router/functionHandler.go", "RoundTrip", "the count of timeouts", forgetAddress},
 	}}, part{from: 26, seams: []seam{
 		{"pkg/executor/executortype/poolmgr/gp_pod.go", "choosePod", "the wait for a pod", awaitPod},
 		{executorAPI, "serveFromCache", "the lookup in a cache", lookInCache},
 		{"pkg/router/resolver_executor.go", "fromExecutor", "the request to the executor", askExecutor},
+		{"pkg/router/transport.go", "RoundTrip", "the count of timeouts", forgetAddress},
 		{"pkg/router/resolver_fallback.go", "Resolve", "the call of EnsureCapacity", rule{
 			find: "$_.EnsureCapacity($*_)", replace: "utils.PassQuotaRefusal($Context, $Function)($at)"}},
 	}})
