@@ -163,7 +163,7 @@ func TestRouterThatCannotReadTheChartRefusesOnlyIfItTurnsSomethingOn(t *testing.
 	for _, c := range []struct {
 		values string
 		status int
-	}{{strangersValues(t), 503}, {defaultValues, 200}} {
+	}{{strangersValues(t), 503}, {defaultValues, 503}, {"{betweenTenants: {enforce: false}, archives: {isolate: false}}", 200}} {
 		t.Run(fmt.Sprint(c.status), func(t *testing.T) {
 			useChart(t, c.values)
 			writeChartData(t, "settings.json", "{")

@@ -1,6 +1,8 @@
 package cluster_test
 
 import (
+	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -13,12 +15,15 @@ import (
 	"nswatch-tests/internal/testutil"
 )
 
-// useReleasedChart replaces the release with a new install of an earlier version's chart.
-func useReleasedChart(t *testing.T, version, values string) {
+// useReleasedChart replaces the release with a new install of an earlier version's chart, and of its own files of values.
+func useReleasedChart(t *testing.T, version, values string, files ...string) {
 	t.Helper()
 	chart, err := cluster.ReleasedChart(version, t.TempDir())
 	if err != nil {
 		t.Skipf("the chart %s comes from git's history, which this checkout lacks: %v", version, err)
+	}
+	for _, file := range files {
+		values += "\n" + string(testutil.Must(os.ReadFile(filepath.Join(chart, file)))(t))
 	}
 	uninstall(t)
 	testutil.Check(t, plane.InstallChartFrom(t.Context(), chart, *parse[cluster.Values](t, values)))
@@ -67,9 +72,7 @@ func TestUpgradeFromTheReleasedChartKeepsTheProfileAndGuardsBeforeItGrants(t *te
 }
 
 func TestUpgradeFromTheLastChartKeepsEverySetting(t *testing.T) {
-	useReleasedChart(t, "0.2", strangersValues(t)+`
-fissionVersion: v1.24
-archives: {isolate: true}`)
+	useReleasedChart(t, "0.2", "fissionVersion: v1.24", "values-layer3.yaml")
 	stored := map[string]string{"profile.json": chartData(t, "profile.json"), "settings.json": chartData(t, "settings.json")}
 	upgrade(t, "{}")
 	for key, text := range stored {
@@ -142,7 +145,7 @@ func TestPoliciesCoverTheOldLabelUntilTheNewOneIsConfirmed(t *testing.T) {
 		checkVerdicts(t, tenant, verdict{"packages", `{environment: {namespace: other}}`, "spec.environment.namespace"})
 	}
 
-	if notes := upgrade(t, "removal: {confirmedLabel: example.com/customer=1}"); strings.Contains(notes, "WARNING") {
+	if notes := upgrade(t, "removal: {confirmedLabel: example.com/customer=1}"); strings.Contains(notes, "removal.confirmedLabel") {
 		t.Errorf("the label is confirmed, but Helm says:\n%s", notes)
 	}
 	wantRefusal(t, "a new pool", startPool(), onlyDelete)

@@ -117,12 +117,12 @@ func TestDoctorFindsABrokenInstallation(t *testing.T) {
 	router.fallsSilent()
 
 	says(t, diagnoses(t, nil, "missing-guard", "missing-permission", "missing-permission "+tenant,
-		"missing-service-account", "wrong-service-account", "no-watcher"), "watch namespaces", "patch namespaces/status")
+		"missing-service-account", "wrong-service-account", "no-watcher", "role-too-old"), "watch namespaces", "patch namespaces/status")
 	diagnoses(t, []string{"--fission-namespace", "default"}, "missing-profile", "role-down")
 
 	// The fix for the first three is to install the chart again.
 	useChart(t, defaultValues)
-	diagnoses(t, nil, "missing-service-account", "wrong-service-account", "no-watcher")
+	diagnoses(t, nil, "missing-service-account", "wrong-service-account", "no-watcher", "role-too-old")
 }
 
 func TestDoctorSaysWhatItMayNotCheck(t *testing.T) {

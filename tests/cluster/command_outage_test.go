@@ -58,7 +58,7 @@ func TestWaitAndDoctorFailWhenARoleDoes(t *testing.T) {
 		{"an error", announcing("error", "cannot watch namespaces"), true, "role-unhealthy", []string{"cannot watch namespaces"}},
 		{"no first list", announcing("synced", false), false, "role-unhealthy", []string{"has not started"}},
 		{"a hung role", func() { router.announcedAt(time.Now().Add(-time.Minute), nil) }, false, "role-unhealthy", []string{"stopped renewing"}},
-		{"a stock image", router.fallsSilent, false, "no-watcher", []string{"kubectl set image -n fission deployment/router main="}},
+		{"a stock image", router.fallsSilent, false, "no-watcher role-too-old", []string{"kubectl set image -n fission deployment/router main="}},
 		// In these two the Lease is still live.
 		{"a crash loop", func() {
 			router.shows(`state: {waiting: {reason: CrashLoopBackOff}}, lastState: {terminated: {exitCode: 1}}`)
@@ -68,7 +68,7 @@ func TestWaitAndDoctorFailWhenARoleDoes(t *testing.T) {
 		t.Log(outage.name)
 		outage.begin()
 		isServed(t, tenant, outage.served)
-		says(t, diagnoses(t, nil, outage.check), outage.mentions...)
+		says(t, diagnoses(t, nil, strings.Fields(outage.check)...), outage.mentions...)
 		router.recovers()
 	}
 	isServed(t, tenant, true)
@@ -105,7 +105,8 @@ func TestServedNeedsTheConditionOnlyWhileAProvisionerKeepsIt(t *testing.T) {
 func TestStatusNeedsNoRightToReadLeases(t *testing.T) {
 	tenant, _, _ := healthyTenant(t)
 	console := account{"default", "console"}
-	console.grantEverywhere(t, "console", `[{apiGroups: ["", rbac.authorization.k8s.io], resources: [namespaces, configmaps, serviceaccounts, rolebindings], verbs: [list]}]`)
+	console.grantEverywhere(t, "console", `[{apiGroups: ["", rbac.authorization.k8s.io, networking.k8s.io],
+		resources: [namespaces, configmaps, serviceaccounts, rolebindings, networkpolicies, resourcequotas], verbs: [list]}]`)
 	console.can(t, "", "list namespaces")
 	if served := servedField(t, console); served != nil {
 		t.Errorf("served = %v", served)
@@ -143,7 +144,7 @@ func TestDoctorWaitsForARoleThatHasJustStarted(t *testing.T) {
 
 	router.fallsSilent()
 	router.shows(runningFor(28 * time.Second))
-	diagnoses(t, nil, "no-watcher")
+	diagnoses(t, nil, "no-watcher", "role-too-old")
 }
 
 func TestDoctorFindsATenantsPodsThatCannotBeMadeOrStarted(t *testing.T) {
@@ -201,7 +202,7 @@ func TestCommandsFollowTheChartsLabelAndDoctorFindsAnUnconfirmedChange(t *testin
 	for _, role := range []standIn{executor, router} {
 		role.announces(map[string]any{"selector": "example.com/tenant=true"})
 	}
-	says(t, diagnoses(t, []string{tenant}, "unconfirmed-label "+tenant), "example.com/tenant=true")
+	says(t, diagnoses(t, []string{tenant}, "unconfirmed-label "+tenant, "open-to-tenants "+fissionNS), "example.com/tenant=true")
 	startCommand(t, operator, "wait", tenant, "--timeout", "0s").exits(t, 1, nil)
 	startCommand(t, operator, "wait", tenant, "--timeout", "0s", "--selector", "fission.io/managed=true").exits(t, 0, nil)
 
@@ -230,7 +231,7 @@ func TestDoctorSaysWhatItCannotKnowUnderTheReleasedChart(t *testing.T) {
 	startCommand(t, operator, "wait", tenant, "--for", "served", "--timeout", "1h").exits(t, 1, nil)
 	applyHelmFix(t, diagnoses(t, nil, "outdated-chart")[0])
 	routerAccount.can(t, fissionNS, "patch leases.coordination.k8s.io")
-	diagnoses(t, nil, "no-watcher")
+	diagnoses(t, nil, "no-watcher", "role-too-old")
 }
 
 func TestDoctorNamesWhatRefusesThePodSecurityLevel(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"nswatch-tests/internal/testutil"
+	"nswatch/native"
 )
 
 // standIn is what a cluster shows of one of Fission's roles: a Deployment, a pod and a Lease.
@@ -87,7 +88,7 @@ func (s standIn) announces(changes map[string]any) {
 
 func (s standIn) announcedAt(renewed time.Time, changes map[string]any) {
 	s.t.Helper()
-	word := map[string]any{"version": "0.2.0", "hostVersion": "v1.22.0", "selector": "fission.io/managed=true", "removal": "dispatch-remove",
+	word := map[string]any{"version": native.Version(), "hostVersion": "v1.22.0", "selector": "fission.io/managed=true", "removal": "dispatch-remove",
 		"provisions": s.role == "executor", "synced": true, "namespacesVersion": 1 << 40,
 		"features": []string{"rules", "triggers", "archives", "isolation"}}
 	maps.Copy(word, changes)

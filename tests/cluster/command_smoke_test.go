@@ -95,8 +95,8 @@ func TestSmokePassesUnderEachRouteMode(t *testing.T) {
 			p := startSmoke(t, echoRouter, args...)
 			finishDeletion(t)
 			p.exits(t, 0, nil)
-			if !regexp.MustCompile(`^(PASS \w+ +\d+\.\d\ds .+\n){5}PASS=5 FAIL=0\n$`).MatchString(p.stdout.String()) {
-				t.Error("the output is not five steps with their times, and the sum")
+			if !regexp.MustCompile(`^(PASS \w+ +\d+\.\d\ds .+\n){4}SKIP network .+ has no pod .+\nPASS cleanup .+\nPASS=5 FAIL=0\n$`).MatchString(p.stdout.String()) {
+				t.Error("the output is not the steps with their times, and the sum")
 			}
 		})
 	}
@@ -114,7 +114,7 @@ func TestSmokeExplainsAFailureAndAlwaysRemovesItsNamespace(t *testing.T) {
 		}
 		return report
 	}
-	const callFails = "namespace:pass served:pass function:pass call:fail cleanup:pass 4 1"
+	const callFails = "namespace:pass served:pass function:pass call:fail network:skip cleanup:pass 4 1"
 
 	for _, signal := range []os.Signal{os.Interrupt, syscall.SIGTERM} {
 		called := make(chan struct{}, 1)
@@ -139,7 +139,7 @@ func TestSmokeExplainsAFailureAndAlwaysRemovesItsNamespace(t *testing.T) {
 
 	router.shows(`state: {waiting: {reason: CrashLoopBackOff}}`)
 	report := ends(startSmoke(t, echoRouter, "--output", "json", "--timeout", "1s"),
-		"namespace:pass served:fail function:skip call:skip cleanup:pass 2 1", "")
+		"namespace:pass served:fail function:skip call:skip network:skip cleanup:pass 2 1", "")
 	says(t, report.Findings, "CrashLoopBackOff")
 }
 

@@ -37,6 +37,7 @@ func notesOf(t *testing.T, args ...string) []finding {
 func TestCommandsKnowPlansSuspensionAndRolesThatAreTooOld(t *testing.T) {
 	executor, router := standInFission(t, strangersValues(t))
 	timer := deployStandIn(t, "timer")
+	timer.has()
 	says(t, diagnoses(t, nil, "role-too-old"), "the router router-pod is too old to honour the chart's callers.mode",
 		"usage.enabled", "the executor executor-pod is too old to honour the chart's parkAfterSeconds", "the timer")
 	for _, role := range []standIn{executor, router, timer} {
@@ -109,7 +110,7 @@ func TestCommandsKnowPlansSuspensionAndRolesThatAreTooOld(t *testing.T) {
 }
 
 func TestDoctorReportsObjectsThatWereMadeWhileTheLabelWasOff(t *testing.T) {
-	const values = `{removal: {strategy: track-only}, betweenTenants: {references: {sharedNamespaces: [runtimes]}}}`
+	const values = `{removal: {strategy: track-only}, betweenTenants: {enforce: false, references: {sharedNamespaces: [runtimes]}}}`
 	executor, router := standInFission(t, values)
 	announce := func(version string) {
 		for _, role := range []standIn{executor, router} {
@@ -144,10 +145,11 @@ func TestDoctorReportsObjectsThatWereMadeWhileTheLabelWasOff(t *testing.T) {
 
 func TestDoctorFindsUnusablePlansAndKeysThatAreMissingOrTheMaster(t *testing.T) {
 	executor, router := standInFission(t, `
+archives: {isolate: false}
 plans:
   fine: {resourceQuota: {hard: {limits.memory: 1Gi}}, limitRange: {limits: [{type: Container, default: {memory: 512Mi}}]}}
   tiny: {resourceQuota: {hard: {requests.memory: 100Mi}}, limitRange: {limits: [{type: Container, default: {memory: 512Mi}}]}}`)
-	router.has("calls")
+	router.has(everyFeature...)
 	tenant := servedTenant(t)
 	routerAccount.can(t, tenant, "get packages.fission.io")
 	deployStandIn(t, "storagesvc")
@@ -161,7 +163,7 @@ plans:
 
 	testutil.Check(t, errOf(plane.Kubectl(t.Context(), "", "set", "env", "--namespace", fissionNS, "deployment/storagesvc", "FISSION_INTERNAL_AUTH_SECRET=master")))
 	says(t, diagnoses(t, nil, "unusable-plan", "role-too-old"), "the executor executor-pod is too old to give tenants keys")
-	executor.has("keys")
+	executor.has(everyFeature...)
 	diagnoses(t, nil, "unusable-plan", "missing-key "+tenant)
 	for _, namespace := range []string{fissionNS, tenant} {
 		secrets := plane.Client.CoreV1().Secrets(namespace)

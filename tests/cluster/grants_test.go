@@ -15,7 +15,7 @@ import (
 )
 
 // boundRoles is how many RoleBindings a tenant gets with the default values.
-const boundRoles = 11
+const boundRoles = 12
 
 type account struct{ namespace, name string }
 

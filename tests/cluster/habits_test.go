@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"nswatch-tests/internal/cluster"
 	"nswatch-tests/internal/testutil"
@@ -73,13 +74,11 @@ func TestOneUpgradeRemovesAPlanAndKeepsTheOtherValues(t *testing.T) {
 
 // Argo CD applies RBAC before the kinds that it does not know, within one wave.
 func TestWhatTheGuardConfinesIsBoundInALaterWave(t *testing.T) {
-	list := parse[struct {
-		Items []metav1.PartialObjectMetadata
-	}](t, testutil.Must(render(t, "", "--show-only=templates/grant.yaml"))(t))
+	list := parse[unstructured.UnstructuredList](t, testutil.Must(render(t, "", "--show-only=templates/grant.yaml"))(t))
 	waves := map[bool][]string{}
 	for _, item := range list.Items {
-		isGrant := strings.HasSuffix(item.Kind, "RoleBinding")
-		waves[isGrant] = append(waves[isGrant], item.Annotations["argocd.argoproj.io/sync-wave"])
+		isGrant := strings.HasSuffix(item.GetKind(), "RoleBinding")
+		waves[isGrant] = append(waves[isGrant], item.GetAnnotations()["argocd.argoproj.io/sync-wave"])
 	}
 	if len(waves[false]) == 0 || strings.Join(waves[false], "") != "" || strings.Join(waves[true], "") != "11111" {
 		t.Errorf("the guards have the waves %q, and the grants %q", waves[false], waves[true])

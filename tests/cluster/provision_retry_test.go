@@ -22,7 +22,7 @@ import (
 )
 
 // tenantWrites is how many objects a tenant gets with the default values.
-const tenantWrites = boundRoles + 2
+const tenantWrites = boundRoles + 3
 
 // provisions says whether a request writes one of the objects that a tenant gets.
 func provisions(r request) bool {

@@ -9,6 +9,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -18,12 +20,14 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/manual"
 	"nswatch-tests/internal/node"
 	"nswatch-tests/internal/testutil"
 )
 
 func init() {
 	addStep(withDefaults, "Network", (*world).network)
+	addStep(withDefaults, "EgressOfTheManual", (*world).egressOfTheManual)
 	addStep(withDefaults, "SmokeWithoutEnforcement", (*world).smokeWithoutEnforcement)
 }
 
@@ -195,6 +199,31 @@ func (w *world) network(t *testing.T) {
 		outsider.isKeptFrom(t, "storagesvc.fission:80")
 	})
 	pool.reaches(t, mockOutside, "storagesvc.fission:80")
+}
+
+func (w *world) egressOfTheManual(t *testing.T) {
+	const tenant = "fenced"
+	blocks, values := testutil.Must(manual.Read("docs/network.md"))(t).Blocks, filepath.Join(t.TempDir(), "values.yaml")
+	rules := blocks[slices.IndexFunc(blocks, func(b manual.Block) bool { return strings.Contains(b.Code, " egress:") })].Code
+	testutil.Check(t, os.WriteFile(values, []byte(strings.Replace(rules, "10.0.0.1", node.Address, 1)), 0o644))
+	w.installChart(t, cluster.Chart(), "--values", values)
+	// The other tenants would keep the policy, which the provisioner restores until it has the new profile.
+	defer func() {
+		w.installChart(t, cluster.Chart())
+		patiently(t, "the policies to go", func() error {
+			deleted, err := w.Kubectl(t.Context(), "", "delete", "networkpolicy", "--all-namespaces", "--field-selector", "metadata.name=nswatch", "--output", "name")
+			return errors.Join(err, unless(deleted == "", "there were %s", deleted))
+		})
+	}()
+	w.tenants(t, tenant)
+	testutil.Must(w.Kubectl(t.Context(), "", "wait", "--for=create", "networkpolicy/nswatch", "--namespace", tenant, "--timeout", patience.String()))(t)
+	testutil.Check(t, errors.Join(w.createHelloWith(tenant, withBuilder), w.createSource(tenant)))
+	w.awaitBuild(t, tenant)
+	w.requireRuns(t, tenant, "built", "poolmgr", "source", strings.ToUpper(codeOf(tenant)))
+	acceptAll(t, mockOutside)
+	in := w.probe(t, tenant, "functionName=built")
+	in.reaches(t, mockAt(t, "192.0.2.1", "443"))
+	in.isKeptFrom(t, mockOutside, mockAt(t, mockCredentials, "443"))
 }
 
 // smokeWithoutEnforcement pauses the node's controller, so that no new policy or pod gets a rule.

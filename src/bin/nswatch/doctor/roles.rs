@@ -49,7 +49,7 @@ pub async fn check(doctor: &mut Doctor<'_>, chart: Option<&Chart>) -> Deployed {
             "outdated-chart",
             "",
             message,
-            helm_upgrade(&home, ""),
+            helm_upgrade(&home, "").replace("--reuse", "--reset-then-reuse"),
         ));
     }
     loop {
