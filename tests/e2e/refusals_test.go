@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -103,12 +104,21 @@ func (w *world) refusedTriggers(t *testing.T) {
 	})
 	t.Run("AWatchOverTheRate", func(t *testing.T) {
 		heard, before := w.heard(t, tenant, "watch"), refusals("429")
-		forEach(t, numbered("burst", 10), func(name string) error {
+		var services atomic.Int32
+		addService := func(string) error {
 			return failure(w.Client.CoreV1().Services(tenant).Create(t.Context(), &corev1.Service{
-				ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: "a.test"}}, metav1.CreateOptions{}))
-		})
+				ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("burst-", services.Add(1))},
+				Spec:       corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: "a.test"}}, metav1.CreateOptions{}))
+		}
+		forEach(t, numbered("", 10), addService)
 		testutil.Check(t, w.createWatchTrigger(tenant, "services", "service"))
-		patiently(t, "every event", func() error { return unless(w.heard(t, tenant, "watch") >= heard+10, "some are missing") })
+		// With etcd 3.4, a watch from the newest version begins only once such an object changes.
+		patiently(t, "the watch", func() error {
+			return errors.Join(addService(""), unless(w.heard(t, tenant, "watch") > heard, "it is silent"))
+		})
+		patiently(t, "every event", func() error {
+			return unless(w.heard(t, tenant, "watch") == heard+int(services.Load()), "some are missing")
+		})
 		awaitRefusal(t, "429", before)
 	})
 	t.Run("AWaitingMessageOutlastsASuspensionAndItsRole", func(t *testing.T) {
