@@ -214,9 +214,10 @@ func TestCommandsFollowTheChartsLabelAndDoctorFindsAnUnconfirmedChange(t *testin
 	isServed(t, "relabelled", true)
 
 	applyHelmFix(t, diagnoses(t, nil, "unconfirmed-label")[0])
-	diagnoses(t, nil)
+	// The policies of Fission's namespace name the old label until a provisioner runs again.
+	diagnoses(t, nil, "open-to-tenants "+fissionNS)
 	testutil.Check(t, plane.DeleteNamespace(t.Context(), "relabelled"))
-	says(t, diagnoses(t, nil, "near-miss-label "+tenant), "matches no namespace")
+	says(t, diagnoses(t, nil, "near-miss-label "+tenant, "open-to-tenants "+fissionNS), "matches no namespace")
 	uninstall(t)
 }
 

@@ -37,7 +37,7 @@ func notesOf(t *testing.T, args ...string) []finding {
 func TestCommandsKnowPlansSuspensionAndRolesThatAreTooOld(t *testing.T) {
 	executor, router := standInFission(t, strangersValues(t))
 	timer := deployStandIn(t, "timer")
-	timer.has()
+	timer.has("rules")
 	says(t, diagnoses(t, nil, "role-too-old"), "the router router-pod is too old to honour the chart's callers.mode",
 		"usage.enabled", "the executor executor-pod is too old to honour the chart's parkAfterSeconds", "the timer")
 	for _, role := range []standIn{executor, router, timer} {

@@ -1,6 +1,7 @@
 package cluster_test
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"strings"
@@ -66,7 +67,9 @@ func TestOneUpgradeRemovesAPlanAndKeepsTheOtherValues(t *testing.T) {
 	testutil.Must(plane.Helm(t.Context(), "", "upgrade", "nswatch", cluster.Chart(), "--namespace", fissionNS, "--reset-then-reuse-values",
 		"--set", "plans.old=null,plans.kept.requestsPerSecond=2.5"))(t)
 	stored := testutil.Must(plane.Client.CoreV1().ConfigMaps(fissionNS).Get(t.Context(), "nswatch", metav1.GetOptions{}))(t)
-	plans := parse[struct{ Plans map[string]map[string]float64 }](t, stored.Data["settings.json"]).Plans
+	var settings struct{ Plans map[string]map[string]float64 }
+	testutil.Check(t, json.Unmarshal([]byte(stored.Data["settings.json"]), &settings))
+	plans := settings.Plans
 	if len(plans) != 1 || plans["kept"]["requestsPerSecond"] != 2.5 || plans["kept"]["burst"] != 7 {
 		t.Errorf("the plans are %v", plans)
 	}

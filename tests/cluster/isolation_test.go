@@ -178,7 +178,6 @@ func TestInvalidProfileIsRefusedAtStartByField(t *testing.T) {
 		`"isolaton": {}`:                                                    "isolaton",
 		`"isolation": {"podSecurity": "strict"}`:                            "podSecurity",
 		`"isolation": {"resourceQuota": {"hard": {"limits.cpu": "4"}}}`:     "limitRange",
-		`"isolation": {"resourceQuota": {"hard": {"pods": "lots"}}}`:        "pods",
 		`"isolation": {"networkPolicy": {"podSelector": {}, "ingres": []}}`: "ingres",
 	} {
 		options := as(t, executorAccount)

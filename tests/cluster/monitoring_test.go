@@ -68,9 +68,11 @@ func TestTheDashboardsQueriesAreValid(t *testing.T) {
 	manifest := testutil.Must(render(t, "monitoring: {dashboard: {enabled: true}}", "--show-only=templates/monitoring.yaml"))(t)
 	stored := parse[corev1.ConfigMap](t, manifest)
 	var rules []map[string]string
-	for _, panel := range parse[struct {
+	var dashboard struct {
 		Panels []struct{ Targets []struct{ Expr string } }
-	}](t, stored.Data["nswatch-tenant.json"]).Panels {
+	}
+	testutil.Check(t, json.Unmarshal([]byte(stored.Data["nswatch-tenant.json"]), &dashboard))
+	for _, panel := range dashboard.Panels {
 		rules = append(rules, map[string]string{"record": fmt.Sprint("panel", len(rules)), "expr": strings.ReplaceAll(panel.Targets[0].Expr, "$__rate_interval", "1m")})
 	}
 	if len(rules) == 0 || stored.Labels["grafana_dashboard"] != "1" {

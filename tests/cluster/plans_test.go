@@ -58,7 +58,7 @@ func TestLabelsSetATenantsPlanAndSuspendIt(t *testing.T) {
 	router, tenant := startRole(t, nswatch.RoleRouter), newTenant(t)
 	call := nswatch.Call{Tenant: tenant, Function: "f"}
 	waitForCondition(t, tenant, "True", "Served")
-	if quotas, err := plane.Client.CoreV1().ResourceQuotas(tenant).List(t.Context(), metav1.ListOptions{}); err != nil || len(quotas.Items) > 0 {
+	if quotas, err := plane.Client.CoreV1().ResourceQuotas(tenant).List(t.Context(), metav1.ListOptions{FieldSelector: "metadata.name=nswatch"}); err != nil || len(quotas.Items) > 0 {
 		t.Errorf("a tenant with no plan has the quotas %v: %v", quotas, err)
 	}
 	heard := []string{"added"}

@@ -30,6 +30,11 @@ func (w *world) grantedHosts(t *testing.T) {
 		t.Helper()
 		eventually(t, "the owner's answer at "+host+path, func() error { return callHost(t, host, path).from(owner + "/hello") })
 	}
+	// From v1.25 Fission refuses the prefix /, and a variable in a host.
+	everyPath, below := "prefix: /", "{name}.shops.test"
+	if given.minor >= 25 {
+		everyPath, below = `relativeurl: "/{path:.*}"`, "a.shops.test"
+	}
 	testutil.Check(t, errors.Join(w.createHello(rival), w.createHello(owner)))
 	awaitServed(t, rival+"/hello")
 	grant(owner, "Shop.test, *.shops.test")
@@ -38,8 +43,8 @@ func (w *world) grantedHosts(t *testing.T) {
 			w.installChart(t, cluster.Chart(), "--set", "betweenTenants.routes.hostSuffix=.fn.test,betweenTenants.routes.mode="+mode)
 			testutil.Check(t, w.WaitForPolicies(t.Context()))
 			defer w.kubectlIn(t, owner, "", "delete", "httptrigger/all", "httptrigger/below")
-			testutil.Check(t, errors.Join(w.createRoute(owner, "below", `host: "{name}.shops.test", relativeurl: /cart`),
-				w.createRoute(owner, "all", "host: shop.test, prefix: /, createingress: true, ingressconfig: {host: shop.test, path: /}")))
+			testutil.Check(t, errors.Join(w.createRoute(owner, "below", `host: "`+below+`", relativeurl: /cart`),
+				w.createRoute(owner, "all", everyPath+", host: shop.test, createingress: true, ingressconfig: {host: shop.test, path: /}")))
 			awaitOwner(t, "shop.test", "/")
 			awaitOwner(t, "shop.test", "/"+rival+"/hello")
 			awaitOwner(t, "a.shops.test", "/cart")
@@ -52,7 +57,7 @@ func (w *world) grantedHosts(t *testing.T) {
 	}
 	t.Run("TheOlderGrantHoldsAcrossARestart", func(t *testing.T) {
 		w.installChart(t, cluster.Chart())
-		testutil.Check(t, errors.Join(w.WaitForPolicies(t.Context()), w.createRoute(owner, "all", "host: shop.test, prefix: /")))
+		testutil.Check(t, errors.Join(w.WaitForPolicies(t.Context()), w.createRoute(owner, "all", everyPath+", host: shop.test")))
 		grant(rival, "shop.test")
 		testutil.Check(t, w.createRoute(rival, "all", "host: shop.test, relativeurl: /login"))
 		w.awaitRouteWarning(t, rival, "all", "RouteRefused")

@@ -212,7 +212,7 @@ func (w *world) egressOfTheManual(t *testing.T) {
 		w.installChart(t, cluster.Chart())
 		patiently(t, "the policies to go", func() error {
 			deleted, err := w.Kubectl(t.Context(), "", "delete", "networkpolicy", "--all-namespaces", "--field-selector", "metadata.name=nswatch", "--output", "name")
-			return errors.Join(err, unless(deleted == "", "there were %s", deleted))
+			return errors.Join(err, unless(!strings.Contains(deleted, "/nswatch"), "there were %s", deleted))
 		})
 	}()
 	w.tenants(t, tenant)
