@@ -124,7 +124,9 @@ func startProvisioner(t *testing.T, changes ...func(*testing.T, *nswatch.Options
 func shortGrace(t *testing.T, options *nswatch.Options) {
 	configMap, err := plane.Client.CoreV1().ConfigMaps(fissionNS).Get(t.Context(), "nswatch", metav1.GetOptions{})
 	testutil.Check(t, err)
-	options.Profile = []byte(strings.Replace(configMap.Data["profile.json"], `"revokeAfterSeconds": 30`, `"revokeAfterSeconds": 1`, 1))
+	options.Profile = []byte(strings.NewReplacer(`"revokeAfterSeconds": 30`, `"revokeAfterSeconds": 1`,
+		// A provisioner with a profile of its own reads no settings, which would name this account.
+		`"bindings": [`, `"bindings": [{"role": "caller", "serviceAccount": "fission-caller", "inTenant": true},`).Replace(configMap.Data["profile.json"]))
 }
 
 // provisionedTenant makes a tenant with nothing but the label, and waits for m's provisioner.

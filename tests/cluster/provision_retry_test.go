@@ -21,12 +21,12 @@ import (
 	"nswatch-tests/internal/testutil"
 )
 
-// tenantWrites is how many objects a tenant gets with the default values.
-const tenantWrites = boundRoles + 3
+// tenantWrites is how many objects a tenant gets with the default values: also three accounts, four policies and a quota.
+const tenantWrites = boundRoles + 8
 
 // provisions says whether a request writes one of the objects that a tenant gets.
 func provisions(r request) bool {
-	return r.isWrite() && (r.resource == "rolebindings" || r.resource == "serviceaccounts")
+	return r.isWrite() && slices.Contains([]string{"rolebindings", "serviceaccounts", "networkpolicies", "resourcequotas"}, r.resource) && r.namespace != fissionNS
 }
 
 // tries counts, for each tenant, the writes of the object that was tried most.

@@ -16,9 +16,7 @@ import (
 
 // ruledTenant is served by roles that can honour the default values.
 func ruledTenant(t *testing.T) string {
-	executor, router := standInFission(t, defaultValues)
-	executor.has(nswatch.FeatureRules)
-	router.has(nswatch.FeatureRules)
+	standInFission(t, defaultValues)
 	return servedTenant(t)
 }
 
@@ -58,7 +56,7 @@ func TestDoctorWarnsOfARegistryThatTenantsShare(t *testing.T) {
 	tenant := ruledTenant(t)
 	other := servedTenant(t)
 	standInFlags["buildermgr"] = "--builderMgr"
-	deployStandIn(t, "buildermgr").has(nswatch.FeatureRules)
+	deployStandIn(t, "buildermgr")
 	deployments := plane.Client.AppsV1().Deployments(fissionNS)
 	container := testutil.Must(deployments.Get(t.Context(), "buildermgr", metav1.GetOptions{}))(t).Spec.Template.Spec.Containers[0].Name
 	testutil.Must(deployments.Patch(t.Context(), "buildermgr", types.StrategicMergePatchType, fmt.Appendf(nil,

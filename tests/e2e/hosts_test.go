@@ -30,9 +30,9 @@ func (w *world) grantedHosts(t *testing.T) {
 		t.Helper()
 		eventually(t, "the owner's answer at "+host+path, func() error { return callHost(t, host, path).from(owner + "/hello") })
 	}
-	// From v1.25 Fission refuses the prefix /, and a variable in a host.
+	// From v1.24 Fission refuses a variable in a host, and from v1.25 the prefix /.
 	everyPath, below := "prefix: /", "{name}.shops.test"
-	if given.minor >= 25 {
+	if given.minor >= 24 {
 		everyPath, below = `relativeurl: "/{path:.*}"`, "a.shops.test"
 	}
 	testutil.Check(t, errors.Join(w.createHello(rival), w.createHello(owner)))

@@ -49,5 +49,6 @@ func init() {
 		{"pkg/router/transport.go", "RoundTrip", "the count of timeouts", forgetAddress},
 		{"pkg/router/resolver_fallback.go", "Resolve", "the call of EnsureCapacity", rule{
 			find: "$_.EnsureCapacity($*_)", replace: "utils.PassQuotaRefusal($Context, $Function)($at)"}},
-	}})
+		{"pkg/executor/fscache/poolcache.go", "service", "the next request", rule{find: "<-$cache.requestChannel", replace: "$cache.forItsPod($at)"}},
+	}, glue: map[string]string{"pkg/executor/fscache/nswatch.go": "glue/poolcache.go.in"}})
 }
