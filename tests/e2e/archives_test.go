@@ -229,12 +229,12 @@ func (w *world) archiveCommands(t *testing.T, forwarded, owner, other string) {
 	var id string
 	for i, variables := range asOwner {
 		name := fmt.Sprint("uploaded", i)
-		testutil.Must(w.command(t, w.Kubeconfig, variables...)("package", "create", "--namespace", owner, "--name", name, "--env", "env", "--code", file))(t)
+		testutil.Must(w.command(t, t.TempDir(), w.Kubeconfig, variables...)("package", "create", "--namespace", owner, "--name", name, "--env", "env", "--code", file))(t)
 		id = w.archiveOf(t, owner, name)
 		testutil.Check(t, errors.Join(w.storageFrom(t, owner).Reads(id, largeCode), w.storageFrom(t, other).CannotUse(id)))
 	}
 
-	fission := w.command(t, w.Kubeconfig, inFission)
+	fission := w.command(t, t.TempDir(), w.Kubeconfig, inFission)
 	testutil.Must(fission("package", "create", "--namespace", owner, "--name", "plain", "--env", "env", "--code", file))(t)
 	if given.minor < 27 || w.keyOf(t, owner) == "" {
 		testutil.Must(w.Diagnose("unowned-archives", "plain"))(t)

@@ -8,15 +8,14 @@ import (
 	"testing"
 )
 
-// command returns a way to run Fission's own command with a kubeconfig and
+// command returns a way to run Fission's own command in a folder, with a kubeconfig and
 // further variables, as NAME=VALUE. It skips the test if the command was not given.
-func (w *world) command(t *testing.T, kubeconfig string, variables ...string) func(args ...string) (string, error) {
+func (w *world) command(t *testing.T, home, kubeconfig string, variables ...string) func(args ...string) (string, error) {
 	t.Helper()
 	if given.cli == "" {
 		w.figure(t, t.Name(), "SKIPPED")
 		t.Skip("SKIPPED: this needs FISSION_CLI, the program built from Fission's cmd/fission-cli")
 	}
-	home := t.TempDir()
 	return func(args ...string) (string, error) {
 		command := exec.CommandContext(t.Context(), given.cli, args...)
 		command.Dir, command.Env = home, append([]string{"HOME=" + home, "KUBECONFIG=" + kubeconfig}, variables...)

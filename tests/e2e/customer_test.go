@@ -39,10 +39,11 @@ func (w *world) customerAccount(t *testing.T) {
 	token := strings.TrimSpace(testutil.Must(kubectl("create token fission-caller --audience " + audience))(t))
 
 	t.Run("TheCommandDoesTheWholeJob", func(t *testing.T) {
-		fission, dir := w.command(t, kubeconfig, "FISSION_ROUTER_URL="+routerURL), t.TempDir()
+		dir := t.TempDir()
+		fission := w.command(t, dir, kubeconfig, "FISSION_ROUTER_URL="+routerURL)
 		run := func(command string, wanted ...string) string {
 			t.Helper()
-			printed := testutil.Must(fission(strings.Fields(strings.ReplaceAll(command, "DIR", dir))...))(t)
+			printed := testutil.Must(fission(strings.Fields(command)...))(t)
 			for _, text := range wanted {
 				testutil.Check(t, unless(strings.Contains(printed, text), "fission %s prints %.2000q, want %q", command, printed, text))
 			}
@@ -59,7 +60,7 @@ func (w *world) customerAccount(t *testing.T) {
 		}
 		write("first")
 		run("environment create --name env --version 3 --poolsize 1 --image " + runtimeImage)
-		run("function create --name till --env env --code DIR/code")
+		run("function create --name till --env env --code code")
 		run("route create --name till --function till --url /shop/till")
 		awaitCode("shop/till", "shop/till", "first")
 		run("function test --name till --subpath /a --query b=c", `"Code":"first"`)
@@ -69,13 +70,13 @@ func (w *world) customerAccount(t *testing.T) {
 		run("timetrigger create --name yearly --function till --cron @yearly")
 
 		write(largeCode)
-		run("function update --name till --code DIR/code")
+		run("function update --name till --code code")
 		run("route update --name till --url /shop/moved")
 		awaitCode("shop/moved", "shop/till", largeCode)
-		id := regexp.MustCompile(`ID: (\S+)`).FindStringSubmatch(run("archive upload --name DIR/code", "ID: "))[1]
+		id := regexp.MustCompile(`ID: (\S+)`).FindStringSubmatch(run("archive upload --name code", "ID: "))[1]
 		run("archive list", id)
 		run("archive get-url --id "+id, "http://storagesvc.fission/v1/archive?id=")
-		run("archive download --id " + id + " --output DIR/copy")
+		run("archive download --id " + id + " --output copy")
 		testutil.Check(t, unless(string(testutil.Must(os.ReadFile(filepath.Join(dir, "copy")))(t)) == largeCode, "the download differs"))
 		for token, status := range map[string]int{"": 401, token: 401, w.token(t, other.name, "fission-caller", nswatch.CustomerAudience): 403} {
 			for _, url := range []string{routerURL + "/_nswatch/shop/v1/archive", "http://storagesvc.fission/customers/shop/v1/archive", routerURL + "/_nswatch/shop/fission-function/shop/till"} {
@@ -88,7 +89,7 @@ func (w *world) customerAccount(t *testing.T) {
 		testutil.Check(t, unless(!strings.Contains(run("archive list"), id), "the archive is still listed"))
 
 		run("spec init")
-		run("function create --spec --name declared --env env --code DIR/code")
+		run("function create --spec --name declared --env env --code code")
 		run("route create --spec --name declared --function declared --url /shop/declared")
 		run("spec apply", "1 Function created")
 		eventually(t, "the declared function", func() error { return other.call("shop/declared", token).from("shop/declared") })

@@ -254,7 +254,7 @@ func (w *world) directCalls(t *testing.T) {
 		defer func() { stop(); _ = forwarding() }()
 		patiently(t, "an administrator's call", func() error { return get(fmt.Sprint("http://127.0.0.1:", local, paths[own])).from(own + "/hello") })
 		if given.minor == 22 {
-			output := testutil.Must(w.command(t, w.Kubeconfig, "FISSION_NAMESPACE=fission")("fn", "test", "--namespace", own, "--name", "hello"))(t)
+			output := testutil.Must(w.command(t, t.TempDir(), w.Kubeconfig, "FISSION_NAMESPACE=fission")("fn", "test", "--namespace", own, "--name", "hello"))(t)
 			testutil.Check(t, unless(strings.Contains(output, codeOf(own)), "fn test printed %q", output))
 		}
 	})

@@ -21,7 +21,7 @@ func init() { addStep(withEverythingOn, "Tutorial", (*world).tutorial) }
 
 // tutorial runs the page from the onboarding on, since this run has done its first two steps.
 func (w *world) tutorial(t *testing.T) {
-	w.command(t, "")
+	w.command(t, "", "")
 	page, dir := testutil.Must(manual.Read("docs/tutorial.md"))(t), t.TempDir()
 	page.Blocks = page.Blocks[slices.IndexFunc(page.Blocks, func(b manual.Block) bool { return strings.Contains(b.Code, "create namespace acme") }):]
 	for name, program := range map[string]string{"fission": given.cli, "nswatch": node.Command(), "kubectl": testutil.Must(cluster.Tool("kubectl"))(t)} {
