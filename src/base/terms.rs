@@ -29,8 +29,8 @@ impl Terms {
                 .is_some_and(|value| !value.eq_ignore_ascii_case("false")),
             hosts: Hosts::of(namespace),
             customer: (namespace.annotations.get(CUSTOMER_ANNOTATION))
-                .map(|id| printable(id.trim()).into())
-                .filter(|id: &Box<str>| !id.is_empty()),
+                .filter(|id| !id.trim().is_empty())
+                .map(|id| printable(id.trim()).into()),
         }
     }
 }
