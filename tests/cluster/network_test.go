@@ -98,14 +98,6 @@ func addPolicy(t *testing.T, namespace, manifest string) (remove func()) {
 	return remove
 }
 
-// closeFissionsNamespace is for a test that counts writes, or wants no finding, and has no provisioner of its own yet.
-func closeFissionsNamespace(t *testing.T) {
-	t.Helper()
-	m := startProvisioner(t)
-	waitForPolicies(t, fissionNS, toPods, toRoles)
-	stop(t, m)
-}
-
 // makeStatic gives the executor a namespace, as Fission's chart does.
 func makeStatic(t *testing.T, namespace string) {
 	t.Helper()

@@ -88,11 +88,12 @@ func (w *world) customerAccount(t *testing.T) {
 		run("archive delete --id " + id)
 		testutil.Check(t, unless(!strings.Contains(run("archive list"), id), "the archive is still listed"))
 
+		write(largeCode + "declared")
 		run("spec init")
 		run("function create --spec --name declared --env env --code code")
 		run("route create --spec --name declared --function declared --url /shop/declared")
-		run("spec apply", "1 Function created")
-		eventually(t, "the declared function", func() error { return other.call("shop/declared", token).from("shop/declared") })
+		run("spec apply", "uploading archive", "1 function created")
+		awaitCode("shop/declared", "shop/declared", largeCode+"declared")
 		run("spec destroy")
 
 		w.setPlan(t, tenant, "frugal")
