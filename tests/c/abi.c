@@ -312,6 +312,43 @@ static void calls_are_limited_counted_and_billed(void) {
   CHECK(billing.releases == 1 && second.releases == 0);
 }
 
+static void limits_resources_and_customers_refuse_bad_arguments(void) {
+  nsw_options options = injected();
+  nsw_verdict verdict;
+  const nsw_object *limits;
+  uint64_t manager, result, bytes;
+  uint32_t answer;
+  OK(nsw_open(&options, &manager, NULL));
+  OK(nsw_inject(manager, "{\"type\":\"SETTINGS\",\"settings\":{\"plans\":{\"one\":{\"storage\":\"1Ki\"}}}}", NULL));
+  OK(nsw_inject(manager,
+                "{\"type\":\"ADDED\",\"object\":{\"metadata\":{\"name\":\"a\",\"uid\":\"1\","
+                "\"labels\":{\"fission.io/managed\":\"true\",\"nswatch.fission.io/plan\":\"one\"}}}}",
+                NULL));
+  GIVES(NSW_ERR_INVALID_ARGUMENT, nsw_tenant_limits(manager, NULL, &result, NULL));
+  GIVES(NSW_ERR_INVALID_ARGUMENT, nsw_is_billing(manager, NULL, NULL));
+  GIVES(NSW_ERR_INVALID_ARGUMENT, nsw_count_build(manager, NULL, "e", 1, NULL));
+  GIVES(NSW_ERR_INVALID_ARGUMENT, nsw_count_storage(manager, NULL, "", 1, NULL));
+  GIVES(NSW_ERR_INVALID_ARGUMENT, nsw_admit_customer(manager, "a", "t", NULL, NULL));
+  GIVES(NSW_ERR_INVALID_ARGUMENT, nsw_is_our_token(manager, "t", NULL, NULL));
+  GIVES(NSW_ERR_INVALID_ARGUMENT, nsw_may_serve_host(manager, NULL, "h", &answer, NULL));
+  GIVES(NSW_ERR_INVALID_HANDLE, nsw_refuse_call(manager, 429, NULL));
+
+  OK(nsw_tenant_limits(manager, "a", &result, NULL));
+  OK(nsw_result_object(result, &limits, NULL));
+  OK(nsw_get_number(limits, NSW_FIELD_STORAGE_BYTES, &bytes, NULL));
+  OK(nsw_result_free(result, NULL));
+  CHECK(bytes == 1024);
+  // A caller chooses these bytes, so they are no error.
+  OK(nsw_is_our_token(manager, "\xff", &answer, NULL));
+  CHECK(answer == 0);
+  OK(nsw_may_serve_host(manager, "a", "\xff", &answer, NULL));
+  CHECK(answer == 1);
+  OK(nsw_admit_customer(manager, "a", NULL, &verdict, NULL));
+  CHECK(verdict.status == 401);
+  OK(nsw_close(manager, NULL));
+  OK(nsw_join(manager, PATIENCE_MS, NULL));
+}
+
 static int entries(const char *path) {
   int count = 0;
   DIR *directory = opendir(path);
@@ -357,6 +394,7 @@ int main(void) {
   an_answer_may_come_later_and_a_late_one_is_harmless();
   a_callback_may_call_anything();
   calls_are_limited_counted_and_billed();
+  limits_resources_and_customers_refuse_bad_arguments();
   a_thousand_managers_leak_no_thread_or_descriptor(threads, descriptors);
   return 0;
 }
