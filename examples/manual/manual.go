@@ -106,14 +106,19 @@ func Observe(manager nswatch.NamespaceManager, mux *http.ServeMux) {
 }
 
 // GuardArchives lets each tenant use only its own archives.
-func GuardArchives(ctx context.Context, master, oldMaster []byte, store archives.Store, routes http.Handler) (http.Handler, error) {
+func GuardArchives(ctx context.Context, restConfig *rest.Config, master, oldMaster []byte, store archives.Store, routes http.Handler) (http.Handler, error) {
 	manager, err := native.Open(nswatch.Options{Role: nswatch.RoleStoragesvc})
+	if err != nil {
+		return nil, err
+	}
+	cluster, err := archives.NewCluster(restConfig)
 	if err != nil {
 		return nil, err
 	}
 	handler := archives.Wrap(ctx, archives.Config{
 		ArchiveHost: nswatch.ArchiveHost{Master: master, OldMaster: oldMaster, IDPrefix: "/fission/fission-functions/"},
 		Judge:       manager.(nswatch.ArchiveJudge),
+		Cluster:     cluster,
 		Store:       store, // It reads and writes small files beside the archives.
 	}, routes)
 	err = manager.(nswatch.FeatureAnnouncer).AnnounceFeature(nswatch.FeatureArchives)

@@ -319,7 +319,8 @@ static void limits_resources_and_customers_refuse_bad_arguments(void) {
   uint64_t manager, result, bytes;
   uint32_t answer;
   OK(nsw_open(&options, &manager, NULL));
-  OK(nsw_inject(manager, "{\"type\":\"SETTINGS\",\"settings\":{\"plans\":{\"one\":{\"storage\":\"1Ki\"}}}}", NULL));
+  OK(nsw_inject(manager, "{\"type\":\"SETTINGS\",\"settings\":{\"version\":2,\"customer\":{\"serviceAccount\":\"c\"},"
+                         "\"plans\":{\"one\":{\"storage\":\"1Ki\"}}}}", NULL));
   OK(nsw_inject(manager,
                 "{\"type\":\"ADDED\",\"object\":{\"metadata\":{\"name\":\"a\",\"uid\":\"1\","
                 "\"labels\":{\"fission.io/managed\":\"true\",\"nswatch.fission.io/plan\":\"one\"}}}}",

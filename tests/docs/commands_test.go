@@ -107,7 +107,7 @@ func checkCommand(program string, args []string) error {
 		return checkHelm(args)
 	case "make":
 		return try("", "sh", "-c", `make help | grep -q "^$1 " || { echo no such target; exit 1; }`, "-", args[0])
-	case "cc", "cd", "cp", "curl", "echo", "export", "fission", "git", "go", "mkdir", "pkg-config", "rm", "sha256sum", "skopeo", "tar":
+	case "cc", "cd", "cp", "curl", "echo", "export", "fission", "git", "go", "head", "mkdir", "pkg-config", "python3", "rm", "sha256sum", "skopeo", "tar":
 		return nil
 	}
 	_, err := os.Stat(filepath.Join(cluster.Root(), program))
@@ -131,7 +131,8 @@ func TestEveryCommandIsAccepted(t *testing.T) {
 func TestEveryBlockOfValuesRenders(t *testing.T) {
 	eachPage(t, func(t *testing.T, page manual.Page) {
 		for _, block := range page.Blocks {
-			if block.Language != "yaml" {
+			// The meters are OpenMeter's own settings.
+			if block.Language != "yaml" || strings.HasPrefix(block.Code, "meters:") {
 				continue
 			}
 			err := yaml.UnmarshalStrict([]byte(block.Code), new(rbacv1.Role))

@@ -106,7 +106,7 @@ func (w *world) customerAccount(t *testing.T) {
 	t.Run("TokenOpensNoOtherTenant", func(t *testing.T) { testutil.Check(t, other.call(other.hello, token).want(http.StatusForbidden)) })
 	t.Run("CannotChangeWhatIsOurs", func(t *testing.T) {
 		for _, command := range []string{
-			"label namespace shop " + planLabel + "=large",
+			"label --overwrite namespace shop " + planLabel + "=large",
 			"delete resourcequota nswatch", "delete limitrange nswatch", "delete networkpolicy nswatch",
 			"delete rolebinding nswatch-router", "delete serviceaccount fission-fetcher",
 			"create token fission-fetcher",

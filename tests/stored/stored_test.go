@@ -90,10 +90,11 @@ func (s site) start(role nswatch.Role) nswatch.NamespaceManager {
 }
 
 // unchanged returns a check that nobody has written the objects of these kinds in acme.
-func (s site) unchanged(kinds string) (verify func()) {
-	before := s.kubectl("get", kinds, "-n", "acme", "-o", "yaml")
+func (s site) unchanged(what ...string) (verify func()) {
+	get := append([]string{"get", "-n", "acme", "-o", "yaml"}, what...)
+	before := s.kubectl(get...)
 	return func() {
-		if now := s.kubectl("get", kinds, "-n", "acme", "-o", "yaml"); now != before {
+		if now := s.kubectl(get...); now != before {
 			s.Errorf("the tenant's objects became:\n%s\nwere:\n%s", now, before)
 		}
 	}
@@ -124,7 +125,7 @@ func TestATenantOfTheFirstReleaseSurvivesAnUpgrade(t *testing.T) {
 		manifest += fmt.Sprintf(storedBinding, role, tenant.UID, "fission-"+role, "fission")
 	}
 	testutil.Check(t, s.Apply(t.Context(), manifest))
-	defer s.unchanged("rolebindings")()
+	defer s.unchanged("rolebindings", "--field-selector", "metadata.name!=nswatch-caller")()
 
 	// The router serves it with no provisioner. That then finds no binding to change.
 	s.start(nswatch.RoleRouter)

@@ -31,7 +31,7 @@ func read(t *testing.T, release, name string) []byte {
 
 // render returns the chart's objects by KIND/NAME, with the ConfigMap's JSON decoded.
 func render(t *testing.T, flags ...string) object {
-	manifest := output(t, testutil.Must(cluster.Tool("helm"))(t), append([]string{"template", "nswatch", cluster.Chart(), "--set", "fissionVersion=v1.24"}, flags...)...)
+	manifest := output(t, testutil.Must(cluster.Tool("helm"))(t), append([]string{"template", "nswatch", cluster.Chart(), "--set", "fissionVersion=v1.27"}, flags...)...)
 	objects := object{}
 	for document := range strings.SplitSeq(manifest, "\n---\n") {
 		var top object
