@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
@@ -62,7 +63,7 @@ func startRole(t *testing.T, name nswatch.Role) *role {
 	config := r.config(t, name)
 	r.ctx, r.rest, r.fission = ctx, config.RESTConfig, clientset{dynamic.NewForConfigOrDie(config.RESTConfig)}
 	var err error
-	r.Process, err = roles.Start(ctx, roles.Config{Config: config})
+	r.Process, err = roles.Start(ctx, roles.Config{Config: config, Scheme: runtime.NewScheme()})
 	r.Runtime = r.Process.Runtime
 	r.stop = func() {
 		cancel()

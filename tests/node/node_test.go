@@ -60,6 +60,7 @@ func TestOnRealPods(t *testing.T) {
 func (w world) loadCommand(t *testing.T) {
 	dist := os.Getenv("NSWATCH_DIST")
 	if dist == "" {
+		t.Setenv("IMAGE_USER", "65532") // As in a release's image.
 		testutil.Check(t, w.LoadImage(commandImage, map[string]string{"usr/bin/nswatch": node.Command()}, "nswatch"))
 		return
 	}
