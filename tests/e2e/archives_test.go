@@ -181,8 +181,9 @@ func (w *world) requireKeyConfined(t *testing.T, owner, other string) {
 		{"router-internal", w.role(t, "router").url(8889, ""), "/fission-function/" + owner + "/hello", master},
 		{serviceIn("fetcher", owner), fetcher, "/version", w.keyOf(t, owner)},
 	} {
+		// From the node, as on a cluster that enforces no NetworkPolicy.
 		try := func(key string) error {
-			return failure(archives.Client{HTTP: from.HTTP, URL: door.url, Key: key}.Send(door.service, http.MethodGet, door.path, nil))
+			return failure(archives.Client{HTTP: client, URL: door.url, Key: key}.Send(door.service, http.MethodGet, door.path, nil))
 		}
 		if err := errors.Join(archives.Want(http.StatusUnauthorized, try(from.Key)), archives.Want(http.StatusUnauthorized, try("")), try(door.key)); err != nil {
 			t.Errorf("the %s must admit only its own key: %v", door.service, err)

@@ -30,10 +30,9 @@ func (w *world) grantedHosts(t *testing.T) {
 		t.Helper()
 		eventually(t, "the owner's answer at "+host+path, func() error { return callHost(t, host, path).from(owner + "/hello") })
 	}
-	// From v1.24 Fission refuses a variable in a host, and from v1.25 the prefix /.
-	everyPath, below := "prefix: /", "{name}.shops.test"
-	if given.minor >= 24 {
-		everyPath, below = `relativeurl: "/{path:.*}"`, "a.shops.test"
+	everyPath := "prefix: /"
+	if given.minor >= 25 { // It refuses that prefix.
+		everyPath = `relativeurl: "/{path:.*}"`
 	}
 	testutil.Check(t, errors.Join(w.createHello(rival), w.createHello(owner)))
 	awaitServed(t, rival+"/hello")
@@ -43,7 +42,7 @@ func (w *world) grantedHosts(t *testing.T) {
 			w.installChart(t, cluster.Chart(), "--set", "betweenTenants.routes.hostSuffix=.fn.test,betweenTenants.routes.mode="+mode)
 			testutil.Check(t, w.WaitForPolicies(t.Context()))
 			defer w.kubectlIn(t, owner, "", "delete", "httptrigger/all", "httptrigger/below")
-			testutil.Check(t, errors.Join(w.createRoute(owner, "below", `host: "`+below+`", relativeurl: /cart`),
+			testutil.Check(t, errors.Join(w.createRoute(owner, "below", "host: a.shops.test, relativeurl: /cart"),
 				w.createRoute(owner, "all", everyPath+", host: shop.test, createingress: true, ingressconfig: {host: shop.test, path: /}")))
 			awaitOwner(t, "shop.test", "/")
 			awaitOwner(t, "shop.test", "/"+rival+"/hello")
