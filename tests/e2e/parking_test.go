@@ -101,6 +101,7 @@ func (w *world) parking(t *testing.T) {
 		w.createBrief(deployed, "own", "newdeploy", 0, fromCode), w.createBrief(deployed, "boxed", "container", 0, fromImage),
 		w.createBrief(kept, "own", "newdeploy", 0, fromCode)))
 	w.awaitAllServed(t, all)
+	awaitRoute(t, kept+"/own")
 
 	t.Run("ANewTenantStartsParked", func(t *testing.T) {
 		patiently(t, "the static namespace's pool", func() error { return unless(len(w.podsOf(t, staticNamespace, "managed=true")) > 0, "it has no pod") })
