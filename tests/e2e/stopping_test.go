@@ -55,11 +55,15 @@ func (w *world) kubectlIn(t *testing.T, namespace, manifest string, args ...stri
 func (w *world) stoppedMeansStopped(t *testing.T) {
 	const suspended, deleted, unlabelled = "stopped-suspended", "stopped-deleted", "stopped-unlabelled"
 	want := map[string]int{suspended: 4, deleted: 2, unlabelled: 3}
+	connector := stubborn
+	if given.minor >= 24 { // It lets a connector's podspec hold little.
+		connector, want[suspended] = "{containers: []}", 3
+	}
 	w.tenants(t, suspended, deleted, unlabelled)
 	testutil.Check(t, errors.Join(w.awaitCondition("True", suspended, deleted, unlabelled),
 		w.createStubbornEnvironment(suspended, "ending", ""),
 		w.create(suspended, "messagequeuetriggers", "keda", `spec: {mqtkind: keda, messageQueueType: kafka, topic: $NS.topic,
-  functionref: {type: name, name: hidden}, podspec: `+stubborn+`}`),
+  functionref: {type: name, name: hidden}, podspec: `+connector+`}`),
 		w.create(suspended, "functions", "hidden", `
 metadata: {labels: {executorType: other, functionUid: other, nswatch.fission.io/made-by: other}, finalizers: [example.com/held]}
 spec: {environment: {namespace: "", name: ""}, package: {}, podspec: `+strings.Replace(stubborn, "name: stubborn,", "name: hidden, ports: [{containerPort: 8888}],", 1)+`,
