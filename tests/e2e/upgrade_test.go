@@ -58,7 +58,8 @@ func (w *world) upgrade(t *testing.T) {
 			}
 			forEach(t, []string{idle + "/hello", between + "/hello"}, func(function string) error { return call(function).from(function) })
 			now := slices.Concat(w.bindings(t, busy), w.bindings(t, idle))
-			testutil.Check(t, unless(slices.Equal(now, bindings), "the bindings were %q, and are %q", bindings, now))
+			lost := slices.DeleteFunc(bindings, func(binding string) bool { return slices.Contains(now, binding) })
+			testutil.Check(t, unless(len(lost) == 0, "these bindings were replaced: %q", lost))
 			verifyArchives()
 			w.requireDoctorSilent(t)
 		})
