@@ -57,7 +57,7 @@ func TestIdleTenants(t *testing.T) {
 		requests, pods := w.requestsIn(t, mark, names), len(w.podsOf(t, "", "executorType"))
 		watchesNow, memoryNow := w.watchesOfRoles(t), w.memoryOfRoles(t)
 		if count == 10 {
-			watches, memory = watchesNow, memoryNow
+			watches = watchesNow
 		} else {
 			each := float64(memoryNow-memory) / float64(count-10) / 1000
 			w.figure(t, subject+fmt.Sprint("pods; added watches; requests in ", window), "%d; %d; %d", pods, watchesNow-watches, len(requests))
@@ -70,7 +70,8 @@ func TestIdleTenants(t *testing.T) {
 		w.measureWake(t, subject, names[:7])
 		now := w.timeAmongIdle(t, count, names[10:count])
 		if count == 10 {
-			few = now
+			// Only now have the roles run all the code that they will.
+			few, memory = now, w.memoryOfRoles(t)
 		}
 		compare := func(what string, now, few time.Duration, target float64) {
 			ratio := float64(now) / float64(few)
