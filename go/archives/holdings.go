@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"math"
@@ -104,6 +105,12 @@ func (h *Handler) reserve(w http.ResponseWriter, r *http.Request, owner string) 
 	// Fission needs this header, but does not hold the body to it.
 	size, _ := strconv.ParseInt(r.Header.Get("X-File-Size"), 10, 64)
 	size = max(size, r.ContentLength-envelope, 0)
+	var refusal string
+	defer func() { // Once the lock is free.
+		if refusal != "" {
+			refuseUpload(w, r, refusal)
+		}
+	}()
 	held.mu.Lock()
 	defer held.mu.Unlock()
 	used := func() int64 { return held.bytes[owner] + held.bytes[namespaceOf(owner)+"/"] + held.arriving[owner] }
@@ -115,8 +122,8 @@ func (h *Handler) reserve(w http.ResponseWriter, r *http.Request, owner string) 
 		return nil, err
 	}
 	if size > limits.Storage-used() {
-		http.Error(w, fmt.Sprintf("the tenant %s stores %d bytes, so %d more would pass its plan's storage of %d: delete some packages or archives",
-			namespaceOf(owner), used(), size, limits.Storage), http.StatusRequestEntityTooLarge)
+		refusal = fmt.Sprintf("the tenant %s stores %d bytes, so %d more would pass its plan's storage of %d: delete some packages or archives",
+			namespaceOf(owner), used(), size, limits.Storage)
 		return nil, nil
 	}
 	r.Body = http.MaxBytesReader(w, r.Body, size+envelope)
@@ -129,4 +136,12 @@ func (h *Handler) reserve(w http.ResponseWriter, r *http.Request, owner string) 
 		}
 		held.changed()
 	}, nil
+}
+
+// refuseUpload first reads what the caller is already sending. It would otherwise see a broken connection, and not the cause.
+func refuseUpload(w http.ResponseWriter, r *http.Request, cause string) {
+	if r.Header.Get("Expect") == "" {
+		_, _ = io.CopyN(io.Discard, r.Body, largestBody) // The answer is the same however that ends.
+	}
+	http.Error(w, cause, http.StatusRequestEntityTooLarge)
 }

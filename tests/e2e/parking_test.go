@@ -248,7 +248,7 @@ func (w *world) atTheLimit(t *testing.T) {
 	t.Run("Storage", func(t *testing.T) {
 		storage := w.storageFrom(t, tenant)
 		stored := testutil.Must(storage.Upload(largeCode))(t)
-		_, err := storage.Upload(largeCode)
+		_, err := storage.Upload(strings.Repeat(largeCode, 50)) // More than the connection buffers.
 		testutil.Check(t, unless(err != nil && strings.Contains(err.Error(), "its plan's storage of 512000"), "a second upload gets %v", err))
 		testutil.Check(t, w.createPackageOf(tenant, "stored", stored))
 		w.requireRuns(t, tenant, "stored", "poolmgr", "stored", largeCode)
