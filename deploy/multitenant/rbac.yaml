@@ -1777,17 +1777,20 @@ spec:
       messageExpression: >-
         "spec.topic must match the nswatch chart's betweenTenants.topics.allowed" + " (allowed here: " + (size(variables.topics) == 0 ? "none" : variables.topics.join(", ")) + ")"
       expression: >-
-        object.?spec.?topic.orValue("") == "" || variables.topics.exists(entry, entry.endsWith("*") ? object.spec.topic.startsWith(entry.substring(0, size(entry) - 1)) : object.spec.topic == entry)
+        object.?spec.?topic.orValue("") == "" || object.spec.?mqtkind.orValue("") == "keda" && !object.spec.topic.contains(".") ||
+        variables.topics.exists(entry, entry.endsWith("*") ? object.spec.topic.startsWith(entry.substring(0, size(entry) - 1)) : object.spec.topic == entry)
     - reason: Forbidden
       messageExpression: >-
         "spec.respTopic must match the nswatch chart's betweenTenants.topics.allowed" + " (allowed here: " + (size(variables.topics) == 0 ? "none" : variables.topics.join(", ")) + ")"
       expression: >-
-        object.?spec.?respTopic.orValue("") == "" || variables.topics.exists(entry, entry.endsWith("*") ? object.spec.respTopic.startsWith(entry.substring(0, size(entry) - 1)) : object.spec.respTopic == entry)
+        object.?spec.?respTopic.orValue("") == "" || object.spec.?mqtkind.orValue("") == "keda" && !object.spec.respTopic.contains(".") ||
+        variables.topics.exists(entry, entry.endsWith("*") ? object.spec.respTopic.startsWith(entry.substring(0, size(entry) - 1)) : object.spec.respTopic == entry)
     - reason: Forbidden
       messageExpression: >-
         "spec.errorTopic must match the nswatch chart's betweenTenants.topics.allowed" + " (allowed here: " + (size(variables.topics) == 0 ? "none" : variables.topics.join(", ")) + ")"
       expression: >-
-        object.?spec.?errorTopic.orValue("") == "" || variables.topics.exists(entry, entry.endsWith("*") ? object.spec.errorTopic.startsWith(entry.substring(0, size(entry) - 1)) : object.spec.errorTopic == entry)
+        object.?spec.?errorTopic.orValue("") == "" || object.spec.?mqtkind.orValue("") == "keda" && !object.spec.errorTopic.contains(".") ||
+        variables.topics.exists(entry, entry.endsWith("*") ? object.spec.errorTopic.startsWith(entry.substring(0, size(entry) - 1)) : object.spec.errorTopic == entry)
 ---
 # Source: nswatch/templates/limits.yaml
 apiVersion: admissionregistration.k8s.io/v1

@@ -81,11 +81,14 @@ impl Manager {
     ) -> Result<bool> {
         // The stock command uploads in nobody's name, and static namespaces rely on that.
         let is_static = self.is_static(namespace_of(caller))?;
+        // Only the master's holder can have given such a caller its key, which is Fission's own.
+        let is_as_in_stock =
+            is_static || caller.ends_with('/') && !self.is_tenant(namespace_of(caller))?;
         self.with_chart(|chart| {
             let allowance = Allowance {
                 shared_namespaces: chart
                     .map_or(&[], |chart| chart.between_tenants.shared_namespaces()),
-                reads_unowned: is_static || chart.is_none_or(|chart| !chart.archives.isolate),
+                reads_unowned: is_as_in_stock || chart.is_none_or(|chart| !chart.archives.isolate),
                 is_static: &|name| self.is_static(name) == Ok(true),
             };
             allowance.permits(caller, wanted, record)

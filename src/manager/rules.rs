@@ -6,6 +6,7 @@ use crate::{
         error::{Error, Result},
         names::is_dns_label,
         object::Object,
+        roles::Role,
     },
     settings::limits::{TenantLimits, TimeLimits},
 };
@@ -26,7 +27,7 @@ impl Manager {
     /// Judges a Fission object, given its kind, such as `HTTPTrigger`, and its JSON. The rules bind
     /// only tenants that have or had the label. When they change, every tenant is resynced.
     pub fn check_object(&self, kind: &str, json: &str) -> Result<ObjectCheck> {
-        let object: Object = serde_json::from_str(json).map_err(|error| {
+        let mut object: Object = serde_json::from_str(json).map_err(|error| {
             Error::invalid(format!("the object is not a Kubernetes object: {error}"))
         })?;
         let tenant = self.shared.tenant(&object.metadata.namespace)?;
@@ -36,6 +37,12 @@ impl Manager {
         let Some(chart) = self.shared.chart_to_enforce()? else {
             return Ok(ObjectCheck::default());
         };
+        // That role subscribes for KEDA's triggers too, with the credential that all tenants share.
+        if self.shared.settings.own.role == Some(Role::Kafka)
+            && let Some(spec) = object.spec.as_object_mut()
+        {
+            spec.remove("mqtkind");
+        }
         let violations = chart
             .between_tenants
             .violations(kind, &object, &tenant.terms.hosts);

@@ -352,12 +352,16 @@ impl<'a> Review<'a> {
         }
     }
 
-    /// Fission's Kafka role subscribes for every trigger, whatever type of queue it names.
+    /// A KEDA connector logs in with the tenant's own credential, so it may also name a topic with
+    /// no dot, which bears no tenant's name.
     fn topics(&mut self, topics: &Topics) {
-        let tenant = self.tenant;
+        let (tenant, is_keda) = (self.tenant, self.text("mqtkind") == "keda");
         for field in ["topic", "respTopic", "errorTopic"] {
             self.require(field, &unlisted("topics.allowed"), |topic| {
-                !topics.restricted || topic.is_empty() || topics.allowed.allows(tenant, topic)
+                !topics.restricted
+                    || topic.is_empty()
+                    || is_keda && !topic.contains('.')
+                    || topics.allowed.allows(tenant, topic)
             });
         }
     }

@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"nswatch"
 	"nswatch-tests/internal/cluster"
 	"nswatch-tests/internal/testutil"
 )
@@ -124,8 +125,8 @@ betweenTenants:
 			each(`{prefix: /, host: shop.OWN.test, %s}`, `createingress: true, ingressconfig: {host: "*", path: /}`, `routeConfig: {provider: gateway}`,
 				`routeConfig: {provider: ingress, hostnames: [other.test]}`)),
 		ruleCases("messagequeuetriggers",
-			[]string{`{}`, `{topic: OWN.a, respTopic: news, errorTopic: in-OWN-OWN}`},
-			[]string{`{topic: other.a}`, `{topic: "{namespace}.a"}`, `{respTopic: news2}`, `{errorTopic: OWN}`, `{topic: b, messageQueueType: rabbitmq, mqtkind: keda}`, `{functionref: {name: a/b}}`}),
+			[]string{`{}`, `{topic: OWN.a, respTopic: news, errorTopic: in-OWN-OWN}`, `{topic: b, mqtkind: keda}`},
+			[]string{`{topic: other.a}`, `{topic: "{namespace}.a"}`, `{respTopic: news2}`, `{errorTopic: OWN}`, `{topic: b, mqtkind: fission}`, `{topic: other.b, messageQueueType: rabbitmq, mqtkind: keda}`, `{functionref: {name: a/b}}`}),
 		ruleCases("timetriggers",
 			each(subpath, "", "/", "/a/b.c", "/...", "/..a", "?to=/../", "/a#/..", "/%252e%252e"),
 			each(subpath, "2", "#a", "..", "/..", "/../b", "/./", "/%2E./b", "/a%2F..%2fb", "/..?a", "/..#", "/a\n/..")),
@@ -161,4 +162,17 @@ betweenTenants: {references: {enabled: false}, routes: {mode: host, hostSuffix: 
 		ruleCases("kuberneteswatchtriggers", []string{`{}`}, nil),
 		ruleCases("messagequeuetriggers", []string{`{topic: any}`}, nil),
 	)})
+}
+
+func TestTheKafkaRoleSkipsAKedaTriggerWhoseTopicIsNotTheTenants(t *testing.T) {
+	useChart(t, defaultValues)
+	tenant := provisionedTenant(t, startProvisioner(t))
+	trigger := fmt.Appendf(nil, `{"metadata": {"namespace": %q}, "spec": {"mqtkind": "keda", "topic": "orders"}}`, tenant)
+	for name, isRefused := range map[nswatch.Role]bool{nswatch.RoleKeda: false, nswatch.RoleKafka: true} {
+		role := startRole(t, name)
+		waitForPhase(t, role, tenant, nswatch.NamespacePhaseActive)
+		if broken, refused, err := role.NamespaceManager.(nswatch.ObjectChecker).CheckObject("MessageQueueTrigger", trigger); err != nil || refused != isRefused {
+			t.Errorf("the role %s finds %q: %v", name, broken, err)
+		}
+	}
 }

@@ -102,7 +102,10 @@ func (w *world) measureEmptyTenants(t *testing.T) {
 	time.Sleep(quiet)
 	pss, rss := memory("Pss"), memory("Rss")
 	all, requests := w.requestsIn(t, start, names), w.requestsIn(t, idle, names)
-	watches := w.addedWatches(t, start)
+	watches := len(slices.DeleteFunc(slices.Clone(all), func(r node.Request) bool { return r.Verb != "watch" }))
+	// Elsewhere a few watches are always being renewed.
+	elsewhere := w.addedWatches(t, start) - watches
+	testutil.Check(t, unless(elsewhere <= 5 || given.mode != "cluster", "%d watches were added outside the tenants", elsewhere))
 	w.figure(t, subject+fmt.Sprint("added watches; requests in ", quiet), "%d; %d", watches, len(requests))
 	testutil.Check(t, unless(len(all) >= len(names), "the audit log shows only %d requests in these tenants", len(all)))
 	if given.mode == "cluster" && (watches > 0 || len(requests) > 0) {

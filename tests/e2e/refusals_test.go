@@ -117,7 +117,9 @@ func (w *world) refusedTriggers(t *testing.T) {
 			return errors.Join(addService(""), unless(w.heard(t, tenant, "watch") > heard, "it is silent"))
 		})
 		patiently(t, "every event", func() error {
-			return unless(w.heard(t, tenant, "watch") == heard+int(services.Load()), "some are missing")
+			// From v1.26 a function has a Service too.
+			all := testutil.Must(w.Client.CoreV1().Services(tenant).List(t.Context(), metav1.ListOptions{}))(t).Items
+			return unless(w.heard(t, tenant, "watch") >= heard+len(all), "some are missing")
 		})
 		awaitRefusal(t, "429", before)
 	})

@@ -83,7 +83,8 @@ spec:
       messageExpression: >-
         "spec.{{ . }} must match the nswatch chart's betweenTenants.topics.allowed" + {{ include "nswatch.allowed" "topics" }}
       expression: >-
-        object.?spec.?{{ . }}.orValue("") == "" || {{ include "nswatch.allows" (dict "name" "topics" "value" (print "object.spec." .)) }}
+        object.?spec.?{{ . }}.orValue("") == "" || object.spec.?mqtkind.orValue("") == "keda" && !object.spec.{{ . }}.contains(".") ||
+        {{ include "nswatch.allows" (dict "name" "topics" "value" (print "object.spec." .)) }}
     {{- end }}
 {{- include "nswatch.bindInTenants" (dict "name" "nswatch-topics" "root" .) }}
 {{- end }}
