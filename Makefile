@@ -13,7 +13,7 @@ SONAME := libnswatch.so.0
 GO_MODULES := go tests examples
 RUST_SOURCES := build/profile-$(PROFILE) Cargo.toml Cargo.lock build.rs $(shell find src -name '*.rs')
 
-.PHONY: help lib cli header test test-rust test-go test-cluster lint clean
+.PHONY: help lib cli header test test-local test-rust test-go test-cluster lint clean
 
 help: ## List these targets
 	@grep -hE '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | sort | expand -t 16
@@ -44,7 +44,12 @@ build/bin/nswatch: $(RUST_SOURCES)
 header: ## Write include/nswatch.h, and Go's copy, from the Rust source
 	NSWATCH_WRITE_HEADER=1 cargo test --locked --test header
 
-test: test-rust test-c test-go test-cluster ## Run every test that needs no Fission build
+# The cluster tests mostly wait, so the others run beside them.
+test: build check-rbac ## Run every test that needs no Fission build
+	$(MAKE) --no-print-directory --jobs=2 --keep-going test-cluster test-local
+
+test-local:
+	nice $(MAKE) --no-print-directory --jobs=1 --keep-going test-rust test-c test-go
 
 test-rust: ## The Rust tests: unit, simulation, and the fake API server
 	cargo test --locked

@@ -173,6 +173,9 @@ func (w *world) toolsAndHTTPRoutes(t *testing.T) {
 	awaitTool(stays, codeOf(stays))
 	w.setLabel(t, stays, suspendedLabel, "true")
 	awaitTool(stays, "tool not found")
+	// The next router knows no HTTPRoutes.
+	w.kubectlIn(t, stays, "", "delete", "httptrigger/web")
+	awaitRoutes()
 	w.installFission(t, release{bundle: given.bundle})
 }
 
