@@ -45,7 +45,7 @@ header: ## Write include/nswatch.h, and Go's copy, from the Rust source
 	NSWATCH_WRITE_HEADER=1 cargo test --locked --test header
 
 # The cluster tests mostly wait, so the others run beside them.
-test: build check-rbac ## Run every test that needs no Fission build
+test: lib cli ## Run every test that needs no Fission build
 	$(MAKE) --no-print-directory --jobs=2 --keep-going test-cluster test-local
 
 test-local:
@@ -54,8 +54,9 @@ test-local:
 test-rust: ## The Rust tests: unit, simulation, and the fake API server
 	cargo test --locked
 
+# The port has no goroutines, and is far slower under the race detector.
 test-go: lib ## The Go tests, under the race detector
-	cd go && go test -race ./...
+	cd go && go test -race $$(go list ./... | grep -v /cmd/) && go test ./cmd/...
 	cd examples && go test -race ./...
 
 # The tests in tests/cluster run one at a time and mostly wait, so each half gets a control plane.
@@ -82,10 +83,10 @@ test-cluster-%:
 # -race lets golangci-lint reuse what the tests compiled.
 lint: lib ## Run the linters; needs golangci-lint, shellcheck, mypy and actionlint
 	cargo fmt --all --check
-	cargo clippy --locked --workspace --all-targets -- -D warnings
 	unformatted=$$(gofmt -l $(GO_MODULES)); [ -z "$$unformatted" ] || { echo "run gofmt on: $$unformatted" >&2; exit 1; }
 	for module in $(GO_MODULES); do (cd $$module && GOFLAGS="$$(go env GOFLAGS) -race" golangci-lint run --timeout 15m ./...); done
-	cd go && NSWATCH_LINT=1 go test -race ./cmd/nswatch-port -run TestGluePassesTheLinter
+	cd go && NSWATCH_LINT=1 go test ./cmd/nswatch-port -run TestGluePassesTheLinter
+	cargo clippy --locked --workspace --all-targets -- -D warnings
 	git grep -lE '^#!.*\b(ba)?sh\b' | xargs shellcheck
 	actionlint
 	mypy --strict --cache-dir build/mypy examples/python

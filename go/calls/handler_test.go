@@ -138,9 +138,9 @@ func TestTheFunctionSeesTheCallerAndNoTokenOrForgery(t *testing.T) {
 
 func TestARefusedCallGoesNoFurther(t *testing.T) {
 	for answer, a := range map[string]*admitter{
-		"401 [] [X-Fission-Tenant-Token] who?": answering(nswatch.Verdict{Status: 401, Reason: "who?"}, nil),
-		"429 [3] [] slow down":                 answering(nswatch.Verdict{Status: 429, Reason: "slow down", RetryAfter: 3 * time.Second}, nil),
-		"503 [1] [] the router cannot tell":    answering(nswatch.Verdict{}, errors.New("10.0.0.1 is down")),
+		"401 [] [X-Fission-Tenant-Token Bearer] who?": answering(nswatch.Verdict{Status: 401, Reason: "who?"}, nil),
+		"429 [3] [] slow down":                        answering(nswatch.Verdict{Status: 429, Reason: "slow down", RetryAfter: 3 * time.Second}, nil),
+		"503 [1] [] the router cannot tell":           answering(nswatch.Verdict{}, errors.New("10.0.0.1 is down")),
 	} {
 		w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)
 		r.Header.Set(calls.TokenHeader, "secret")

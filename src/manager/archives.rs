@@ -31,7 +31,7 @@ impl Manager {
                 None if !is_static => Some(String::new()),
                 _ => None,
             }),
-            Err(unread) if !is_static && self.is_tenant(namespace)? => Err(unread),
+            Err(unread) if !is_static && self.shared.tenant(namespace)?.is_some() => Err(unread),
             _ => Ok(None),
         }
     }
@@ -82,8 +82,8 @@ impl Manager {
         // The stock command uploads in nobody's name, and static namespaces rely on that.
         let is_static = self.is_static(namespace_of(caller))?;
         // Only the master's holder can have given such a caller its key, which is Fission's own.
-        let is_as_in_stock =
-            is_static || caller.ends_with('/') && !self.is_tenant(namespace_of(caller))?;
+        let is_as_in_stock = is_static
+            || caller.ends_with('/') && self.shared.tenant(namespace_of(caller))?.is_none();
         self.with_chart(|chart| {
             let allowance = Allowance {
                 shared_namespaces: chart

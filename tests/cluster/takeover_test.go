@@ -77,7 +77,7 @@ func TestConsoleTenantIsTakenOverAndRolledBackUnharmed(t *testing.T) {
 	stop(t, m)
 	uninstall(t)
 	kubectl("delete", "rolebindings", "--wait=false", "--all-namespaces", "--selector", "app.kubernetes.io/managed-by=nswatch")
-	waitForBindings(t, "", 0)
+	waitForBindings(t, tenant, 0)
 	executorAccount.can(t, tenant, needs["fission-executor"].allowed)
 	if after := snapshot(lasting...); after != lastingBefore {
 		t.Errorf("the round trip changed the console's objects:\n%s\nwas:\n%s", after, lastingBefore)

@@ -91,7 +91,7 @@ func TestGluePassesTheLinter(t *testing.T) {
 		t.Skip("make lint runs this, since it needs golangci-lint")
 	}
 	dir, _ := layOutGlue(t)
-	t.Setenv("GOFLAGS", "-race")
+	t.Setenv("GOFLAGS", os.Getenv("GOFLAGS")+" -race")
 	if out, err := runIn(t, dir, "golangci-lint", "run", "--timeout", "15m", "./..."); err != nil {
 		t.Errorf("%v:\n%s", err, out)
 	}
