@@ -10,7 +10,7 @@ TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 PROFILE ?= release
 PROFILE_DIR := $(TARGET_DIR)/$(PROFILE:dev=debug)
 SONAME := libnswatch.so.0
-GO_MODULES := go tests examples
+GO_MODULES := go tests examples tools/netpol
 RUST_SOURCES := build/profile-$(PROFILE) Cargo.toml Cargo.lock build.rs $(shell find src -name '*.rs')
 
 .PHONY: help lib cli header test test-local test-rust test-go test-cluster lint clean
@@ -80,11 +80,10 @@ test-cluster-%:
 	cd tests && go test -race -count 1 -timeout 20m -v $(CLUSTER_TESTS_$*) 2>&1 | tee ../build/$@.log | grep --line-buffered -E '^(ok|FAIL)|SKIP' \
 		|| { grep -vE '^ *(=== RUN|--- PASS)' ../build/$@.log; exit 1; }
 
-# -race lets golangci-lint reuse what the tests compiled.
 lint: lib ## Run the linters; needs golangci-lint, shellcheck, mypy and actionlint
 	cargo fmt --all --check
 	unformatted=$$(gofmt -l $(GO_MODULES)); [ -z "$$unformatted" ] || { echo "run gofmt on: $$unformatted" >&2; exit 1; }
-	for module in $(GO_MODULES); do (cd $$module && GOFLAGS="$$(go env GOFLAGS) -race" golangci-lint run --timeout 15m ./...); done
+	for module in $(GO_MODULES); do tools/lint-go $$module; done
 	cd go && NSWATCH_LINT=1 go test ./cmd/nswatch-port -run TestGluePassesTheLinter
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	git grep -lE '^#!.*\b(ba)?sh\b' | xargs shellcheck

@@ -46,7 +46,7 @@ type rig struct {
 func newRig(t *testing.T) *rig {
 	dir := t.TempDir()
 	r := &rig{T: t, program: filepath.Join(dir, "billing"), ledger: filepath.Join(dir, "ledger")}
-	build := exec.Command("go", "build", "-o", r.program, "./billing")
+	build := exec.Command("go", "build", "-race", "-o", r.program, "./billing")
 	build.Dir, build.Stderr = filepath.Join(cluster.Root(), "examples"), t.Output()
 	testutil.Check(t, build.Run())
 

@@ -131,7 +131,8 @@ func TestInstalledFiles(t *testing.T) {
 	s.run("the migrated fork", migratedForkLosesATenantUnderLoad)
 
 	module := s.newModule()
-	s.shell(module, `go build -o with .`)
+	// -race reuses the dependencies that the tests compiled.
+	s.shell(module, `go build -race -o with .`)
 	s.run("Go", func(s site) { s.watches(exec.Command(module + "/with")) })
 	s.run("Go, vendored and static, resolves a host name in an empty root", func(s site) {
 		s.shell(module, `go mod vendor && rm -r "$P/share/nswatch/go" && mkdir -p root/etc

@@ -23,7 +23,7 @@ func (s site) buildFork() (program string) {
 	testutil.Check(s, err)
 	dir, addModule := s.TempDir(), page.Blocks[0].Code
 	s.shell(dir, `cp "$EXAMPLES"/fork/*.go "$EXAMPLES"/go.{mod,sum} . && go mod edit -module fork -droprequire nswatch -dropreplace nswatch
-		export NSWATCH=$P GOFLAGS=-race
+		export NSWATCH=$P GOFLAGS="${GOFLAGS:-} -race"
 		`+addModule+addModule+`
 		test ! -e third_party/nswatch/go && go build -o fork .`)
 	return filepath.Join(dir, "fork")

@@ -68,8 +68,8 @@ func runIn(t *testing.T, dir string, command ...string) (string, error) {
 
 func TestGlueCompilesForEveryRelease(t *testing.T) {
 	dir, ours := layOutGlue(t)
-	// -race reuses the dependencies that the tests compiled.
-	if out, err := runIn(t, dir, "go", "build", "-race", "./..."); err != nil {
+	// -export compiles and does not link. -race reuses the dependencies that the tests compiled.
+	if out, err := runIn(t, dir, "go", "list", "-export", "-race", "./..."); err != nil {
 		t.Fatalf("%v:\n%s", err, out)
 	}
 
@@ -80,7 +80,7 @@ func TestGlueCompilesForEveryRelease(t *testing.T) {
 	renamed := tree{"router.txt": string(text)}
 	renamed.replace("router.txt", ") UntilDrained(", ") Renamed(")
 	renamed["overlay.json"] = fmt.Sprintf(`{"Replace": {%q: "router.txt"}}`, file)
-	out, err := runIn(t, renamed.writeInto(t, dir), "go", "build", "-race", "-gcflags=-e", "-overlay", "overlay.json", "./...")
+	out, err := runIn(t, renamed.writeInto(t, dir), "go", "list", "-export", "-race", "-overlay", "overlay.json", "./...")
 	if err == nil || strings.Count(out, "UntilDrained undefined") < len(releases) {
 		t.Errorf("a rename in our packages does not break every release's glue: %v\n%s", err, out)
 	}
@@ -90,9 +90,8 @@ func TestGluePassesTheLinter(t *testing.T) {
 	if os.Getenv("NSWATCH_LINT") == "" {
 		t.Skip("make lint runs this, since it needs golangci-lint")
 	}
-	dir, _ := layOutGlue(t)
-	t.Setenv("GOFLAGS", os.Getenv("GOFLAGS")+" -race")
-	if out, err := runIn(t, dir, "golangci-lint", "run", "--timeout", "15m", "./..."); err != nil {
+	dir, ours := layOutGlue(t)
+	if out, err := runIn(t, dir, filepath.Join(ours, "../tools/lint-go"), "."); err != nil {
 		t.Errorf("%v:\n%s", err, out)
 	}
 }

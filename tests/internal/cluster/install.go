@@ -92,7 +92,8 @@ func (c *Cluster) InstallChartFrom(ctx context.Context, chart string, values Val
 			return err
 		}
 	}
-	_, err = c.Helm(ctx, string(encoded), "upgrade", "--install", "nswatch", chart,
+	// The API server validates the objects too, and much faster.
+	_, err = c.Helm(ctx, string(encoded), "upgrade", "--install", "nswatch", chart, "--disable-openapi-validation",
 		"--namespace", FissionNamespace, "--create-namespace", "--reset-values", "--values", "-")
 	if err != nil {
 		return err
