@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -17,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"nswatch-tests/internal/cluster"
+	"nswatch-tests/internal/node"
 	"nswatch-tests/internal/testutil"
 )
 
@@ -62,6 +64,13 @@ func (w *world) harmlessObjects(t *testing.T) {
 			testutil.Check(t, unless(len(found.Items) > 0, "no %s have the labels %s", kind.Resource, own.LabelSelector))
 		}
 		w.awaitWarning(t, tenant, "posing", "functionNamespace")
+	})
+	t.Run("ARefusedDeploymentStartsNoLoop", func(t *testing.T) {
+		testutil.Check(t, w.create(tenant, "functions", "invalid", `spec: {environment: {namespace: "", name: ""}, package: {},
+  podspec: {containers: [{name: invalid, image: "`+runtimeImage+`", ports: [{containerPort: 8888}], volumeMounts: [{name: absent, mountPath: /a}]}]},
+  InvokeStrategy: {StrategyType: execution, ExecutionStrategy: {ExecutorType: container, MinScale: 1, MaxScale: 1}}}`))
+		w.awaitWarning(t, tenant, "invalid", "absent")
+		w.requireNoLoop(t, tenant)
 	})
 	t.Run("APatchOfTheFetcherStaysInItsTenant", func(t *testing.T) {
 		const later = "after-patch"
@@ -129,6 +138,20 @@ func (w *world) harmlessObjects(t *testing.T) {
 		testutil.Check(t, w.patchObject(t, tenant, "environments", "env", `spec: {resources: null}`))
 		awaitServed(t, tenant+"/hello")
 	})
+}
+
+// requireNoLoop fails if a role keeps writing one object. A retry that backs off stays far below the bound.
+func (w *world) requireNoLoop(t *testing.T, tenants ...string) {
+	const window, most = 10 * time.Second, 30
+	mark, writes := testutil.Must(w.AuditMark())(t), map[node.Request]int{}
+	time.Sleep(window)
+	for _, r := range w.requestsIn(t, mark, tenants) {
+		if r.IsWrite() && r.ObjectRef.Name != "" && strings.HasPrefix(r.User.Username, "system:serviceaccount:"+cluster.FissionNamespace+":") {
+			writes[r]++
+		}
+	}
+	maps.DeleteFunc(writes, func(_ node.Request, count int) bool { return count <= most })
+	testutil.Check(t, unless(len(writes) == 0, "writes in %v: %+v", window, writes))
 }
 
 // withoutWebhooks tries a write until it works, while Fission's webhooks see no object.

@@ -120,6 +120,7 @@ func (w *world) oddObjects(t *testing.T) {
 	testutil.Check(t, unless(statuses[http.StatusOK] > 0, "no odd route was served: %v", statuses))
 	w.figure(t, "Odd objects", "%d created, %d updated, %d writes refused; their routes' statuses: %v", all.created, all.updated, all.refused, statuses)
 	t.Run("ANewTenantIsServed", func(t *testing.T) { w.servedTenant(t, "after-odd") })
+	t.Run("NoRoleLoops", func(t *testing.T) { w.requireNoLoop(t, tenants...) })
 	verifyCalls()
 	verifyProcesses()
 	w.requireNoRoleExited(t)

@@ -59,6 +59,8 @@ func (w *world) stoppedMeansStopped(t *testing.T) {
 	if given.minor >= 24 { // It lets a connector's podspec hold little.
 		connector, want[suspended] = "{containers: []}", 3
 	}
+	// Later releases add a preStop handler of another type, which excludes this one.
+	container := strings.NewReplacer("name: stubborn,", "name: hidden, ports: [{containerPort: 8888}],", "preStop: {exec: {command: [sleep, \"86400\"]}}", "").Replace(stubborn)
 	w.tenants(t, suspended, deleted, unlabelled)
 	testutil.Check(t, errors.Join(w.awaitCondition("True", suspended, deleted, unlabelled),
 		w.createStubbornEnvironment(suspended, "ending", ""),
@@ -66,7 +68,7 @@ func (w *world) stoppedMeansStopped(t *testing.T) {
   functionref: {type: name, name: hidden}, podspec: `+connector+`}`),
 		w.create(suspended, "functions", "hidden", `
 metadata: {labels: {executorType: other, functionUid: other, nswatch.fission.io/made-by: other}, finalizers: [example.com/held]}
-spec: {environment: {namespace: "", name: ""}, package: {}, podspec: `+strings.Replace(stubborn, "name: stubborn,", "name: hidden, ports: [{containerPort: 8888}],", 1)+`,
+spec: {environment: {namespace: "", name: ""}, package: {}, podspec: `+container+`,
   InvokeStrategy: {StrategyType: execution, ExecutionStrategy: {ExecutorType: container, MinScale: 1, MaxScale: 1}}}`),
 		w.createStubbornEnvironment(deleted, "env", ""),
 		w.createStubbornEnvironment(unlabelled, "env", `builder: {image: "`+builderImage+`", command: build, podspec: `+stubborn+`}`)))

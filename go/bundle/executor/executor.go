@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/tools/cache"
 
 	"nswatch"
@@ -56,6 +57,7 @@ type Executor struct {
 	parking   parking
 	lines     podLines
 	quotas    quotas
+	failures  *utilcache.Expiring
 
 	cleanedUp context.Context
 	// EndCleanUp says that the executor has deleted what the one before it left.
@@ -64,7 +66,7 @@ type Executor struct {
 
 // New adds the executor's hooks to r.
 func New(r *bundle.Runtime, config Config) *Executor {
-	e := &Executor{Runtime: r, describe: config.Describe, secretUsers: newMountUsers(), configMapUsers: newMountUsers()}
+	e := &Executor{Runtime: r, describe: config.Describe, secretUsers: newMountUsers(), configMapUsers: newMountUsers(), failures: utilcache.NewExpiring()}
 	e.parking.tenants, e.parking.undeploy = map[string]*tenant{}, map[string]func(context.Context, any) error{}
 	e.lines.waiting, e.quotas.verdicts = map[types.UID][]*waiter{}, map[types.UID]*verdict{}
 	e.cleanedUp, e.EndCleanUp = context.WithCancel(context.Background())

@@ -9,12 +9,15 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/client-go/tools/cache"
 
@@ -174,4 +177,23 @@ func TestFunctionWithNoDeploymentHoldsUpNoAdoption(t *testing.T) {
 	if !adopts("a", "deployed") || adopts("a", "broken") || !adopts("static", "broken") {
 		t.Error("only a labelled tenant's function with no Deployment should be left out")
 	}
+}
+
+func TestAFailedFunctionIsNotTriedAgainAtOnceUnlessItChanged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e, refused, tries := &Executor{failures: utilcache.NewExpiring()}, errors.New("refused"), 0
+		try := func(uid types.UID, generation int64, want int) {
+			t.Helper()
+			err := e.Deploy(&metav1.ObjectMeta{UID: uid, Generation: generation}, func() error { tries++; return refused })
+			if !errors.Is(err, refused) || tries != want {
+				t.Errorf("got %v after %d tries, want %d", err, tries, want)
+			}
+		}
+		try("a", 1, 1)
+		try("a", 1, 1)
+		try("a", 2, 2)
+		try("b", 2, 3)
+		time.Sleep(failureStands)
+		try("a", 2, 4)
+	})
 }
