@@ -53,6 +53,8 @@ var informerSeams = []seam{
 
 	// Loops over the static namespaces.
 	{executor, "StartExecutor", "the Fission client", rule{find: factoryLoop, before: "$client = utils.WithCachedLists($client)"}},
+	{executor, "StartExecutor", "the check of accounts", rule{
+		find: "utils.CreateMissingPermissionForSA($ctx, $client, $logger)", replace: "utils.CheckAccountsMeanwhile($ctx, $client, $logger, utils.CreateMissingPermissionForSA)"}},
 	{poolmgr, "doIdleObjectReaper", "the two loops over namespaces", twice(readCaches)},
 	{newdeploy, "doIdleObjectReaper", "the loop over namespaces", readCaches},
 

@@ -34,7 +34,9 @@ func Pace(config *rest.Config) {
 			if t.group == fissionGroup {
 				p = fission
 			}
-			if err := p.wait(r, t.namespace); err != nil {
+			done, err := p.wait(r, t.namespace)
+			defer done()
+			if err != nil {
 				if r.Body != nil {
 					_ = r.Body.Close()
 				}
@@ -45,21 +47,30 @@ func Pace(config *rest.Config) {
 	})
 }
 
+// mostUnanswered bounds a namespace's part of the queue that a slow API server keeps for the role.
+const mostUnanswered = 16
+
 type pacer struct {
-	rate  flowcontrol.RateLimiter
-	turns fair.Gate
+	rate              flowcontrol.RateLimiter
+	turns, unanswered fair.Gate
 }
 
-func (p *pacer) wait(r *http.Request, namespace string) error {
+// wait returns what to call once the request is answered or has failed.
+func (p *pacer) wait(r *http.Request, namespace string) (done func(), err error) {
+	ctx := r.Context()
 	if isWatch(r) {
-		return nil // As in client-go.
+		return func() {}, nil // As in client-go.
 	}
-	if r.Context().Value(aheadKey{}) == nil {
-		leave, err := p.turns.Enter(r.Context(), namespace, 1)
-		if err != nil {
-			return err
-		}
-		defer leave()
+	if ctx.Value(aheadKey{}) != nil {
+		return func() {}, p.rate.Wait(ctx)
 	}
-	return p.rate.Wait(r.Context())
+	if done, err = p.unanswered.Enter(ctx, namespace, mostUnanswered); err != nil {
+		return done, err
+	}
+	leave, err := p.turns.Enter(ctx, namespace, 1)
+	if err != nil {
+		return done, err
+	}
+	defer leave()
+	return done, p.rate.Wait(ctx)
 }

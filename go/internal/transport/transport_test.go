@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -191,6 +192,36 @@ func TestRequestsOfOneTenantDoNotHoldUpAnothers(t *testing.T) {
 		if time.Sleep(time.Second); sent.Load() > 210 || config.QPS >= 0 {
 			t.Errorf("%d requests were sent in a second, and client-go's own rate is %v", sent.Load(), config.QPS)
 		}
+	})
+}
+
+func TestOneTenantDoesNotFillASlowServersQueue(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
+		config := &rest.Config{QPS: 200, Burst: 500}
+		Pace(config)
+		var server sync.Mutex
+		var free time.Time
+		paced := config.WrapTransport(wrapper{roundTrip: func(*http.Request) (*http.Response, error) {
+			server.Lock()
+			free = time.Now().Add(max(time.Until(free), 0) + 50*time.Millisecond)
+			queued := time.Until(free)
+			server.Unlock()
+			time.Sleep(queued)
+			return nil, nil
+		}})
+		get := func(namespace string) {
+			_, _ = paced.RoundTrip(httptest.NewRequest(http.MethodGet, "/api/v1/namespaces/"+namespace+"/services/x", nil))
+		}
+		var greedy sync.WaitGroup
+		for range 400 {
+			greedy.Go(func() { get("greedy") })
+		}
+		synctest.Wait()
+		began := time.Now()
+		if get("neighbour"); time.Since(began) > time.Second {
+			t.Errorf("the neighbour waited %v", time.Since(began))
+		}
+		greedy.Wait()
 	})
 }
 
