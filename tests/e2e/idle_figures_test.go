@@ -67,6 +67,7 @@ func TestIdleTenants(t *testing.T) {
 			t.Errorf("a parked tenant must cost no pod, watch or request: %+v", requests[:min(len(requests), 5)])
 		}
 
+		w.measureStatus(t, subject)
 		w.measureWake(t, subject, names[:7])
 		now := w.timeAmongIdle(t, count, names[10:count])
 		if count == 10 {
@@ -106,6 +107,19 @@ func timeCall(t *testing.T, function string) time.Duration {
 	began := time.Now()
 	testutil.Check(t, sendBy(poller, http.MethodGet, routerURL+"/"+function).from(function))
 	return time.Since(began)
+}
+
+func (w *world) measureStatus(t *testing.T, subject string) {
+	var ours, plain []time.Duration
+	for range 5 {
+		began := time.Now()
+		testutil.Check(t, w.Nswatch("status").Want(0))
+		between := time.Now()
+		testutil.Must(w.Kubectl(t.Context(), "", "get", "namespaces,rolebindings,resourcequotas", "--all-namespaces"))(t)
+		ours, plain = append(ours, between.Sub(began)), append(plain, time.Since(between))
+	}
+	w.figure(t, subject+"nswatch status, p50, beside kubectl's list of namespaces, bindings and quotas", "%d ms, %.2fx",
+		median(ours).Milliseconds(), float64(median(ours))/float64(median(plain)))
 }
 
 // measureWake uses real pods. The cold start is of a second function, once the pool has refilled.
