@@ -96,8 +96,7 @@ func (w *world) memoryOfRoles(t *testing.T) (sum int) {
 // watchesOfRoles takes the highest of a few counts, since a watch is always being renewed.
 func (w *world) watchesOfRoles(t *testing.T) (most int) {
 	for range 5 {
-		metrics := testutil.Must(w.Client.CoreV1().RESTClient().Get().AbsPath("/metrics").DoRaw(t.Context()))(t)
-		most = max(most, sumMetric(string(metrics), "apiserver_longrunning_requests", `verb="WATCH"`))
+		most = max(most, w.addedWatches(t, 0))
 		time.Sleep(100 * time.Millisecond)
 	}
 	return most
