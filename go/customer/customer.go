@@ -1,5 +1,5 @@
 // Package customer lets the fission command do its work with the rights of nswatch-customer. It
-// needs no cgo, and changes nothing for anyone who is not a customer of the command's namespace.
+// needs no cgo. For anyone who is not a customer of the command's namespace, it only repeats some creates.
 package customer
 
 import (
@@ -53,7 +53,7 @@ func (c *Command) Adapt(config *rest.Config, contextNamespace string) *rest.Conf
 		http.DefaultTransport = c.router
 	}
 	adapted := rest.CopyConfig(config)
-	adapted.Wrap(func(next http.RoundTripper) http.RoundTripper { return narrowing{c, next} })
+	adapted.Wrap(func(next http.RoundTripper) http.RoundTripper { return narrowing{c, repeating{next}} })
 	return adapted
 }
 
