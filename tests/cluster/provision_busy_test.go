@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -35,13 +36,15 @@ func TestWritesSlowDownForAPriorityLevelThatRejects(t *testing.T) {
 		testutil.Check(t, errOf(plane.Kubectl(context.Background(), oneSeat, "delete", "--filename", "-")))
 	})
 	testutil.Check(t, errOf(plane.Kubectl(t.Context(), "", "wait", "--for=condition=Dangling=False", "flowschema/one-seat")))
-	logs := shownOnFailure(t, "the provisioner")
-	m := startProvisioner(t, logs.records)
+	m := startProvisioner(t)
 	began := time.Now()
 	labelAll(t, tenants)
 	waitUntilActive(t, m, tenants)
 	t.Logf("%d tenants took %v", len(tenants), time.Since(began))
-	logs.says(t, "HTTP 429")
+	metrics := testutil.Must(plane.Client.CoreV1().RESTClient().Get().AbsPath("/metrics").DoRaw(t.Context()))(t)
+	if !strings.Contains(string(metrics), `apiserver_flowcontrol_rejected_requests_total{flow_schema="one-seat"`) {
+		t.Error("the API server rejected no write")
+	}
 }
 
 func TestWhatAWebhookMakesOfAQuotaStandsAndAnEditIsRepaired(t *testing.T) {

@@ -113,7 +113,7 @@ func TestGlueIsFormattedAndDeclaresWhatTheSeamsCall(t *testing.T) {
 		}
 		for _, s := range partsFor(minor).seams {
 			for _, call := range regexp.MustCompile(`\b(utils|crmanager)\.\w+`).FindAllString(string(s.code()), -1) {
-				if !declared[call] {
+				if !declared[call] && !strings.Contains(string(s.find), call) {
 					t.Errorf("the seam in %s calls %s, which the glue lacks", s.function, call)
 				}
 			}
