@@ -10,10 +10,12 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"nswatch"
 	"nswatch-tests/internal/cluster"
@@ -39,6 +41,8 @@ func provisionWithNSWatch(ctx context.Context, kubeconfig string, _ <-chan *core
 
 // model holds what nswatch wrote in one tenant, for the plain client to write in each.
 type model struct {
+	policies []networkingv1.NetworkPolicy
+	quota    *corev1.ResourceQuota
 	accounts []corev1.ServiceAccount
 	bindings []rbacv1.RoleBinding
 }
@@ -66,6 +70,14 @@ func (m model) write(ctx context.Context, executor kubernetes.Interface, tenant 
 			check(err)
 		}
 	}
+	for _, policy := range m.policies {
+		policy.ObjectMeta = metav1.ObjectMeta{Name: policy.Name, Labels: policy.Labels}
+		create(func() error {
+			_, err := executor.NetworkingV1().NetworkPolicies(tenant.Name).Create(ctx, policy.DeepCopy(), metav1.CreateOptions{})
+			return err
+		})
+	}
+	create(func() error { return m.writeQuota(ctx, executor.CoreV1().ResourceQuotas(tenant.Name)) })
 	for _, account := range m.accounts {
 		account.ObjectMeta = metav1.ObjectMeta{Name: account.Name, Labels: account.Labels}
 		create(func() error {
@@ -85,6 +97,20 @@ func (m model) write(ctx context.Context, executor kubernetes.Interface, tenant 
 			return err
 		})
 	}
+}
+
+// writeQuota takes three writes, since Kubernetes refuses every create under a limit that it has not counted.
+func (m model) writeQuota(ctx context.Context, quotas coreclient.ResourceQuotaInterface) error {
+	quota, err := quotas.Create(ctx, &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Name: m.quota.Name, Labels: m.quota.Labels}}, metav1.CreateOptions{})
+	if err == nil {
+		quota.Status = m.quota.Status
+		quota, err = quotas.UpdateStatus(ctx, quota, metav1.UpdateOptions{})
+	}
+	if err == nil {
+		quota.Spec = m.quota.Spec
+		_, err = quotas.Update(ctx, quota, metav1.UpdateOptions{})
+	}
+	return err
 }
 
 // site is a control plane of one contender's own, so that neither meets the other's objects.
@@ -171,7 +197,11 @@ func (s *site) finishes(ctx context.Context, since string, most int) <-chan fini
 
 func (s *site) model(ctx context.Context) model {
 	const tenant = "burst-0"
-	m := model{accounts: must(s.Client.CoreV1().ServiceAccounts(tenant).List(ctx, metav1.ListOptions{})).Items}
+	m := model{
+		policies: must(s.Client.NetworkingV1().NetworkPolicies(tenant).List(ctx, metav1.ListOptions{})).Items,
+		quota:    must(s.Client.CoreV1().ResourceQuotas(tenant).Get(ctx, "nswatch-objects", metav1.GetOptions{})),
+		accounts: must(s.Client.CoreV1().ServiceAccounts(tenant).List(ctx, metav1.ListOptions{})).Items,
+	}
 	for _, operator := range []string{"!=", "="} {
 		options := metav1.ListOptions{FieldSelector: "metadata.name" + operator + lastWrite}
 		m.bindings = append(m.bindings, must(s.Client.RbacV1().RoleBindings(tenant).List(ctx, options)).Items...)
