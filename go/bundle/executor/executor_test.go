@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,6 +23,7 @@ import (
 	"nswatch"
 	"nswatch/bundle"
 	"nswatch/bundle/internal/rig"
+	"nswatch/internal/faketime"
 	"nswatch/internal/testutil"
 )
 
@@ -180,7 +180,7 @@ func TestFunctionWithNoDeploymentHoldsUpNoAdoption(t *testing.T) {
 }
 
 func TestAFailedFunctionIsNotTriedAgainAtOnceUnlessItChanged(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		e, refused, tries := &Executor{failures: utilcache.NewExpiring()}, errors.New("refused"), 0
 		try := func(uid types.UID, generation int64, want int) {
 			t.Helper()

@@ -6,7 +6,6 @@ import (
 	"context"
 	"slices"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,11 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
+	"nswatch/internal/faketime"
 	"nswatch/internal/testutil"
 )
 
 func TestSteadyChangesDoNotPutOffATable(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	faketime.Test(t, func(t *testing.T) {
 		var timer *time.Timer
 		request := Promptly(func(then func()) {
 			if timer != nil {
