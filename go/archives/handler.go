@@ -176,9 +176,13 @@ func (h *Handler) upload(w http.ResponseWriter, r *http.Request, caller string) 
 		}
 		caller += uid
 	}
-	end, err := h.reserve(w, r, caller)
-	if end == nil || err != nil {
+	end, refusal, err := h.reserve(w, r, caller)
+	if err != nil {
 		return err
+	}
+	if refusal != "" {
+		refuseUpload(w, r, refusal)
+		return nil
 	}
 	defer end()
 	var uploaded struct{ ID string }

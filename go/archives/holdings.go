@@ -92,25 +92,19 @@ func (h *Handler) survey(ctx context.Context, lasts time.Duration) error {
 	return nil
 }
 
-// reserve makes room for an upload, or answers it and returns nil. Call end once its record is stored, or it has failed.
-func (h *Handler) reserve(w http.ResponseWriter, r *http.Request, owner string) (end func(), _ error) {
+// reserve makes room for an upload, or says why there is none. Call end once its record is stored, or it has failed.
+func (h *Handler) reserve(w http.ResponseWriter, r *http.Request, owner string) (end func(), refusal string, _ error) {
 	held := &h.holdings
 	if h.config.Limiter == nil || h.config.Sizes == nil {
-		return held.changed, nil
+		return held.changed, "", nil
 	}
 	limits, err := h.config.Limiter.TenantLimits(namespaceOf(owner))
 	if err != nil || limits.Storage == math.MaxInt64 {
-		return held.changed, err
+		return held.changed, "", err
 	}
 	// Fission needs this header, but does not hold the body to it.
 	size, _ := strconv.ParseInt(r.Header.Get("X-File-Size"), 10, 64)
 	size = max(size, r.ContentLength-envelope, 0)
-	var refusal string
-	defer func() { // Once the lock is free.
-		if refusal != "" {
-			refuseUpload(w, r, refusal)
-		}
-	}()
 	held.mu.Lock()
 	defer held.mu.Unlock()
 	used := func() int64 { return held.bytes[owner] + held.bytes[namespaceOf(owner)+"/"] + held.arriving[owner] }
@@ -119,12 +113,11 @@ func (h *Handler) reserve(w http.ResponseWriter, r *http.Request, owner string) 
 		lasts = time.Second // Something may just have been pruned.
 	}
 	if err := h.survey(r.Context(), lasts); err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	if size > limits.Storage-used() {
-		refusal = fmt.Sprintf("the tenant %s stores %d bytes, so %d more would pass its plan's storage of %d: delete some packages or archives",
-			namespaceOf(owner), used(), size, limits.Storage)
-		return nil, nil
+		return nil, fmt.Sprintf("the tenant %s stores %d bytes, so %d more would pass its plan's storage of %d: delete some packages or archives",
+			namespaceOf(owner), used(), size, limits.Storage), nil
 	}
 	r.Body = http.MaxBytesReader(w, r.Body, size+envelope)
 	held.arriving[owner] += size
@@ -135,7 +128,7 @@ func (h *Handler) reserve(w http.ResponseWriter, r *http.Request, owner string) 
 			delete(held.arriving, owner)
 		}
 		held.changed()
-	}, nil
+	}, "", nil
 }
 
 // refuseUpload first reads what the caller is already sending. It would otherwise see a broken connection, and not the cause.
