@@ -16,6 +16,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+
+	"nswatch/internal/transport"
 )
 
 const patience = 30 * time.Second
@@ -53,7 +55,7 @@ func (c *Command) Adapt(config *rest.Config, contextNamespace string) *rest.Conf
 		http.DefaultTransport = c.router
 	}
 	adapted := rest.CopyConfig(config)
-	adapted.Wrap(func(next http.RoundTripper) http.RoundTripper { return narrowing{c, repeating{next}} })
+	adapted.Wrap(func(next http.RoundTripper) http.RoundTripper { return narrowing{c, transport.RepeatCreates(next)} })
 	return adapted
 }
 
